@@ -1,0 +1,54 @@
+//! The list of commands. Each declares its own flags beside its code, in `commands/`.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::error::ErrorKind;
+use clap::{Parser, Subcommand};
+
+use crate::commands;
+use crate::exit::Status;
+
+/// See how much GPU memory a program really uses, with no change to it.
+#[derive(Parser)]
+#[command(name = "gpualloc", version, after_help = "Start with: gpualloc run -- python train.py")]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Print completions for a shell
+    Completions(commands::completions::Args),
+}
+
+impl Command {
+    pub fn execute(self) -> Result<ExitCode> {
+        match self {
+            Self::Completions(args) => commands::completions::execute(args),
+        }
+    }
+}
+
+pub fn parse() -> Result<Command> {
+    match Cli::try_parse() {
+        Ok(cli) => Ok(cli.command),
+        Err(error) if !error.use_stderr() || error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => {
+            error.exit()
+        }
+        Err(error) => Err(Status::Usage.because(one_line(&error))),
+    }
+}
+
+/// Clap's message and tips without its usage block, which would bury the cause in a job's log.
+fn one_line(error: &clap::Error) -> String {
+    let text = error.to_string();
+    let paragraphs: Vec<String> = text
+        .trim_start_matches("error: ")
+        .split("\n\n")
+        .filter(|paragraph| !paragraph.starts_with("Usage:") && !paragraph.starts_with("For more information"))
+        .map(|paragraph| paragraph.lines().map(str::trim).collect::<Vec<_>>().join(" "))
+        .collect();
+    format!("{} (see --help)", paragraphs.join("; "))
+}

@@ -1,0 +1,3 @@
+//! One file per command: its flags, and the wiring of the parts that do its work.
+
+pub mod completions;

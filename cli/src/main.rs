@@ -1,0 +1,17 @@
+//! The `gpualloc` command.
+#![allow(dead_code)]
+
+mod cli;
+mod commands;
+mod embedded;
+mod exit;
+mod folders;
+mod report;
+mod text;
+mod units;
+
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    exit::conclude(cli::parse().and_then(cli::Command::execute))
+}

@@ -1,0 +1,17 @@
+import os
+
+import pytest
+from harness.binary import Gpualloc
+
+
+@pytest.fixture
+def gpualloc(tmp_path):
+    binary = Gpualloc(tmp_path)
+    yield binary
+    binary.close()
+
+
+def pytest_sessionfinish(session):
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if os.environ.get("GPUALLOC_TEST_NO_SKIPS") and reporter and reporter.stats.get("skipped"):
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED

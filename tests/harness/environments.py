@@ -1,0 +1,36 @@
+"""Python environments, one for each fully pinned file in tests/requirements.
+
+`python -m harness.environments NAME...` makes them and prints their interpreters.
+"""
+
+import subprocess
+import sys
+
+from harness.cache import ROOT, cached
+
+REQUIREMENTS = ROOT / "tests" / "requirements"
+
+
+def uv(*arguments):
+    subprocess.run([sys.executable, "-m", "uv", *map(str, arguments)], check=True, stdout=sys.stderr, timeout=3600)
+
+
+def python(name):
+    """The interpreter of an environment with exactly the packages of requirements/NAME.txt."""
+    pins = REQUIREMENTS / f"{name}.txt"
+
+    def make(folder):
+        print(f"Fetching the packages of {pins.name}", file=sys.stderr)
+        uv("venv", "--quiet", "--python", sys.executable, folder)
+        uv("pip", "install", "--no-deps", "--python", folder / "bin" / "python", "--requirements", pins)
+
+    return cached(name, sys.version + pins.read_text(), make) / "bin" / "python"
+
+
+def site_packages(name):
+    return next(python(name).parents[1].glob("lib/python*/site-packages"))
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:]:
+        print(python(name))
