@@ -6,6 +6,7 @@ mod commands;
 mod embedded;
 mod exit;
 mod folders;
+mod nvml;
 mod report;
 mod text;
 mod units;
