@@ -19,6 +19,8 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Show saved reports again, several as one job
+    Report(commands::report::Args),
     /// Print completions for a shell
     Completions(commands::completions::Args),
 }
@@ -26,6 +28,7 @@ pub enum Command {
 impl Command {
     pub fn execute(self) -> Result<ExitCode> {
         match self {
+            Self::Report(args) => commands::report::execute(args),
             Self::Completions(args) => commands::completions::execute(args),
         }
     }

@@ -7,6 +7,7 @@ mod embedded;
 mod exit;
 mod folders;
 mod nvml;
+mod output;
 mod report;
 mod text;
 mod units;

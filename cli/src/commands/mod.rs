@@ -1,3 +1,4 @@
 //! One file per command: its flags, and the wiring of the parts that do its work.
 
 pub mod completions;
+pub mod report;

@@ -1,0 +1,10 @@
+//! Everything that is made from a report for people or other tools, and where it is written.
+
+mod destination;
+mod sheet;
+mod style;
+pub mod summary;
+pub mod wording;
+
+pub use destination::Destination;
+pub use style::Style;
