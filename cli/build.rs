@@ -8,10 +8,10 @@ use std::process::Command;
 use std::{env, fs};
 
 /// Each group is one build, so that the simulator's features never reach the injected library.
-const GROUPS: &[&[&str]] = &[];
+const GROUPS: &[&[&str]] = &[&["gpualloc-sim-nvml"]];
 
 /// Folders that the groups are built from.
-const SOURCES: &[&str] = &[];
+const SOURCES: &[&str] = &["sim"];
 
 fn main() {
     let variable = |name| env::var(name).unwrap_or_else(|_| panic!("cargo did not set {name}"));

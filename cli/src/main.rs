@@ -9,6 +9,7 @@ mod folders;
 mod nvml;
 mod output;
 mod report;
+mod simulate;
 mod text;
 mod units;
 

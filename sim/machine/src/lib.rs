@@ -1,0 +1,113 @@
+//! One simulated machine: its cards, and the memory that its processes hold on them.
+
+mod faults;
+mod ledger;
+mod loader;
+
+use std::env;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+pub use faults::Faults;
+pub use ledger::{Holder, Ledger, Seat};
+pub use loader::own_path;
+
+pub const MAX_CARDS: usize = 16;
+
+/// The CUDA version of the driver, as `cuDriverGetVersion` gives it.
+pub const CUDA_VERSION: i32 = 13050;
+
+/// A card by NVML index, or one of its MIG instances.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Card {
+    pub index: usize,
+    pub instance: Option<u32>,
+}
+
+impl Card {
+    pub fn whole(index: usize) -> Self {
+        Self { index, instance: None }
+    }
+
+    pub fn pci_bus(self) -> u32 {
+        0x10 + self.index as u32
+    }
+
+    /// Accepts `[domain:]bus:device[.function]`, as CUDA and NVML do.
+    pub fn is_at(self, pci_address: &str) -> bool {
+        pci_address.rsplit(':').nth(1).and_then(|bus| u32::from_str_radix(bus, 16).ok()) == Some(self.pci_bus())
+    }
+}
+
+/// A machine is a folder named `machine-COUNTxBYTES`. It works on, unshared, if the folder goes.
+pub struct Machine {
+    folder: PathBuf,
+    pub cards: usize,
+    card_bytes: u64,
+}
+
+impl Machine {
+    /// The machine whose folder this library was loaded from, or else the one that the environment names.
+    pub fn find() -> Option<Self> {
+        let beside = own_path().and_then(|path| Self::at(path.parent()?));
+        beside.or_else(|| Self::at(env::var_os("GPUALLOC_SIM_MACHINE")?.as_ref()))
+    }
+
+    fn at(folder: &Path) -> Option<Self> {
+        let (cards, bytes) = folder.file_name()?.to_str()?.strip_prefix("machine-")?.split_once('x')?;
+        let cards = cards.parse().ok().filter(|cards| (1..=MAX_CARDS).contains(cards))?;
+        Some(Self { folder: folder.to_owned(), cards, card_bytes: bytes.parse().ok()? })
+    }
+
+    pub fn ledger(&self) -> Option<Ledger> {
+        Ledger::open(self.folder.join("ledger-1"), self.cards)
+    }
+
+    pub fn name(&self) -> &'static str {
+        "Simulated GPU"
+    }
+
+    pub fn total_bytes(&self, card: Card, faults: &Faults) -> u64 {
+        self.card_bytes / card.instance.map_or(1, |_| faults.instances(card.index).max(1).into())
+    }
+
+    /// The same on every machine of this shape.
+    pub fn uuid(&self, card: Card) -> [u8; 16] {
+        let parts = [self.cards as u64, self.card_bytes, card.index as u64, card.instance.map_or(u64::MAX, u64::from)];
+        let mix = |state: u128, part: u64| {
+            let product = (state ^ u128::from(part)).wrapping_mul(0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c835);
+            product ^ (product >> 61)
+        };
+        parts.into_iter().chain([0; 2]).fold(1, mix).to_be_bytes()
+    }
+
+    pub fn uuid_text(&self, card: Card) -> String {
+        let hex = format!("{:032x}", u128::from_be_bytes(self.uuid(card)));
+        let kind = if card.instance.is_some() { "MIG" } else { "GPU" };
+        format!("{kind}-{}-{}-{}-{}-{}", &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..])
+    }
+
+    /// Every card, each followed by its MIG instances.
+    pub fn cards_and_instances(&self, faults: &Faults) -> Vec<Card> {
+        let of = |index| (0..faults.instances(index)).map(move |instance| Card { index, instance: Some(instance) });
+        (0..self.cards).flat_map(|index| [Card::whole(index)].into_iter().chain(of(index))).collect()
+    }
+
+    /// Leaves word for the CLI that this process read values which no kernel computed.
+    pub fn note_uncomputed_read(&self) {
+        let _ = File::create(self.folder.join(format!("uncomputed-{}", std::process::id())));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_short_prefix_tells_all_cards_apart() {
+        let machine = Machine::at("/nowhere/machine-16x1073741824".as_ref()).unwrap();
+        let prefixes: std::collections::HashSet<_> =
+            (0..16).map(|index| machine.uuid_text(Card::whole(index))[..10].to_owned()).collect();
+        assert_eq!(prefixes.len(), 16);
+    }
+}
