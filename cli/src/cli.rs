@@ -21,15 +21,24 @@ pub struct Cli {
 pub enum Command {
     /// Show saved reports again, several as one job
     Report(commands::report::Args),
+    /// Print the GPUs that best fit a request
+    Pick(commands::pick::Args),
+    /// Show who holds a claim on a GPU, and who waits for one
+    Queue(commands::queue::Args),
     /// Print completions for a shell
     Completions(commands::completions::Args),
+    #[command(name = crate::choice::visible::COMMAND, hide = true)]
+    CudaOrder,
 }
 
 impl Command {
     pub fn execute(self) -> Result<ExitCode> {
         match self {
             Self::Report(args) => commands::report::execute(args),
+            Self::Pick(args) => commands::pick::execute(args),
+            Self::Queue(args) => commands::queue::execute(args),
             Self::Completions(args) => commands::completions::execute(args),
+            Self::CudaOrder => commands::cuda_order::execute(),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The `gpualloc` command.
 #![allow(dead_code)]
 
+mod choice;
 mod cli;
 mod commands;
 mod embedded;
@@ -8,10 +9,13 @@ mod exit;
 mod folders;
 mod nvml;
 mod output;
+mod pids;
+mod queue;
 mod report;
 mod simulate;
 mod text;
 mod units;
+mod users;
 
 use std::process::ExitCode;
 

@@ -1,4 +1,7 @@
 //! One file per command: its flags, and the wiring of the parts that do its work.
 
 pub mod completions;
+pub mod cuda_order;
+pub mod pick;
+pub mod queue;
 pub mod report;

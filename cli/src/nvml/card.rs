@@ -58,33 +58,22 @@ impl Card {
             processes: listed.unwrap_or_default(),
             ..Self::default()
         };
-        match card.read_memory(device) {
+        match memory(device) {
+            Ok(figures) => [card.total_bytes, card.used_bytes, card.free_bytes, card.reserved_bytes] = figures,
             // An integrated GPU has no memory of its own, and only root may read a card that is sliced.
-            Ok(()) | Err(NvmlError::NotSupported | NvmlError::NoPermission) => card,
-            Err(error) => Self { uuid: card.uuid, name: card.name, ..Self::unreadable(index, &error) },
+            Err(NvmlError::NotSupported | NvmlError::NoPermission) => {}
+            Err(error) => return Self { uuid: card.uuid, name: card.name, ..Self::unreadable(index, &error) },
         }
+        card
     }
 
     pub(super) fn unreadable(index: Option<u32>, error: &NvmlError) -> Self {
         Self { index, error: Some(explain(error)), ..Self::default() }
     }
 
-    fn read_memory(&mut self, device: &Device) -> Result<(), NvmlError> {
-        let [total, used, free, reserved] = match device.memory_info() {
-            Ok(memory) => [memory.total, memory.used, memory.free, memory.reserved],
-            // Drivers before 510 have only the first form, which counts reserved memory as used.
-            Err(NvmlError::FailedToLoadSymbol(_) | NvmlError::FunctionNotFound) => {
-                let call = nvml_sym(device.nvml().lib().nvmlDeviceGetMemoryInfo.as_ref())?;
-                let mut memory = nvmlMemory_t { total: 0, free: 0, used: 0 };
-                // SAFETY: the handle is live, and `memory` is the structure that the call fills.
-                nvml_try(unsafe { call(device.handle(), &mut memory) })?;
-                [memory.total, memory.used, memory.free, u64::MAX]
-            }
-            Err(error) => return Err(error),
-        };
-        [self.total_bytes, self.used_bytes, self.free_bytes, self.reserved_bytes] =
-            [total, used, free, reserved].map(known);
-        Ok(())
+    /// The most that programs can have.
+    pub fn usable_bytes(&self) -> Option<u64> {
+        Some(self.total_bytes?.saturating_sub(self.reserved_bytes.unwrap_or(0)))
     }
 
     /// As people name it: `2`, or `2:0` for a slice.
@@ -92,6 +81,23 @@ impl Card {
         let index = self.index.map_or("?".to_owned(), |index| index.to_string());
         self.slice.map_or(index.clone(), |slice| format!("{index}:{slice}"))
     }
+}
+
+/// Total, used, free and reserved.
+pub(super) fn memory(device: &Device) -> Result<[Option<u64>; 4], NvmlError> {
+    let figures = match device.memory_info() {
+        Ok(memory) => [memory.total, memory.used, memory.free, memory.reserved],
+        // Drivers before 510 have only the first form, which counts reserved memory as used.
+        Err(NvmlError::FailedToLoadSymbol(_) | NvmlError::FunctionNotFound) => {
+            let call = nvml_sym(device.nvml().lib().nvmlDeviceGetMemoryInfo.as_ref())?;
+            let mut memory = nvmlMemory_t { total: 0, free: 0, used: 0 };
+            // SAFETY: the handle is live, and `memory` is the structure that the call fills.
+            nvml_try(unsafe { call(device.handle(), &mut memory) })?;
+            [memory.total, memory.used, memory.free, u64::MAX]
+        }
+        Err(error) => return Err(error),
+    };
+    Ok(figures.map(known))
 }
 
 /// NVML writes all ones for a figure that it does not have.

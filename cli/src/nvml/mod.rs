@@ -12,6 +12,7 @@ use nvml_wrapper::bitmasks::InitFlags;
 use nvml_wrapper::error::NvmlError;
 
 use crate::report::Uuid;
+use crate::simulate::Machine;
 pub use card::{Card, Sharing};
 pub use links::LinkTotals;
 pub use processes::GpuProcess;
@@ -43,6 +44,11 @@ impl Nvml {
         })
     }
 
+    /// The NVML of a simulated machine, or of the real one.
+    pub fn of(machine: Option<&Machine>) -> Result<Self> {
+        Self::open(machine.map(Machine::nvml_path).as_deref())
+    }
+
     /// One card or MIG slice.
     pub fn card(&self, uuid: &Uuid) -> Result<Card> {
         let device = self.device(uuid).map_err(|error| anyhow!("cannot read {uuid}: {}", card::explain(&error)))?;
@@ -66,6 +72,12 @@ impl Nvml {
             }
         }
         Ok(cards)
+    }
+
+    /// Cheaper than reading the whole card.
+    pub fn used_bytes(&self, uuid: &Uuid) -> Option<u64> {
+        let [_, used, ..] = card::memory(&self.device(uuid).ok()?).ok()?;
+        used
     }
 
     /// The share of the last sampling period in which a kernel ran.

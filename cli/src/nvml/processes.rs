@@ -3,9 +3,11 @@
 //! Some releases of driver 535 write 32-byte records through the call that is declared with 24-byte ones. The
 //! wrapper's calls would overrun there, so this leaves room for any size and measures what was written.
 
+use std::collections::HashSet;
+
 use nvml_wrapper::Device;
 use nvml_wrapper::error::{NvmlError, nvml_sym, nvml_try};
-use nvml_wrapper_sys::bindings::{nvmlDevice_t, nvmlProcessInfo_t, nvmlReturn_t};
+use nvml_wrapper_sys::bindings::{nvmlDevice_t, nvmlReturn_t};
 
 use super::card::known;
 
@@ -18,8 +20,6 @@ const UNWRITTEN: u64 = 0xa5a5_a5a5_a5a5_a5a5;
 const SPARE: usize = 8;
 const MOST_RECORDS: usize = 1 << 16;
 
-type List = unsafe extern "C" fn(nvmlDevice_t, *mut u32, *mut nvmlProcessInfo_t) -> nvmlReturn_t;
-
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct GpuProcess {
     /// In a container this may be the host's number.
@@ -29,28 +29,38 @@ pub struct GpuProcess {
     pub compute: bool,
 }
 
+/// Every form of the call, whatever record it is declared with.
+type List<Record> = unsafe extern "C" fn(nvmlDevice_t, *mut u32, *mut Record) -> nvmlReturn_t;
+
+/// Lists with the newest of these calls that the driver has.
+macro_rules! newest {
+    ($device:expr, $compute:expr, $($call:ident),+) => {{
+        let mut listed = Err(NvmlError::FunctionNotFound);
+        $(if matches!(listed, Err(NvmlError::FunctionNotFound | NvmlError::FailedToLoadSymbol(_))) {
+            listed = nvml_sym($device.nvml().lib().$call.as_ref()).and_then(|call| list($device, *call, $compute));
+        })+
+        listed
+    }};
+}
+
 pub(super) fn read(device: &Device) -> Result<Vec<GpuProcess>, NvmlError> {
-    let library = device.nvml().lib();
-    let compute = nvml_sym(library.nvmlDeviceGetComputeRunningProcesses_v3.as_ref())
-        .or_else(|_| nvml_sym(library.nvmlDeviceGetComputeRunningProcesses_v2.as_ref()))?;
-    let mut processes = list(device, *compute, true)?;
-    let others = [
-        (&library.nvmlDeviceGetMPSComputeRunningProcesses_v3, true),
-        (&library.nvmlDeviceGetGraphicsRunningProcesses_v3, false),
-    ];
-    for (call, compute) in others {
-        let listed = nvml_sym(call.as_ref()).and_then(|call| list(device, *call, compute));
-        for process in listed.unwrap_or_default() {
-            // One that computes and draws is in both lists, with the same memory.
-            if !processes.iter().any(|seen| seen.pid == process.pid) {
-                processes.push(process);
-            }
-        }
-    }
+    let mut processes = newest!(
+        device,
+        true,
+        nvmlDeviceGetComputeRunningProcesses_v3,
+        nvmlDeviceGetComputeRunningProcesses_v2,
+        nvmlDeviceGetComputeRunningProcesses
+    )?;
+    let through_mps = newest!(device, true, nvmlDeviceGetMPSComputeRunningProcesses_v3);
+    let drawing =
+        newest!(device, false, nvmlDeviceGetGraphicsRunningProcesses_v3, nvmlDeviceGetGraphicsRunningProcesses_v2);
+    let listed: HashSet<u32> = processes.iter().map(|process| process.pid).collect();
+    // One that computes and draws is in both lists, with the same memory.
+    processes.extend([through_mps, drawing].into_iter().flatten().flatten().filter(|new| !listed.contains(&new.pid)));
     Ok(processes)
 }
 
-fn list(device: &Device, call: List, compute: bool) -> Result<Vec<GpuProcess>, NvmlError> {
+fn list<Record>(device: &Device, call: List<Record>, compute: bool) -> Result<Vec<GpuProcess>, NvmlError> {
     let mut room = 16 * SPARE;
     while room <= MOST_RECORDS * SPARE {
         let mut words = vec![UNWRITTEN; room * LONGEST_RECORD_WORDS];

@@ -1,7 +1,7 @@
 //! Everything that is made from a report for people or other tools, and where it is written.
 
 mod destination;
-mod sheet;
+pub mod sheet;
 mod style;
 pub mod summary;
 pub mod wording;

@@ -68,6 +68,11 @@ impl Machine {
         Ok(Self { shape, folder, libraries, nvml, opened_at: SystemTime::now() })
     }
 
+    /// What tells it from every other simulated machine.
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
     /// An NVML that shows this machine to the process that loads it, whatever its environment.
     pub fn nvml_path(&self) -> PathBuf {
         self.nvml.clone()

@@ -1,0 +1,32 @@
+//! `gpualloc queue`.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use crate::nvml::Nvml;
+use crate::output::Style;
+use crate::queue::{Listing, Queue};
+use crate::simulate;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+
+    #[command(flatten)]
+    simulate: simulate::Flag,
+}
+
+pub fn execute(args: Args) -> Result<ExitCode> {
+    let machine = args.simulate.machine()?;
+    let nvml = Nvml::of(machine.as_ref())?;
+    let entries = Queue::of(machine.as_ref()).entries()?;
+    let listing = Listing::of(&entries, &nvml.cards()?, machine.is_some());
+    let text =
+        if args.json { serde_json::to_string_pretty(&listing)? + "\n" } else { listing.text(Style::for_stdout()) };
+    io::stdout().write_all(text.as_bytes())?;
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,193 @@
+//! The shared folder. Anybody can put anything there, so nothing in it is followed, waited for or trusted.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use std::{env, thread};
+
+use anyhow::{Context, Result, ensure};
+use rustix::fs::{AtFlags, Dir, Mode, OFlags};
+use rustix::process::{geteuid, umask};
+
+use super::record::checksum;
+use super::{Entry, Record, Tick};
+use crate::simulate::Machine;
+
+const PREFIX: &str = "gpualloc-claim-";
+const LARGEST_RECORD_BYTES: u64 = 1 << 20;
+/// A file becomes readable by all only once it is locked and filled.
+const PUBLISHED: u32 = 0o644;
+const REREADS: u32 = 8;
+
+/// The claims on one machine.
+pub struct Queue {
+    path: PathBuf,
+    /// How its files' names start. Each simulated machine has its own.
+    prefix: String,
+}
+
+impl Queue {
+    pub fn of(machine: Option<&Machine>) -> Self {
+        let chosen = env::var_os("GPUALLOC_QUEUE_DIR").filter(|value| !value.is_empty());
+        let folder = machine.map(|machine| fs::canonicalize(machine.folder()).unwrap_or(machine.folder().to_owned()));
+        let key = folder.map_or("real".to_owned(), |folder| checksum(folder.as_os_str().as_bytes()));
+        Self::at(chosen.map_or_else(default_folder, PathBuf::from), &key)
+    }
+
+    fn at(path: PathBuf, key: &str) -> Self {
+        // Without a final slash, which would make the kernel follow a link.
+        Self { path: path.components().collect(), prefix: format!("{PREFIX}{key}-") }
+    }
+
+    /// Every live record: holders first, then in order of arrival. Removes this user's dead ones.
+    pub fn entries(&self) -> Result<Vec<Entry>> {
+        let now = Tick::now();
+        let folder = match self.open() {
+            Err(error) if error.downcast_ref::<io::Error>().is_some_and(|e| e.kind() == ErrorKind::NotFound) => {
+                return Ok(Vec::new());
+            }
+            other => other.with_context(|| self.complaint("read"))?,
+        };
+        let mut entries = Vec::new();
+        for item in Dir::read_from(&folder).with_context(|| self.complaint("read"))? {
+            let item = item.with_context(|| self.complaint("read"))?;
+            let Some(name) = item.file_name().to_str().ok().filter(|name| name.starts_with(PREFIX)) else { continue };
+            let Some((file, uid)) = open_published(&folder, name) else { continue };
+            if lock(&file, libc::F_OFD_GETLK, libc::F_RDLCK).with_context(|| self.complaint("read"))? == libc::F_UNLCK {
+                if uid == geteuid().as_raw() {
+                    let _ = rustix::fs::unlinkat(&folder, name, AtFlags::empty());
+                }
+            } else if name.starts_with(&self.prefix) {
+                entries.extend(read(&file).map(|record| Entry::new(name.to_owned(), uid, record, now)));
+            }
+        }
+        entries.sort_by_key(|entry| (entry.record.stage, entry.record.arrived));
+        Ok(entries)
+    }
+
+    /// A new file with this content, locked for as long as it is open, and its name.
+    pub(super) fn create(&self, content: &[u8]) -> Result<(File, String)> {
+        self.make_folder()?;
+        let folder = self.open()?;
+        let name = format!("{}{:016x}", self.prefix, fastrand::u64(..));
+        let flags = OFlags::RDWR | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        let file = File::from(rustix::fs::openat(&folder, &name, flags, Mode::RUSR | Mode::WUSR)?);
+        let published = lock(&file, libc::F_OFD_SETLK, libc::F_WRLCK)
+            .and_then(|_| file.write_all_at(content, 0))
+            .and_then(|()| Ok(rustix::fs::fchmod(&file, Mode::from_raw_mode(PUBLISHED))?));
+        published.inspect_err(|_| self.remove(&name))?;
+        Ok((file, name))
+    }
+
+    /// A file that stays behind is unlocked, and so does no harm.
+    pub(super) fn remove(&self, name: &str) {
+        if let Ok(folder) = self.open() {
+            let _ = rustix::fs::unlinkat(folder, name, AtFlags::empty());
+        }
+    }
+
+    pub(super) fn complaint(&self, verb: &str) -> String {
+        format!("cannot {verb} claims in {} (GPUALLOC_QUEUE_DIR chooses the folder)", self.path.display())
+    }
+
+    /// Open to all from its first instant, since another user's job may be starting too.
+    fn make_folder(&self) -> io::Result<()> {
+        if fs::symlink_metadata(&self.path).is_ok() {
+            return Ok(());
+        }
+        let usual = umask(Mode::empty());
+        let made = fs::DirBuilder::new().recursive(true).mode(0o1777).create(&self.path);
+        umask(usual);
+        made
+    }
+
+    fn open(&self) -> Result<OwnedFd> {
+        let found = fs::symlink_metadata(&self.path)?;
+        let mut flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
+        if found.is_symlink() {
+            ensure!([0, geteuid().as_raw()].contains(&found.uid()), "it is a link that another user made");
+        } else {
+            flags |= OFlags::NOFOLLOW;
+        }
+        Ok(rustix::fs::open(&self.path, flags, Mode::empty())?)
+    }
+}
+
+/// One of the system's own. A folder made for the purpose would belong to the first user, who could empty it.
+fn default_folder() -> PathBuf {
+    let open_to_all = |path: &&Path| fs::metadata(path).is_ok_and(|found| found.mode() & 0o007 == 0o007);
+    Some(Path::new("/dev/shm")).filter(open_to_all).unwrap_or("/tmp".as_ref()).to_owned()
+}
+
+/// The file and its owner, if it is a plain file that may be a record.
+fn open_published(folder: &OwnedFd, name: &str) -> Option<(File, u32)> {
+    let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+    let file = File::from(rustix::fs::openat(folder, name, flags, Mode::empty()).ok()?);
+    let found = file.metadata().ok()?;
+    let plausible = found.is_file() && found.nlink() == 1 && found.len() <= LARGEST_RECORD_BYTES;
+    (plausible && found.mode() & 0o777 == PUBLISHED).then_some((file, found.uid()))
+}
+
+fn read(file: &File) -> Option<Record> {
+    let mut bytes = Vec::new();
+    for attempt in 0..REREADS {
+        bytes.resize(file.metadata().ok()?.len().min(LARGEST_RECORD_BYTES) as usize, 0);
+        let length = file.read_at(&mut bytes, 0).ok()?;
+        match Record::decode(&bytes[..length]) {
+            // Its owner may be in the middle of a write.
+            None if bytes.starts_with(b"{\"pid\":") => thread::sleep(Duration::from_micros(250 << attempt)),
+            outcome => return outcome,
+        }
+    }
+    None
+}
+
+/// Takes or asks about a lock on the whole file. Unlike with `flock`, asking takes nothing, and only a process that
+/// may write to the file can make it look alive.
+fn lock(file: &File, command: i32, kind: i32) -> io::Result<i32> {
+    let mut lock = libc::flock { l_type: kind as i16, l_whence: 0, l_start: 0, l_len: 0, l_pid: 0 };
+    // SAFETY: the descriptor is open, and these commands take a `flock`.
+    match unsafe { libc::fcntl(file.as_raw_fd(), command, &mut lock) } {
+        -1 => Err(io::Error::last_os_error()),
+        _ => Ok(lock.l_type.into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::{Demand, Ticket};
+    use super::*;
+
+    fn record() -> Record {
+        Record::arriving("train".into(), Demand { gpus: 1, need: None, max_used_bytes: None })
+    }
+
+    #[test]
+    fn a_record_counts_on_its_own_machine_while_its_ticket_lives() {
+        let folder = tempfile::tempdir().unwrap();
+        let queue = |key| Queue::at(folder.path().join("new"), key);
+        let mut ticket = Ticket::new(queue("a"), record());
+        assert!(queue("a").entries().unwrap().is_empty());
+        ticket.publish().unwrap();
+        assert!(queue("b").entries().unwrap().is_empty());
+        assert_eq!(queue("a").entries().unwrap()[0].record, ticket.record);
+        assert!(ticket.others().unwrap().is_empty());
+        drop(ticket);
+        assert_eq!(fs::read_dir(folder.path().join("new")).unwrap().count(), 0);
+    }
+
+    #[test]
+    fn a_record_comes_back_after_the_folder_is_cleaned() {
+        let folder = tempfile::tempdir().unwrap();
+        let queue = || Queue::at(folder.path().join("new"), "a");
+        let mut ticket = Ticket::new(queue(), record());
+        ticket.publish().unwrap();
+        fs::remove_dir_all(folder.path().join("new")).unwrap();
+        ticket.publish().unwrap();
+        assert_eq!(queue().entries().unwrap().len(), 1);
+    }
+}
