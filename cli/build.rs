@@ -8,7 +8,7 @@ use std::process::Command;
 use std::{env, fs};
 
 /// Each group is one build, so that the simulator's features never reach the injected library.
-const GROUPS: &[&[&str]] = &[&["gpualloc-sim-nvml"]];
+const GROUPS: &[&[&str]] = &[&["gpualloc-sim-driver", "gpualloc-sim-nvml"]];
 
 /// Folders that the groups are built from.
 const SOURCES: &[&str] = &["sim"];

@@ -16,11 +16,15 @@ struct File {
     links: &'static [&'static str],
 }
 
+static DRIVER: Library = embedded_library!("gpualloc_sim_driver");
 static NVML: Library = embedded_library!("gpualloc_sim_nvml");
 
 const NVML_FILE: &str = "libnvidia-ml.so.1";
 
-static FILES: &[File] = &[File { library: &NVML, name: NVML_FILE, links: &["libnvidia-ml.so"] }];
+static FILES: &[File] = &[
+    File { library: &DRIVER, name: "libcuda.so.1", links: &["libcuda.so"] },
+    File { library: &NVML, name: NVML_FILE, links: &["libnvidia-ml.so"] },
+];
 
 #[derive(Clone, Debug)]
 pub struct Libraries {

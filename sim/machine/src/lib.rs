@@ -3,6 +3,7 @@
 mod faults;
 mod ledger;
 mod loader;
+mod pointer;
 
 use std::env;
 use std::fs::File;
@@ -11,6 +12,7 @@ use std::path::{Path, PathBuf};
 pub use faults::Faults;
 pub use ledger::{Holder, Ledger, Seat};
 pub use loader::own_path;
+pub use pointer::{Code, Pointer};
 
 pub const MAX_CARDS: usize = 16;
 

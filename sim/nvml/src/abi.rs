@@ -1,7 +1,6 @@
 //! Return codes and the caller's buffers.
 
-use std::ffi::{CStr, c_char};
-use std::{ptr, slice};
+use std::ffi::c_char;
 
 #[derive(Clone, Copy)]
 pub enum Error {
@@ -38,45 +37,15 @@ extern "C" fn nvmlErrorString(code: u32) -> *const c_char {
     text.as_ptr()
 }
 
-/// A pointer that the caller passed, which nvml.h requires to be null or valid for the call.
-#[repr(transparent)]
-pub struct Pointer<T>(*mut T);
+pub type Pointer<T> = gpualloc_sim_machine::Pointer<T, Error>;
 
-impl<T> Pointer<T> {
-    pub fn put(&self, value: T) -> Outcome {
-        if self.0.is_null() {
-            return Err(Error::InvalidArgument);
-        }
-        // SAFETY: the pointer is the caller's, and not null.
-        unsafe { ptr::write_unaligned(self.0, value) };
-        Ok(())
-    }
-
-    pub fn items(&mut self, count: usize) -> Outcome<&mut [T]> {
-        if self.0.is_null() {
-            return Err(Error::InvalidArgument);
-        }
-        // SAFETY: the caller said how many items there are.
-        Ok(unsafe { slice::from_raw_parts_mut(self.0, count) })
-    }
-
-    pub fn item(&mut self) -> Outcome<&mut T> {
-        Ok(&mut self.items(1)?[0])
-    }
+impl gpualloc_sim_machine::Code for Error {
+    const INVALID_VALUE: Self = Self::InvalidArgument;
 }
 
-impl Pointer<u8> {
-    pub fn put_text(mut self, room: u32, text: impl AsRef<[u8]>) -> Outcome {
-        let text = [text.as_ref(), b"\0"].concat();
-        self.items(room as usize)?.get_mut(..text.len()).ok_or(Error::InsufficientSize)?.copy_from_slice(&text);
-        Ok(())
+pub fn put_text(buffer: Pointer<u8>, room: u32, text: impl AsRef<[u8]>) -> Outcome {
+    if text.as_ref().len() >= room as usize {
+        return Err(Error::InsufficientSize);
     }
-
-    pub fn text(&self) -> Outcome<&str> {
-        if self.0.is_null() {
-            return Err(Error::InvalidArgument);
-        }
-        // SAFETY: the caller passed a C string.
-        unsafe { CStr::from_ptr(self.0.cast()) }.to_str().map_err(|_| Error::InvalidArgument)
-    }
+    buffer.put_text(room as usize, text.as_ref())
 }

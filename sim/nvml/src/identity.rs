@@ -1,6 +1,6 @@
 //! What a device is, where it sits and whether it is busy.
 
-use crate::abi::{Error, Outcome, Pointer};
+use crate::abi::{Error, Outcome, Pointer, put_text};
 use crate::session::Handle;
 
 #[repr(C)]
@@ -26,11 +26,11 @@ export! {
     fn nvmlDeviceGetName(device: Handle, text: Pointer<u8>, room: u32) {
         let (session, card) = device.open()?;
         let name = session.faults.text("name", card.index).unwrap_or(session.machine.name().as_bytes());
-        text.put_text(room, [name, if card.instance.is_some() { b" MIG" } else { b"" }].concat())
+        put_text(text, room, [name, if card.instance.is_some() { b" MIG" } else { b"" }].concat())
     }
     fn nvmlDeviceGetUUID(device: Handle, text: Pointer<u8>, room: u32) {
         let (session, card) = device.open()?;
-        text.put_text(room, session.machine.uuid_text(card))
+        put_text(text, room, session.machine.uuid_text(card))
     }
     fn nvmlDeviceGetIndex(device: Handle, index: Pointer<u32>) {
         let (_, card) = device.open()?;

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use gpualloc_sim_machine::{CUDA_VERSION, Card, Faults, Ledger, Machine};
 
-use crate::abi::{Error, Outcome, Pointer};
+use crate::abi::{Error, Outcome, Pointer, put_text};
 
 static MACHINE: OnceLock<Option<(Machine, Ledger)>> = OnceLock::new();
 static INITIALISATIONS: AtomicU32 = AtomicU32::new(0);
@@ -73,9 +73,9 @@ export! {
     }
 
     fn nvmlSystemGetDriverVersion(text: Pointer<u8>, room: u32) {
-        text.put_text(room, Session::now()?.faults.text("driver-version", 0).unwrap_or(b"615.00.00"))
+        put_text(text, room, Session::now()?.faults.text("driver-version", 0).unwrap_or(b"615.00.00"))
     }
-    fn nvmlSystemGetNVMLVersion(text: Pointer<u8>, room: u32) { text.put_text(room, "13.615.00.00") }
+    fn nvmlSystemGetNVMLVersion(text: Pointer<u8>, room: u32) { put_text(text, room, "13.615.00.00") }
     fn nvmlSystemGetCudaDriverVersion(version: Pointer<i32>) { version.put(CUDA_VERSION) }
     fn nvmlSystemGetCudaDriverVersion_v2(version: Pointer<i32>) { version.put(CUDA_VERSION) }
 

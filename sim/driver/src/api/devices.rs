@@ -1,0 +1,81 @@
+//! What a device is. Its limits are those of compute capability 8.0.
+
+use crate::abi::{Error, Outcome, Pointer, require};
+use crate::state::device::{Device, device, driver};
+
+const ATTRIBUTES: std::ops::Range<u32> = 1..162;
+
+/// By `CUdevice_attribute`. What is not listed is absent or does not matter.
+fn attribute(device: &Device, attribute: u32) -> i32 {
+    match attribute {
+        1..=3 => 1024,        // threads in a block, and its x and y
+        4 => 64,              // a block's z
+        5 | 11 => i32::MAX,   // a grid's x; pitch
+        6 | 7 => 65535,       // a grid's y and z
+        8 => 48 << 10,        // shared memory of a block
+        9 | 12 | 82 => 65536, // constant memory; registers
+        10 | 106 => 32,       // warp; blocks on a multiprocessor
+        13 => 1_410_000,      // clock, in kHz
+        14 | 51 => 512,       // texture alignment
+        16 => 108,            // multiprocessors
+        33 => device.card.pci_bus() as i32,
+        36 => 1_593_000, // memory clock, in kHz
+        37 => 5120,      // memory bus, in bits
+        38 => 40 << 20,  // L2 cache
+        39 => 2048,      // threads on a multiprocessor
+        40 => 3,         // copy engines
+        75 => 8,         // major version
+        81 => 164 << 10, // shared memory of a multiprocessor
+        97 => 163 << 10, // shared memory that a block may opt in to
+        111 => 1024,     // shared memory that the driver keeps in a block
+        131 | 134 => -1, // NUMA nodes
+        // Overlap, mapped host memory, concurrent kernels, unified addresses, priorities, caches and managed memory.
+        15 | 19 | 31 | 41 | 78..=80 | 83 | 89..=91 => 1,
+        // Cooperative launch, registration, virtual memory, descriptors, arrays and pools, also on the host.
+        95 | 99 | 102 | 103 | 112 | 115 | 119 | 121 | 141 | 142 | 144 | 145 => 1,
+        _ => 0,
+    }
+}
+
+fn are_peers(one: i32, other: i32) -> Outcome<i32> {
+    Ok((device(one)?.ordinal != device(other)?.ordinal).into())
+}
+
+export! {
+    fn cuDeviceGetCount @ 2000 (count: Pointer<i32>) { count.put(driver()?.devices.len() as i32) }
+    fn cuDeviceGet @ 2000 (handle: Pointer<i32>, ordinal: i32) { handle.put(device(ordinal)?.ordinal) }
+    fn cuDeviceGetName @ 2000 (text: Pointer<u8>, room: i32, ordinal: i32) {
+        let suffix = if device(ordinal)?.card.instance.is_some() { " MIG" } else { "" };
+        text.put_text(room.max(0) as usize, [driver()?.machine.name(), suffix].concat().as_bytes())
+    }
+    fn cuDeviceGetUuid @ 9020 (uuid: Pointer<[u8; 16]>, ordinal: i32) {
+        uuid.put(driver()?.machine.uuid(gpualloc_sim_machine::Card::whole(device(ordinal)?.card.index)))
+    }
+    fn cuDeviceGetUuid_v2 @ 11040 (uuid: Pointer<[u8; 16]>, ordinal: i32) {
+        uuid.put(driver()?.machine.uuid(device(ordinal)?.card))
+    }
+    fn cuDeviceTotalMem @ 2000 (bytes: Pointer<u32>, ordinal: i32) {
+        bytes.put(device(ordinal)?.total_bytes.try_into().unwrap_or(u32::MAX))
+    }
+    fn cuDeviceTotalMem_v2 @ 3020 (bytes: Pointer<u64>, ordinal: i32) { bytes.put(device(ordinal)?.total_bytes) }
+    fn cuDeviceGetAttribute @ 2000 (value: Pointer<i32>, which: u32, ordinal: i32) {
+        let device = device(ordinal)?;
+        require(ATTRIBUTES.contains(&which))?;
+        value.put(attribute(device, which))
+    }
+    fn cuDeviceComputeCapability @ 2000 (major: Pointer<i32>, minor: Pointer<i32>, ordinal: i32) {
+        let device = device(ordinal)?;
+        major.put(attribute(device, 75)).and(minor.put(attribute(device, 76)))
+    }
+    fn cuDeviceGetPCIBusId @ 4010 (text: Pointer<u8>, room: i32, ordinal: i32) {
+        text.put_text(room.max(0) as usize, format!("0000:{:02X}:00.0", device(ordinal)?.card.pci_bus()).as_bytes())
+    }
+    fn cuDeviceGetByPCIBusId @ 4010 (handle: Pointer<i32>, address: Pointer<u8>) {
+        let address = address.text()?;
+        handle.put(driver()?.devices.iter().find(|device| device.card.is_at(address)).ok_or(Error::InvalidDevice)?.ordinal)
+    }
+    fn cuDeviceCanAccessPeer @ 4000 (answer: Pointer<i32>, one: i32, other: i32) { answer.put(are_peers(one, other)?) }
+    fn cuDeviceGetP2PAttribute @ 8000 (value: Pointer<i32>, _which: u32, one: i32, other: i32) {
+        value.put(are_peers(one, other)?)
+    }
+}

@@ -1,0 +1,67 @@
+//! What works before `cuInit`, and the count that tests read.
+
+use std::ffi::c_char;
+use std::ptr;
+
+use gpualloc_sim_machine::CUDA_VERSION;
+
+use crate::abi::{self, Entry, Error, Outcome, Pointer, require};
+use crate::state::{charge, device};
+
+const FOUND: u32 = 0;
+const UNKNOWN_NAME: u32 = 1;
+const VERSION_TOO_OLD: u32 = 2;
+
+const WANTS_PER_THREAD: u64 = 2;
+
+/// The address and the status for a base name. An export's name is its base name and suffixes that start with `_`.
+fn look_up(name: Pointer<u8>, version: i32, flags: u64) -> Outcome<(*const (), u32)> {
+    require(flags < 4 && version <= CUDA_VERSION)?;
+    let name = name.text()?;
+    let entries = super::TABLES.iter().copied().flatten();
+    let mut variants = entries.filter(|entry| entry.name.split('_').next() == Some(name)).peekable();
+    let status = if variants.peek().is_some() { VERSION_TOO_OLD } else { UNKNOWN_NAME };
+    let allowed =
+        |entry: &&Entry| entry.version <= version && (flags & WANTS_PER_THREAD != 0 || !abi::is_per_thread(entry.name));
+    let best = variants.filter(allowed).max_by_key(|entry| (entry.version, abi::is_per_thread(entry.name)));
+    Ok(best.map_or((ptr::null(), status), |entry| (entry.address, FOUND)))
+}
+
+fn describe(code: u32, which: usize, text: Pointer<*const c_char>) -> Outcome {
+    let found = abi::describe(code);
+    text.put(found.map_or(ptr::null(), |texts| texts[which].as_ptr()))?;
+    require(found.is_some())
+}
+
+export! {
+    fn cuInit @ 2000 (flags: u32) { require(flags == 0).and_then(|()| device::initialise()) }
+    fn cuDriverGetVersion @ 2020 (version: Pointer<i32>) { version.put(CUDA_VERSION) }
+    fn cuGetErrorName @ 6000 (code: u32, text: Pointer<*const c_char>) { describe(code, 0, text) }
+    fn cuGetErrorString @ 6000 (code: u32, text: Pointer<*const c_char>) { describe(code, 1, text) }
+
+    fn cuGetProcAddress @ 11030 (name: Pointer<u8>, function: Pointer<*const ()>, version: i32, flags: u64) {
+        match look_up(name, version, flags)? {
+            (address, FOUND) => function.put(address),
+            _ => Err(Error::NotFound),
+        }
+    }
+    fn cuGetProcAddress_v2 @ 12000 (
+        name: Pointer<u8>, function: Pointer<*const ()>, version: i32, flags: u64, status: Pointer<u32>,
+    ) {
+        let (address, found) = look_up(name, version, flags)?;
+        status.offer(found);
+        function.put(address)
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn gpualloc_sim_count(ordinal: i32, kind: u32, live_bytes: Pointer<u64>, peak_bytes: Pointer<u64>) -> u32 {
+    charge::count(ordinal, kind as usize).map_or_else(
+        |error| error as u32,
+        |count| {
+            live_bytes.offer(count.live_bytes);
+            peak_bytes.offer(count.peak_bytes);
+            0
+        },
+    )
+}

@@ -1,0 +1,35 @@
+//! The exports, grouped as cuda.h groups them.
+
+mod arrays;
+mod contexts;
+mod copies;
+mod devices;
+mod graphs;
+mod kernels;
+mod lookup;
+mod memory;
+mod pointers;
+mod pools;
+mod sharing;
+mod streams;
+mod unsupported;
+mod virtual_memory;
+
+use crate::abi::Entry;
+
+const TABLES: &[&[Entry]] = &[
+    arrays::ENTRIES,
+    contexts::ENTRIES,
+    copies::ENTRIES,
+    devices::ENTRIES,
+    graphs::ENTRIES,
+    kernels::ENTRIES,
+    lookup::ENTRIES,
+    memory::ENTRIES,
+    pointers::ENTRIES,
+    pools::ENTRIES,
+    sharing::ENTRIES,
+    streams::ENTRIES,
+    unsupported::ENTRIES,
+    virtual_memory::ENTRIES,
+];

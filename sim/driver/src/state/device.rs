@@ -1,0 +1,95 @@
+//! The initialised driver and its devices.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, OnceLock};
+
+use gpualloc_sim_machine::{Card, Faults, Machine, Seat};
+
+use super::charge::Counts;
+use super::heap::Heap;
+use super::{host, pool, visible};
+use crate::abi::{Error, Outcome};
+
+static DRIVER: OnceLock<Outcome<Driver>> = OnceLock::new();
+
+pub struct Driver {
+    pub machine: Machine,
+    pub devices: Vec<Device>,
+    /// False in a forked child, however it was forked.
+    usable: &'static AtomicBool,
+}
+
+/// Aligned so that threads on different devices share no cache line.
+#[repr(align(128))]
+pub struct Device {
+    pub ordinal: i32,
+    pub card: Card,
+    pub total_bytes: u64,
+    capacity_bytes: u64,
+    seat: &'static Seat,
+    pub counts: Counts,
+    pub heap: Mutex<Heap>,
+}
+
+pub fn initialise() -> Outcome {
+    DRIVER.get_or_init(start).as_ref().map_err(|&error| error)?;
+    driver().map(drop)
+}
+
+fn start() -> Outcome<Driver> {
+    let (machine, faults) = (Machine::find().ok_or(Error::NoDevice)?, Faults::read());
+    let cards = visible::cards(&machine, &faults);
+    let instance = cards.first().ok_or(Error::NoDevice)?.instance;
+    let seat = machine.ledger().and_then(|ledger| ledger.join(instance)).ok_or(Error::OutOfMemory)?;
+    let seat: &Seat = Box::leak(Box::new(seat));
+    let devices = cards.into_iter().zip(0..).map(|(card, ordinal)| {
+        let total_bytes = machine.total_bytes(card, &faults);
+        Device {
+            ordinal,
+            card,
+            total_bytes: total_bytes.saturating_sub(faults.reserved_bytes(card.index)),
+            capacity_bytes: total_bytes.saturating_sub(faults.unavailable_bytes(card.index)),
+            seat,
+            counts: Counts::default(),
+            heap: Mutex::new(Heap::of_device(ordinal)),
+        }
+    });
+    Ok(Driver { devices: devices.collect(), machine, usable: host::true_until_fork()? })
+}
+
+pub fn driver() -> Outcome<&'static Driver> {
+    let started = DRIVER.get().and_then(|outcome| outcome.as_ref().ok());
+    started.filter(|driver| driver.usable.load(Relaxed)).ok_or(Error::NotInitialized)
+}
+
+pub fn device(ordinal: i32) -> Outcome<&'static Device> {
+    driver()?.devices.get(ordinal as usize).ok_or(Error::InvalidDevice)
+}
+
+impl Device {
+    pub fn take(&self, bytes: u64) -> bool {
+        bytes == 0 || self.seat.take(self.card, bytes, self.capacity_bytes)
+    }
+
+    /// Takes back what pools keep before it gives up.
+    pub fn take_or_reclaim(&self, bytes: u64) -> Outcome {
+        if !self.take(bytes) {
+            pool::release_all_spare();
+            self.take(bytes).then_some(()).ok_or(Error::OutOfMemory)?;
+        }
+        Ok(())
+    }
+
+    pub fn give_back(&self, bytes: u64) {
+        self.seat.give_back(self.card, bytes);
+    }
+
+    pub fn free_bytes(&self) -> u64 {
+        self.capacity_bytes.saturating_sub(self.seat.ledger.used_bytes(self.card))
+    }
+
+    pub fn note_launch(&self) {
+        self.seat.note_launch(self.card);
+    }
+}

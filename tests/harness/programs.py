@@ -1,0 +1,78 @@
+"""Compiles the C and C++ files of tests/programs, and gives the simulated machine without the tracker."""
+
+import atexit
+import functools
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+from harness import environments, system
+from harness.binary import MACHINE, Gpualloc
+from harness.cache import ROOT
+
+PROGRAMS = ROOT / "tests" / "programs"
+TRACKER = "libgpualloc_interpose.so"
+
+
+def untracked_environment(gpualloc, machine=MACHINE):
+    """The whole environment of a program on the test's simulated machine, with no tracker in it."""
+    listing = gpualloc("run", "--quiet", "--simulate", machine, "--", "env", "-0").stdout
+    env = dict(entry.split("=", 1) for entry in listing.split("\0") if entry)
+    preloads = env.get("LD_PRELOAD", "").replace(":", " ").split()
+    env["LD_PRELOAD"] = ":".join(path for path in preloads if Path(path).name != TRACKER)
+    env.pop("GPUALLOC_JOB", None)
+    return env
+
+
+def run_untracked(gpualloc, program, *arguments, machine=MACHINE, env=None, **options):
+    """Runs a program to its end on the simulated machine alone. The options are those of calling `gpualloc`."""
+    return gpualloc(
+        *arguments, binary=program, env={**untracked_environment(gpualloc, machine), **(env or {})}, **options
+    )
+
+
+@functools.cache
+def _scratch():
+    folder = Path(tempfile.mkdtemp(prefix="gpualloc-programs-"))
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder
+
+
+@functools.cache
+def simulated_libraries():
+    """The folder that holds the simulated libcuda.so.1, libcudart.so.13 and the rest."""
+    return Path(untracked_environment(Gpualloc(_scratch()))["LD_LIBRARY_PATH"].split(os.pathsep)[0])
+
+
+def headers(cuda=13):
+    """The folder of NVIDIA's cuda.h. That of CUDA 13 also has all that cuda_runtime.h needs, and nvml.h."""
+    return next(environments.site_packages(f"cuda{cuda}").glob("nvidia/*/include/cuda.h")).parent
+
+
+def build(source, *flags, shared=False, driver=False, runtime=False, cuda=13, name=None):
+    """The program, or with `shared` the library, made from tests/programs/SOURCE. Each is made once in a test run.
+
+    `driver` and `runtime` link it to the simulated ones, which it finds at run time only under `--simulate`.
+    `flags` go to the compiler after the source, and `name` is the name of the file made.
+    """
+    libraries = ["libcuda.so.1"] * driver + [f"libcudart.so.{cuda}"] * runtime
+    stem = Path(source).stem
+    return _build(
+        source, tuple(map(str, flags)), shared, tuple(libraries), cuda, name or (f"lib{stem}.so" if shared else stem)
+    )
+
+
+@functools.cache
+def _build(source, flags, shared, libraries, cuda, name):
+    output = Path(tempfile.mkdtemp(dir=_scratch())) / name
+    command = [system.program("gcc" if source.endswith(".c") else "g++"), PROGRAMS / source, "-o", output]
+    command += ["-g", "-O1", "-Wall", "-Wno-deprecated-declarations", "-pthread", *["-shared", "-fPIC"] * shared]
+    # CUDA 12's package lacks the crt folder, which comes from CUDA 13's.
+    command += ["-isystem", headers(cuda), "-idirafter", headers(13), "-I", ROOT / "sim" / "include", "-I", PROGRAMS]
+    command += [*flags, *(f"-l:{library}" for library in libraries), "-ldl"]
+    command += ["-L", simulated_libraries()] if libraries else []
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
+    return output
