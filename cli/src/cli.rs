@@ -25,6 +25,8 @@ pub enum Command {
     Pick(commands::pick::Args),
     /// Show who holds a claim on a GPU, and who waits for one
     Queue(commands::queue::Args),
+    /// Show what changed between two saved reports
+    Diff(commands::diff::Args),
     /// Print completions for a shell
     Completions(commands::completions::Args),
     #[command(name = crate::choice::visible::COMMAND, hide = true)]
@@ -37,6 +39,7 @@ impl Command {
             Self::Report(args) => commands::report::execute(args),
             Self::Pick(args) => commands::pick::execute(args),
             Self::Queue(args) => commands::queue::execute(args),
+            Self::Diff(args) => commands::diff::execute(args),
             Self::Completions(args) => commands::completions::execute(args),
             Self::CudaOrder => commands::cuda_order::execute(),
         }

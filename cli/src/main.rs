@@ -7,6 +7,7 @@ mod commands;
 mod embedded;
 mod exit;
 mod folders;
+mod gates;
 mod nvml;
 mod output;
 mod pids;

@@ -2,6 +2,7 @@
 
 pub mod completions;
 pub mod cuda_order;
+pub mod diff;
 pub mod pick;
 pub mod queue;
 pub mod report;

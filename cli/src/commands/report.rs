@@ -1,26 +1,61 @@
 //! `gpualloc report`.
 
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Result;
 
-use crate::output::{Style, summary};
+use crate::exit::Status;
+use crate::gates::{self, Gates};
+use crate::output::{Destination, Style, html, perfetto, summary};
 use crate::report;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A report saved by `run -o` or `stats -o`; - is standard input
-    file: PathBuf,
-    /// Print the report as JSON
+    /// Reports saved by `run -o` or `stats -o`; - is standard input
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Print the report as JSON, in place of the summary
     #[arg(long)]
     json: bool,
+    /// Write the report as one web page that works offline
+    #[arg(long, value_name = "OUT")]
+    html: Option<PathBuf>,
+    /// Write the timeline as a trace for Perfetto
+    #[arg(long, value_name = "OUT")]
+    perfetto: Option<PathBuf>,
+    #[command(flatten)]
+    gates: Gates,
 }
 
 pub fn execute(args: Args) -> Result<ExitCode> {
-    let report = report::read(&args.file)?;
-    let text = if args.json { report::to_json(&report) } else { summary::render(&report, Style::for_stdout()).into() };
-    io::stdout().write_all(&text)?;
-    Ok(ExitCode::SUCCESS)
+    let page = args.html.as_deref().map(|path| prepare(path, &args.files)).transpose()?;
+    let trace = args.perfetto.as_deref().map(|path| prepare(path, &args.files)).transpose()?;
+    let report = report::merge(report::read_many(&args.files)?);
+    if let Some(page) = &page {
+        page.write(html::render(&report).as_bytes())?;
+    }
+    if let Some(trace) = &trace {
+        trace.write(&perfetto::render(&report))?;
+    }
+    let text = match () {
+        _ if args.json => report::to_json(&report),
+        _ if page.iter().chain(&trace).any(Destination::is_stdout) => Vec::new(),
+        _ => summary::render(&report, Style::for_stdout()).into(),
+    };
+    let printed = io::stdout().write_all(&text);
+    gates::conclude(&args.gates.check(&report), printed)
+}
+
+/// `--html run-*.json` is an easy slip, and would cost the first report.
+fn prepare(path: &Path, inputs: &[PathBuf]) -> Result<Destination> {
+    let destination = Destination::prepare(path)?;
+    if inputs.iter().any(|input| destination.replaces(input)) || (!destination.is_stream() && report::is_saved_at(path))
+    {
+        return Err(
+            Status::Usage.because(format!("{} is a report, and would be lost; name another file", path.display()))
+        );
+    }
+    Ok(destination)
 }

@@ -26,7 +26,7 @@ enum Kind {
     /// A named pipe or a device. It is opened only to write, since a pipe's reader stops at the first close.
     Special(PathBuf),
     /// One of our own descriptors. Opening it again by name would overwrite what the program wrote there.
-    Inherited(File),
+    Inherited(RawFd, File),
 }
 
 impl Destination {
@@ -41,6 +41,10 @@ impl Destination {
         !matches!(self.kind, Kind::File(_))
     }
 
+    pub fn is_stdout(&self) -> bool {
+        matches!(self.kind, Kind::Inherited(libc::STDOUT_FILENO, _))
+    }
+
     /// Writing here would replace the file at `path`.
     pub fn replaces(&self, path: &Path) -> bool {
         matches!((&self.kind, follow(path)), (Kind::File(own), Ok(other)) if *own == other)
@@ -50,7 +54,7 @@ impl Destination {
         let written = match &self.kind {
             Kind::File(path) => replace(path, bytes),
             Kind::Special(path) => OpenOptions::new().write(true).open(path).and_then(|mut file| file.write_all(bytes)),
-            Kind::Inherited(file) => (&*file).write_all(bytes),
+            Kind::Inherited(_, file) => (&*file).write_all(bytes),
         };
         written.with_context(|| format!("cannot write {}", self.name.display()))
     }
@@ -111,7 +115,7 @@ fn inherit(descriptor: RawFd) -> Result<Kind> {
     // SAFETY: the callers know that it is open, and it is borrowed only to be duplicated.
     let own = unsafe { BorrowedFd::borrow_raw(descriptor) }.try_clone_to_owned()?;
     ensure!(rustix::fs::fcntl_getfl(&own)? & OFlags::RWMODE != OFlags::RDONLY, "it is open for reading only");
-    Ok(Kind::Inherited(own.into()))
+    Ok(Kind::Inherited(descriptor, own.into()))
 }
 
 /// A temporary file beside `path`, with the permissions that the umask gives any new file.

@@ -1,6 +1,10 @@
 //! Everything that is made from a report for people or other tools, and where it is written.
 
 mod destination;
+pub mod diff;
+mod findings;
+pub mod html;
+pub mod perfetto;
 pub mod sheet;
 mod style;
 pub mod summary;

@@ -122,6 +122,14 @@ impl Sheet {
         }
     }
 
+    /// A table whose first cell is a title, which stands out to the left of the rows beneath it.
+    pub fn titled_table(&mut self, mut rows: Vec<Vec<Cell>>) {
+        for (index, first) in rows.iter_mut().filter_map(|row| row.first_mut()).enumerate() {
+            if index == 0 { first.tone = Tone::Strong } else { first.text.insert_str(0, "  ") }
+        }
+        self.table(0, &rows);
+    }
+
     fn paint(&self, text: &str, tone: Tone) -> String {
         let style = if self.style.colour && !text.is_empty() { tone.style() } else { anstyle::Style::new() };
         format!("{style}{text}{style:#}")

@@ -1,9 +1,12 @@
 //! The words for a report's parts, shared by every output for people.
 
 use super::sheet::shorten;
-use crate::report::{Device, Exit, Layer, Placed, Process, Report};
+use crate::report::{Counter, Device, Exit, Layer, Placed, Process, Report};
+use crate::units::Size;
 
 const LONGEST_COMMAND: usize = 100;
+
+pub const INCOMPLETE: &str = "Incomplete: some memory went uncounted, so the true figures may be higher.";
 
 /// What a layer measures.
 pub fn layer_title(layer: &Layer) -> &str {
@@ -18,6 +21,11 @@ pub fn layer_title(layer: &Layer) -> &str {
         "nvml" => "whole process (nvidia-smi, sampled)",
         other => other,
     }
+}
+
+/// Marked if it is an estimate, unless the layer's title says so already.
+pub fn peak(layer: &Layer, counter: &Counter) -> String {
+    format!("{}{}", if counter.exact || *layer == Layer::NVML { "" } else { "~" }, Size(counter.peak_bytes))
 }
 
 pub fn framework_name(layer: &Layer) -> &str {
@@ -87,6 +95,18 @@ pub fn duration(seconds: f64) -> String {
 pub fn count(number: usize, noun: &str) -> String {
     let ending = if noun.ends_with('s') { "es" } else { "s" };
     format!("{number} {noun}{}", if number == 1 { "" } else { ending })
+}
+
+pub fn times(number: u64) -> String {
+    if number == 1 { "once".to_owned() } else { format!("{number} times") }
+}
+
+/// For a name from [`Names`] that starts a line. `cuda:0` stays as a program spells it.
+pub fn capitalized(name: &str) -> String {
+    [("rank", "Rank"), ("pid", "PID")]
+        .iter()
+        .find_map(|(word, capital)| Some(format!("{capital}{}", name.strip_prefix(word)?)))
+        .unwrap_or_else(|| name.to_owned())
 }
 
 /// Names processes and devices, with their hosts only in a job that has several.

@@ -1,8 +1,10 @@
 //! Saves a report, and reads it back however it was saved again on the way.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::thread::{self, Builder};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::Deserialize;
@@ -15,6 +17,8 @@ const LARGEST_FILE_BYTES: u64 = 2 << 30;
 
 /// Enough of a file to tell that it is something else, without reading the rest.
 const HEAD_BYTES: u64 = 4096;
+
+const MOST_THREADS: usize = 16;
 
 const HOW_TO_SAVE: &str = "`gpualloc run -o FILE` saves one";
 
@@ -37,8 +41,35 @@ pub fn read(path: &Path) -> Result<Report> {
     }
 }
 
+/// Every report in these files, which are read on all cores: a large job has a thousand.
+pub fn read_many(paths: &[PathBuf]) -> Result<Vec<Report>> {
+    let mut seen = HashSet::new();
+    let paths: Vec<&PathBuf> = paths.iter().filter(|path| seen.insert(*path)).collect();
+    let cores = thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
+    let read_share = |share: &[&PathBuf]| share.iter().map(|path| read_all(path)).collect::<Result<Vec<_>>>();
+    thread::scope(|scope| {
+        let shares = paths.chunks(paths.len().div_ceil(cores).max(1));
+        // A login node may refuse more threads, and then this one does the work.
+        let readers: Vec<_> =
+            shares.map(|share| (share, Builder::new().spawn_scoped(scope, move || read_share(share)))).collect();
+        let mut reports = Vec::new();
+        for (share, reader) in readers {
+            let read = reader.map_or_else(|_| read_share(share), |reader| reader.join().expect("a reader panicked"));
+            reports.extend(read?.into_iter().flatten());
+        }
+        Ok(reports)
+    })
+}
+
+/// The file starts as a report does.
+pub fn is_saved_at(path: &Path) -> bool {
+    let mut head = Vec::new();
+    let read = File::open(path).and_then(|file| file.take(HEAD_BYTES).read_to_end(&mut head));
+    read.is_ok() && decode(head).contains(&format!("\"{FORMAT}\""))
+}
+
 /// The report in a file, or all of them if it is the list that `stats --json` prints. There is at least one.
-pub fn read_all(path: &Path) -> Result<Vec<Report>> {
+fn read_all(path: &Path) -> Result<Vec<Report>> {
     load(path).and_then(|bytes| parse(&decode(bytes))).with_context(|| format!("cannot read {}", name_of(path)))
 }
 

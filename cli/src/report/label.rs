@@ -62,6 +62,16 @@ impl Label {
         inside.clone().find(|frame| is_telling(frame)).or_else(|| inside.next()).map(Self::of_frame)
     }
 
+    /// The way to a site, innermost first: the package that was called, if any, and then the user's own frames.
+    pub fn trail(stack: &[Frame]) -> Vec<Self> {
+        let own: Vec<Self> = stack.iter().filter(|frame| is_users(frame)).map(Self::of_frame).collect();
+        match own[..] {
+            [] if stack.is_empty() => own,
+            [] => vec![Self::of(stack, None)],
+            _ => Self::inside_packages(stack).into_iter().chain(own).collect(),
+        }
+    }
+
     pub fn of_frame(frame: &Frame) -> Self {
         let source = frame.file.as_deref().or(frame.library.as_deref()).map_or("(unknown)", file_name);
         let function = frame.function.as_deref().unwrap_or_default();
@@ -86,7 +96,7 @@ impl fmt::Display for Label {
     }
 }
 
-pub fn nearest_user_frame(stack: &[Frame]) -> Option<&Frame> {
+fn nearest_user_frame(stack: &[Frame]) -> Option<&Frame> {
     stack.iter().find(|frame| is_users(frame))
 }
 

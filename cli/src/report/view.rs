@@ -1,8 +1,9 @@
 //! Questions that several outputs ask of a report.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
 
-use super::{Counter, Device, Exit, Layer, Process, Report, Usage};
+use super::{Counter, Device, Exit, Layer, Process, Report, Site, Usage};
 
 /// A sum that cannot overflow: a report's numbers may have been scribbled on or edited.
 pub fn total(bytes: impl IntoIterator<Item = u64>) -> u64 {
@@ -31,6 +32,26 @@ impl Report {
             .collect()
     }
 
+    /// The same, those that need most first.
+    pub fn usages_by_need(&self) -> Vec<Placed<'_>> {
+        let mut usages = self.usages();
+        usages.sort_by_cached_key(|placed| (Reverse(placed.need_bytes()), placed.process.rank));
+        usages
+    }
+
+    pub fn was_killed(&self) -> bool {
+        self.exit.is_some_and(|exit| exit.signal.is_some())
+    }
+
+    /// Why its figures cannot vouch for the job, in words that follow "the run".
+    pub fn doubt(&self) -> Option<&'static str> {
+        match self {
+            Self { complete: false, .. } => Some("was not counted completely"),
+            Self { processes, .. } if processes.is_empty() => Some("made no use of CUDA"),
+            _ => None,
+        }
+    }
+
     pub fn succeeded(&self) -> bool {
         self.exit == Some(Exit { code: Some(0), signal: None })
     }
@@ -41,10 +62,26 @@ impl Usage {
         self.layers.get(layer).map_or(0, |counter| counter.peak_bytes)
     }
 
+    pub fn sites_of<'a>(&'a self, layer: &'a Layer) -> impl Iterator<Item = &'a Site> {
+        self.sites.iter().filter(move |site| site.layer == *layer)
+    }
+
     /// The layer that says most about what the program needs: its largest framework, else `driver`, else any that
     /// the program allocated in. None where it only has a context.
     pub fn main_layer(&self) -> Option<(&Layer, &Counter)> {
         let allocated = self.layers.iter().filter(|(layer, counter)| **layer != Layer::NVML && counter.peak_bytes > 0);
         allocated.max_by_key(|(layer, counter)| (layer.is_framework(), **layer == Layer::DRIVER, counter.peak_bytes))
+    }
+}
+
+impl Placed<'_> {
+    /// The figure by which processes are compared: the peak of the main layer.
+    pub fn need_bytes(&self) -> u64 {
+        self.usage.main_layer().map_or(0, |(_, counter)| counter.peak_bytes)
+    }
+
+    /// The card's memory, if it is known.
+    pub fn capacity_bytes(&self) -> Option<u64> {
+        self.device.map(|device| device.total_bytes).filter(|bytes| *bytes > 0)
     }
 }

@@ -1,26 +1,111 @@
-//! The text that `run` prints at the end, and `stats` and `report` print again.
+//! The text that `run` prints at the end, and `stats` and `report` print again. A section with nothing to say is
+//! left out.
+
+mod failure;
+mod holdings;
+mod ranks;
+mod usage;
 
 use super::Style;
-use super::sheet::{Cell, Sheet, Tone};
+use super::findings::{self, OutOfMemory};
+use super::sheet::{Sheet, Tone};
 use super::wording::{self, Names};
-use crate::report::Report;
+use crate::report::{Placed, Report};
+use crate::units::Size;
+
+/// With more devices than this, only the fullest gets its sites and threads.
+const MOST_DETAILED: usize = 2;
+const MOST_LEAKS: usize = 3;
 
 pub fn render(report: &Report, style: Style) -> String {
     let mut sheet = Sheet::new(style);
-    let simulated = if report.simulated { " (simulated GPUs)" } else { "" };
-    let unused = if report.processes.is_empty() { "; no CUDA use was seen" } else { "" };
-    let command = wording::short_command(&report.command);
-    sheet.say(0, Tone::Strong, format_args!("gpualloc: {command} {}{simulated}{unused}", wording::outcome(report)));
-    for placed in report.usages() {
-        sheet.gap();
-        sheet.say(0, Tone::Strong, Names::of(report).usage(placed));
-        let layers = placed.usage.layers.iter();
-        let rows = layers
-            .map(|(layer, counter)| vec![Cell::text(wording::layer_title(layer)), Cell::size(counter.peak_bytes)]);
-        sheet.table(2, &rows.collect::<Vec<_>>());
+    header(&mut sheet, report);
+    let out_of_memory = OutOfMemory::of(report);
+    if let Some(fatal) = out_of_memory.as_ref().filter(|failure| !failure.survived) {
+        failure::write(&mut sheet, fatal);
     }
-    for warning in report.warnings.iter().filter(|warning| warning.code != "no-cuda-activity") {
-        sheet.say(0, Tone::Caution, format_args!("warning: {}", warning.message));
+    devices(&mut sheet, report);
+    if let Some(survived) = out_of_memory.filter(|failure| failure.survived) {
+        failure::write(&mut sheet, &survived);
+    }
+    never_freed(&mut sheet, report);
+    for sentence in findings::advice(report) {
+        sheet.gap();
+        sheet.say(0, Tone::Good, sentence);
+    }
+    for (index, warning) in findings::warnings(report).iter().enumerate() {
+        if index == 0 && !report.processes.is_empty() {
+            sheet.gap();
+        }
+        sheet.say(0, Tone::Caution, format_args!("warning: {warning}"));
     }
     sheet.finish()
+}
+
+fn header(sheet: &mut Sheet, report: &Report) {
+    let simulated = if report.simulated { " (simulated GPUs)" } else { "" };
+    let unused = match (report.processes.is_empty(), report.exit) {
+        (false, _) => "",
+        (true, None) => "; no CUDA use has been seen so far",
+        (true, Some(_)) => "; no CUDA use was seen",
+    };
+    let command = wording::short_command(&report.command);
+    sheet.say(0, Tone::Strong, format_args!("gpualloc: {command} {}{simulated}{unused}", wording::outcome(report)));
+    if !report.complete {
+        sheet.say(0, Tone::Caution, wording::INCOMPLETE);
+    }
+}
+
+fn devices(sheet: &mut Sheet, report: &Report) {
+    let names = Names::of(report);
+    let by_need = report.usages_by_need();
+    let mut shown: Vec<Placed> = by_need.iter().copied().filter(|placed| placed.need_bytes() > 0).collect();
+    let fullest = shown.first().copied();
+    if names.several_processes {
+        ranks::write(sheet, report, &by_need);
+        shown.truncate(1);
+    }
+    shown.sort_by_key(|placed| placed.usage.ordinal);
+    for placed in &shown {
+        usage::layers(sheet, *placed, names);
+        if shown.len() <= MOST_DETAILED || fullest.is_some_and(|fullest| fullest.usage.uuid == placed.usage.uuid) {
+            usage::details(sheet, *placed);
+        }
+    }
+    if shown.is_empty() && !report.processes.is_empty() {
+        sheet.gap();
+        sheet.say(0, Tone::Plain, "CUDA was used, but no device memory was allocated.");
+    }
+    host_memory(sheet, report, names);
+}
+
+/// For the process that pinned most.
+fn host_memory(sheet: &mut Sheet, report: &Report, names: Names) {
+    let all = report.processes.iter().flat_map(|process| process.layers.iter().map(move |layer| (process, layer)));
+    let Some((process, (layer, counter))) = all.max_by_key(|(_, (_, counter))| counter.peak_bytes) else { return };
+    let owner = if names.several_processes { format!(" of {}", names.process(process)) } else { String::new() };
+    let resident = process.peak_rss_bytes.map_or_else(String::new, |bytes| format!(", {} resident", Size(bytes)));
+    sheet.gap();
+    sheet.say(
+        0,
+        Tone::Plain,
+        format_args!("Host memory{owner}: at most {} {layer}{resident}", Size(counter.peak_bytes)),
+    );
+}
+
+fn never_freed(sheet: &mut Sheet, report: &Report) {
+    let leaks = findings::leaks(report);
+    for leak in leaks.iter().take(MOST_LEAKS) {
+        sheet.gap();
+        sheet.say(0, Tone::Caution, &leak.title);
+        holdings::write(sheet, 2, &leak.holdings());
+    }
+    if leaks.len() > MOST_LEAKS {
+        sheet.gap();
+        sheet.say(0, Tone::Faint, format_args!("… and {} more, none larger", leaks.len() - MOST_LEAKS));
+    }
+    if let Some(sentence) = findings::tensors_held_at_exit(report) {
+        sheet.gap();
+        sheet.say(0, Tone::Faint, sentence);
+    }
 }

@@ -1,0 +1,42 @@
+//! `gpualloc diff`.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use crate::exit::Status;
+use crate::gates::{self, Growth};
+use crate::output::{self, Style};
+use crate::report::{self, diff::Diff};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The earlier report: of another run, or of the same one, saved by `stats -o`
+    old: PathBuf,
+    /// The later report; - is standard input
+    new: PathBuf,
+    /// Print every change as JSON
+    #[arg(long)]
+    json: bool,
+    /// Fail if a peak grew by more than this, or between two moments of one run, what is held
+    #[arg(long, value_name = "SIZE|N%")]
+    max_growth: Option<Growth>,
+}
+
+pub fn execute(args: Args) -> Result<ExitCode> {
+    if args.old == Path::new("-") && args.new == args.old {
+        return Err(Status::Usage.because("only one of the two reports can come from standard input"));
+    }
+    let (old, new) = (report::read(&args.old)?, report::read(&args.new)?);
+    let diff = Diff::between(&old, &new);
+    let text = if args.json {
+        serde_json::to_string_pretty(&diff)? + "\n"
+    } else {
+        output::diff::render(&old, &new, &diff, Style::for_stdout())
+    };
+    let printed = io::stdout().write_all(text.as_bytes());
+    let broken = args.max_growth.and_then(|growth| growth.check(&old, &new, &diff));
+    gates::conclude(broken.as_slice(), printed)
+}

@@ -1,0 +1,13 @@
+//! What a report means, in sentences. The summary and the page lay out the same ones.
+
+mod advice;
+mod balance;
+mod failure;
+mod leaks;
+mod warnings;
+
+pub use advice::advice;
+pub use balance::{balance, breakdown_terms, shared_devices};
+pub use failure::OutOfMemory;
+pub use leaks::{leaks, tensors_held_at_exit};
+pub use warnings::warnings;
