@@ -1,5 +1,6 @@
 //! Unpacks the simulated libraries under the names of NVIDIA's.
 
+use std::borrow::Cow;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
@@ -10,21 +11,56 @@ use anyhow::{Context, Result};
 use crate::embedded::{self, Library};
 use crate::embedded_library;
 
+static DRIVER: Library = embedded_library!("gpualloc_sim_driver");
+static NVML: Library = embedded_library!("gpualloc_sim_nvml");
+static PRELOAD: Library = embedded_library!("gpualloc_sim_preload");
+static RUNTIME: Library = embedded_library!("gpualloc_sim_runtime");
+static STUBS: Library = embedded_library!("gpualloc_sim_stubs");
+
+const NVML_FILE: &str = "libnvidia-ml.so.1";
+const PRELOAD_FILE: &str = "libgpualloc_sim_preload.so";
+
+/// The runtime is built under the first name, and acts as CUDA 12's when its bytes say the second.
+const RUNTIME_13: &str = "libcudart.so.13";
+const RUNTIME_12: &str = "libcudart.so.12";
+
+#[rustfmt::skip]
+const STUBBED: &[&str] = &[
+    "libcublas.so.12", "libcublas.so.13", "libcublasLt.so.12", "libcublasLt.so.13", "libcudnn.so.8", "libcudnn.so.9",
+    "libcufft.so.11", "libcufft.so.12", "libcufile.so.0", "libcupti.so.12", "libcupti.so.13", "libcurand.so.10",
+    "libcusolver.so.11", "libcusolver.so.12", "libcusparse.so.12", "libcusparseLt.so.0", "libnccl.so.2",
+    "libnvrtc.so.12", "libnvrtc.so.13", "libnvshmem_host.so.3", "libnvToolsExt.so.1",
+];
+
 struct File {
     library: &'static Library,
     name: &'static str,
     links: &'static [&'static str],
 }
 
-static DRIVER: Library = embedded_library!("gpualloc_sim_driver");
-static NVML: Library = embedded_library!("gpualloc_sim_nvml");
-
-const NVML_FILE: &str = "libnvidia-ml.so.1";
-
+// No runtime's file is called libcudart: if PyTorch finds that in its memory map, it loads NVIDIA's libraries by path.
 static FILES: &[File] = &[
     File { library: &DRIVER, name: "libcuda.so.1", links: &["libcuda.so"] },
     File { library: &NVML, name: NVML_FILE, links: &["libnvidia-ml.so"] },
+    File { library: &PRELOAD, name: PRELOAD_FILE, links: &[] },
+    File { library: &RUNTIME, name: "runtime-13.so", links: &[RUNTIME_13, "libcudart.so"] },
+    File { library: &RUNTIME, name: "runtime-12.so", links: &[RUNTIME_12] },
+    File { library: &STUBS, name: "stubs.so", links: STUBBED },
 ];
+
+impl File {
+    fn content(&self) -> Cow<'static, [u8]> {
+        let mut content = Cow::Borrowed(self.library.bytes);
+        if self.links.contains(&RUNTIME_12) {
+            for (at, window) in self.library.bytes.windows(RUNTIME_13.len()).enumerate() {
+                if window == RUNTIME_13.as_bytes() {
+                    content.to_mut()[at..][..window.len()].copy_from_slice(RUNTIME_12.as_bytes());
+                }
+            }
+        }
+        content
+    }
+}
 
 #[derive(Clone, Debug)]
 pub struct Libraries {
@@ -39,7 +75,7 @@ impl Libraries {
         }
         let fill = |folder: &Path| {
             FILES.iter().try_for_each(|file| {
-                embedded::place(&folder.join(file.name), file.library.bytes)?;
+                embedded::place(&folder.join(file.name), &file.content())?;
                 file.links.iter().try_for_each(|name| link(file.name.as_ref(), &folder.join(name)))
             })
         };
@@ -51,7 +87,7 @@ impl Libraries {
     }
 
     pub fn preloads(&self) -> Vec<PathBuf> {
-        Vec::new()
+        vec![self.folder.join(PRELOAD_FILE)]
     }
 
     /// NVML shows the machine in whose folder it was opened.

@@ -1,0 +1,102 @@
+//! What a stub can do. Arguments are numbered from 1.
+
+use std::ffi::CStr;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::{mem, ptr};
+
+const SUCCESS: usize = 0;
+const PER_THREAD_STREAM: usize = 2;
+
+/// Every handle and descriptor points here.
+static OBJECT: [u64; 8] = [0; 8];
+
+/// The arguments of a call.
+pub struct Call(pub [usize; 11]);
+
+/// `cudnnConvolutionFwdAlgoPerf_t` and its two siblings.
+#[repr(C)]
+#[derive(Default)]
+struct Performance {
+    algorithm: u32,
+    status: u32,
+    milliseconds: f32,
+    workspace_bytes: usize,
+    deterministic: u32,
+    math_type: u32,
+    reserved: [u32; 3],
+}
+
+impl Call {
+    #[inline(always)]
+    pub fn returns(self, code: usize) -> usize {
+        code
+    }
+
+    #[inline(always)]
+    pub fn text(self, text: &'static CStr) -> usize {
+        text.as_ptr() as usize
+    }
+
+    #[inline(always)]
+    pub fn put<T>(&self, argument: usize, value: T) -> usize {
+        let place = self.0[argument - 1] as *mut T;
+        if !place.is_null() {
+            // SAFETY: the lists name only arguments that the library's header declares as outputs of this type.
+            unsafe { ptr::write_unaligned(place, value) };
+        }
+        SUCCESS
+    }
+
+    pub fn put_text(self, argument: usize, text: &'static CStr) -> usize {
+        self.put(argument, text.as_ptr())
+    }
+
+    pub fn create(self) -> usize {
+        self.put(1, OBJECT.as_ptr())
+    }
+
+    /// For calls that take a `libraryPropertyType`.
+    pub fn property(self, version: [i32; 3]) -> usize {
+        self.put(2, version[(self.0[0] as u32 as usize).min(2)])
+    }
+
+    pub fn version_in_two(self, major: i32, minor: i32) -> usize {
+        self.put(1, major) | self.put(2, minor)
+    }
+
+    /// One algorithm that needs no workspace. The results follow the count.
+    pub fn convolution_algorithm(self, count: usize) -> usize {
+        self.put(count, 1i32)
+            | self.put(count + 1, Performance { algorithm: 1, deterministic: 1, ..Default::default() })
+    }
+
+    /// One `cublasLtMatmulHeuristicResult_t`, with no workspace.
+    pub fn matmul_algorithm(self) -> usize {
+        self.put(9, [0u64; 12]) | self.put(10, 1i32)
+    }
+
+    #[inline(always)]
+    pub fn compute(self) -> usize {
+        launch();
+        SUCCESS
+    }
+}
+
+/// Tells the driver that a kernel has run, on a stream that disturbs no capture.
+#[inline(never)]
+fn launch() {
+    type Launch = extern "C" fn(usize, u32, u32, u32, u32, u32, u32, u32, usize, usize, usize) -> u32;
+    static LAUNCH: AtomicUsize = AtomicUsize::new(0);
+    // SAFETY: both names are C strings, and the symbol has this signature in cuda.h.
+    let launch = unsafe {
+        if LAUNCH.load(Relaxed) == 0 {
+            let driver = libc::dlopen(c"libcuda.so.1".as_ptr(), libc::RTLD_NOW);
+            LAUNCH.store(libc::dlsym(driver, c"cuLaunchKernel".as_ptr()) as usize, Relaxed);
+        }
+        mem::transmute::<usize, Option<Launch>>(LAUNCH.load(Relaxed))
+    };
+    if let Some(launch) = launch {
+        launch(OBJECT.as_ptr() as usize, 1, 1, 1, 1, 1, 1, 0, PER_THREAD_STREAM, 0, 0);
+    }
+}
