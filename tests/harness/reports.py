@@ -25,7 +25,7 @@ def usage(*sites, gpu=0, **more):
         own = [site for site in sites if site[key] == name]
         return sum(site["at_peak_bytes"] for site in own), sum(site["live_bytes"] for site in own)
 
-    layers = {site["layer"]: counter(*sums("layer", site["layer"])) for site in sites}
+    layers = {name: counter(*sums("layer", name)) for name in sorted({site["layer"] for site in sites})}
     libraries = {site["library"]: sums("library", site["library"]) for site in sites if site["layer"] == "driver"}
     steps = {name: [0, layer["peak_bytes"], layer["live_bytes"]] for name, layer in layers.items()}
     return {

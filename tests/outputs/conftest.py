@@ -1,7 +1,8 @@
+import contextlib
 import json
 
 import pytest
-from harness import reports
+from harness import browser, reports
 
 
 @pytest.fixture
@@ -15,3 +16,15 @@ def show(gpualloc):
 @pytest.fixture
 def merged(show):
     return lambda *made_up: json.loads(show(*made_up, flags=["--json"]).stdout)
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    with browser.chromium() as started:
+        yield started
+
+
+@pytest.fixture
+def open_page(chromium):
+    with contextlib.ExitStack() as pages:
+        yield lambda path, **options: pages.enter_context(browser.opened(chromium, path, **options))

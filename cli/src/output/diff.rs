@@ -8,7 +8,7 @@ use crate::report::diff::{Change, Diff, Part};
 use crate::report::{Layer, Report};
 use crate::units::Size;
 
-const MOST_PARTS: usize = 4;
+const MOST_PARTS: usize = 3;
 const MOST_ROWS: usize = 8;
 
 pub fn render(old: &Report, new: &Report, diff: &Diff, style: Style) -> String {
@@ -27,13 +27,13 @@ pub fn render(old: &Report, new: &Report, diff: &Diff, style: Style) -> String {
     let mut changed: Vec<&Part> =
         diff.parts.iter().filter(|part| figures.iter().any(|figure| figure.moved(part))).collect();
     changed.sort_by_key(|part| Reverse(figures.map(|figure| figure.largest_change(part))));
+    let [first, second] = figures;
     for part in changed.iter().take(MOST_PARTS) {
-        let moved: Vec<&Figure> = figures.iter().filter(|figure| figure.moved(part)).collect();
-        for (index, figure) in moved.into_iter().enumerate() {
-            figure.layers(&mut sheet, part);
-            if index == 0 {
-                figure.causes(&mut sheet, part);
-            }
+        let leading = if first.moved(part) { first } else { second };
+        leading.layers(&mut sheet, part);
+        leading.causes(&mut sheet, part);
+        if first.moved(part) && second.adds_to(first, part) {
+            second.layers(&mut sheet, part);
         }
     }
     if changed.is_empty() {
@@ -67,6 +67,14 @@ impl Figure {
     fn moved(self, part: &Part) -> bool {
         let site_moved = part.sites.iter().any(|site| self.of(site.at_peak_bytes, site.live_bytes).change != 0);
         site_moved || self.largest_change(part) > 0
+    }
+
+    /// It changed, and not just along with `other`, as a pool does that is never given back.
+    fn adds_to(self, other: Self, part: &Part) -> bool {
+        part.layers.iter().filter(|layer| layer.layer != Layer::NVML).any(|layer| {
+            let [own, others] = [self, other].map(|figure| figure.of(layer.peak_bytes, layer.live_bytes).change);
+            own != 0 && own != others
+        })
     }
 
     fn layers(self, sheet: &mut Sheet, part: &Part) {

@@ -1,7 +1,7 @@
 //! Chooses the failed allocation that matters most, and explains it.
 
 use crate::output::wording::{self, Names};
-use crate::report::{Failure, Layer, Placed, Report};
+use crate::report::{Failure, Layer, Placed, Report, total};
 use crate::units::Size;
 
 /// Other threads may still allocate for a moment while a process dies. Any later, and it went on.
@@ -63,11 +63,16 @@ impl<'a> OutOfMemory<'a> {
         let framework = failure.layer.is_framework().then(|| wording::framework_name(&failure.layer));
         let owner = framework.unwrap_or("this process");
         let some = |bytes: Option<u64>| bytes.filter(|bytes| *bytes > 0);
+        let parts = [failure.cached_bytes, failure.other_libraries_bytes, failure.other_processes_bytes];
+        let known_bytes = total(parts.into_iter().flatten().chain([failure.live_bytes]));
+        let capacity_and_free = self.placed.capacity_bytes().zip(failure.device_free_bytes);
+        let rest_bytes = capacity_and_free.and_then(|(all, free)| all.checked_sub(free)?.checked_sub(known_bytes));
         let terms = [
             (format!("in use by {owner}"), Some(failure.live_bytes)),
             (format!("cached by {owner}"), some(failure.cached_bytes)),
             ("other libraries".to_owned(), some(failure.other_libraries_bytes)),
             ("other processes".to_owned(), some(failure.other_processes_bytes)),
+            ("context etc.".to_owned(), some(rest_bytes)),
             ("free on the card".to_owned(), failure.device_free_bytes),
         ];
         terms.into_iter().filter_map(|(name, bytes)| Some((name, bytes?))).collect()

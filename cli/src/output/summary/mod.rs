@@ -6,11 +6,13 @@ mod holdings;
 mod ranks;
 mod usage;
 
+use std::ptr;
+
 use super::Style;
 use super::findings::{self, OutOfMemory};
 use super::sheet::{Sheet, Tone};
 use super::wording::{self, Names};
-use crate::report::{Placed, Report};
+use crate::report::{Placed, Report, Usage};
 use crate::units::Size;
 
 /// With more devices than this, only the fullest gets its sites and threads.
@@ -21,10 +23,11 @@ pub fn render(report: &Report, style: Style) -> String {
     let mut sheet = Sheet::new(style);
     header(&mut sheet, report);
     let out_of_memory = OutOfMemory::of(report);
-    if let Some(fatal) = out_of_memory.as_ref().filter(|failure| !failure.survived) {
+    let fatal = out_of_memory.as_ref().filter(|failure| !failure.survived);
+    if let Some(fatal) = fatal {
         failure::write(&mut sheet, fatal);
     }
-    devices(&mut sheet, report);
+    devices(&mut sheet, report, fatal.map(|fatal| fatal.placed.usage));
     if let Some(survived) = out_of_memory.filter(|failure| failure.survived) {
         failure::write(&mut sheet, &survived);
     }
@@ -56,11 +59,12 @@ fn header(sheet: &mut Sheet, report: &Report) {
     }
 }
 
-fn devices(sheet: &mut Sheet, report: &Report) {
+/// Who held the memory of the usage that `failed` has been said already.
+fn devices(sheet: &mut Sheet, report: &Report, failed: Option<&Usage>) {
     let names = Names::of(report);
     let by_need = report.usages_by_need();
     let mut shown: Vec<Placed> = by_need.iter().copied().filter(|placed| placed.need_bytes() > 0).collect();
-    let fullest = shown.first().copied();
+    let fullest = shown.first().map(|placed| placed.usage);
     if names.several_processes {
         ranks::write(sheet, report, &by_need);
         shown.truncate(1);
@@ -68,7 +72,8 @@ fn devices(sheet: &mut Sheet, report: &Report) {
     shown.sort_by_key(|placed| placed.usage.ordinal);
     for placed in &shown {
         usage::layers(sheet, *placed, names);
-        if shown.len() <= MOST_DETAILED || fullest.is_some_and(|fullest| fullest.usage.uuid == placed.usage.uuid) {
+        let is = |usage: Option<&Usage>| usage.is_some_and(|usage| ptr::eq(usage, placed.usage));
+        if !is(failed) && (shown.len() <= MOST_DETAILED || is(fullest)) {
             usage::details(sheet, *placed);
         }
     }

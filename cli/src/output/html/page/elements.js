@@ -45,21 +45,64 @@ function count(number) {
 // Such as "1h 2m 3.5s", without the units that are zero.
 function time(seconds) {
   const ms = Math.round(seconds * 1000);
-  const parts = [[Math.floor(ms / 3600000), "h"], [Math.floor(ms / 60000) % 60, "m"], [(ms % 60000) / 1000, "s"]];
-  return parts.filter(([value]) => value).map((part) => part.join("")).join(" ") || "0s";
+  const parts = [
+    [Math.floor(ms / 3600000), "h"],
+    [Math.floor(ms / 60000) % 60, "m"],
+    [(ms % 60000) / 1000, "s"],
+  ];
+  return (
+    parts
+      .filter(([value]) => value)
+      .map((part) => part.join(""))
+      .join(" ") || "0s"
+  );
+}
+
+// Sentences mark commands with backticks.
+function prose(sentence) {
+  return sentence.split("`").map((part, index) => (index % 2 ? el("code", {}, part) : part));
 }
 
 function card(id, title, controls, ...content) {
-  return el("section.card", { id }, el("header", {}, el("h3", {}, title), el("div.controls", {}, controls)), ...content);
+  return el(
+    "section.card",
+    { id },
+    el("header", {}, el("h3", {}, title), el("div.controls", {}, controls)),
+    ...content,
+  );
 }
 
 // A column is [title, kind], where kind is "text", "code" or "figure". Columns that are empty throughout are left out.
 function table(columns, rows) {
   const used = columns.map((_, column) => rows.some((row) => row[column]));
   const line = (tag, cells) =>
-    el("tr", {}, cells.map((cell, column) => used[column] && el(`${tag}.${columns[column][1]}`, {}, cell)));
-  const head = el("thead", {}, line("th", columns.map(([title]) => title)));
-  return el("div.scroll", {}, el("table", {}, head, el("tbody", {}, rows.map((row) => line("td", row)))));
+    el(
+      "tr",
+      {},
+      cells.map((cell, column) => used[column] && el(`${tag}.${columns[column][1]}`, {}, cell)),
+    );
+  const head = el(
+    "thead",
+    {},
+    line(
+      "th",
+      columns.map(([title]) => title),
+    ),
+  );
+  return el(
+    "div.scroll",
+    {},
+    el(
+      "table",
+      {},
+      head,
+      el(
+        "tbody",
+        {},
+        rows.map((row) => line("td", row)),
+      ),
+    ),
+  );
 }
 
 function meter(part, whole, colour) {
@@ -70,7 +113,13 @@ function meter(part, whole, colour) {
 function siteTable(sites, colour) {
   const all = sites.reduce((sum, [, , bytes]) => sum + bytes, 0);
   return table(
-    [["Size", "figure"], ["", "text"], ["Place", "code"], ["Function", "code"], ["Allocations", "figure"]],
+    [
+      ["Size", "figure"],
+      ["", "text"],
+      ["Place", "code"],
+      ["Function", "code"],
+      ["Allocations", "figure"],
+    ],
     sites.map(([place, name, bytes, allocs]) => [size(bytes), meter(bytes, all, colour), place, name, count(allocs)]),
   );
 }
@@ -97,5 +146,10 @@ function chooser(options, chosen, choose) {
 }
 
 function checkbox(words, checked, change) {
-  return el("label", {}, el("input", { type: "checkbox", checked, onchange: (event) => change(event.target.checked) }), words);
+  return el(
+    "label",
+    {},
+    el("input", { type: "checkbox", checked, onchange: (event) => change(event.target.checked) }),
+    words,
+  );
 }

@@ -20,16 +20,42 @@ class Flame {
       if (key !== "search") this.build();
       this.draw();
     };
+    this.tally = el("b", { id: "found" });
     const controls = [
-      layers.length > 1 && chooser(layers.map((layer) => [layer, layer.name]), this.state.layer, set("layer")),
-      chooser([["peak", "At the peak"], ["live", view.running ? "Now" : "At the end"]], "peak", set("moment")),
+      this.tally,
+      layers.length > 1 &&
+        chooser(
+          layers.map((layer) => [layer, layer.name]),
+          this.state.layer,
+          set("layer"),
+        ),
+      chooser(
+        [
+          ["peak", "At the peak"],
+          ["live", view.running ? "Now" : "At the end"],
+        ],
+        "peak",
+        set("moment"),
+      ),
       checkbox("Only my code", false, set("ownOnly")),
-      el("input", { type: "search", placeholder: "Search", ariaLabel: "Search", oninput: (event) => set("search")(event.target.value) }),
+      el("input", {
+        type: "search",
+        placeholder: "Search",
+        ariaLabel: "Search",
+        oninput: (event) => set("search")(event.target.value),
+      }),
     ];
     this.graph = el("div.flame", { onmouseleave: () => this.describe() });
     this.status = el("p.status", {});
     this.sites = el("div", { id: "sites" });
-    this.element = card("flame", "Who held it", controls, el("div.scroll.tall", {}, this.graph), this.status, this.sites);
+    this.element = card(
+      "flame",
+      "Who held it",
+      controls,
+      el("div.scroll.tall", {}, this.graph),
+      this.status,
+      this.sites,
+    );
     this.build();
     this.draw();
   }
@@ -65,7 +91,7 @@ class Flame {
     for (let node = this.focus.parent; node; node = node.parent) above.unshift(node);
     const boxes = above.map((node, depth) => this.box(node, depth, 0, 1, ".above"));
     let deepest = 0;
-    for (const pending = this.root.bytes ? [[this.focus, above.length, 0]] : []; pending.length; ) {
+    for (const pending = this.root.bytes ? [[this.focus, above.length, 0]] : []; pending.length;) {
       let [node, depth, left] = pending.pop();
       boxes.push(this.box(node, depth, left, node.bytes / this.focus.bytes, ""));
       deepest = Math.max(deepest, depth + 1);
@@ -78,7 +104,7 @@ class Flame {
     this.graph.classList.toggle("searching", this.state.search.trim() !== "");
     this.graph.replaceChildren();
     for (const box of boxes) this.graph.append(box);
-    this.found = this.bytesFound();
+    this.tally.textContent = this.state.search.trim() && `${this.share(this.bytesFound())} matches`;
     this.describe();
 
     const { layer, moment, search } = this.state;
@@ -98,13 +124,17 @@ class Flame {
       },
     };
     const found = this.matches(name, location) ? ".found" : "";
-    return el(`button.${kind}${extra}${found}`, properties, width > 0.025 && [el("span", {}, name), el("small", {}, size(node.bytes))]);
+    return el(
+      `button.${kind}${extra}${found}`,
+      properties,
+      width > 0.025 && [el("span", {}, name), el("small", {}, size(node.bytes))],
+    );
   }
 
   // A match inside a match counts once.
   bytesFound() {
     let bytes = 0;
-    for (const pending = this.state.search.trim() ? [...this.root.children.values()] : []; pending.length; ) {
+    for (const pending = this.state.search.trim() ? [...this.root.children.values()] : []; pending.length;) {
       const node = pending.pop();
       if (this.matches(node.frame[0], node.frame[1])) bytes += node.bytes;
       else for (const child of node.children.values()) pending.push(child);
@@ -112,12 +142,20 @@ class Flame {
     return bytes;
   }
 
+  share(bytes) {
+    return `${size(bytes)} (${percent(bytes, this.root.bytes)})`;
+  }
+
   describe(node) {
-    const share = (bytes) => el("b", {}, `${size(bytes)} (${percent(bytes, this.root.bytes)})`);
     const pruned = this.state.layer.flame.pruned ? " The smallest stacks are counted in their callers." : "";
-    if (node) this.status.replaceChildren(share(node.bytes), ` ${node.frame[0]} `, el("span.hint", {}, node.frame[1]));
-    else if (!this.root.bytes) this.status.replaceChildren("Nothing was held.");
-    else if (this.state.search.trim()) this.status.replaceChildren(share(this.found), ` matches.${pruned}`);
-    else this.status.replaceChildren(el("span.hint", {}, `Click a frame to zoom in, and one above it to zoom out.${pruned}`));
+    const help = this.root.bytes
+      ? `Click a frame to zoom in, and one above it to zoom out.${pruned}`
+      : "Nothing was held.";
+    const [name, location] = node?.frame ?? ["", help];
+    this.status.replaceChildren(
+      el("b", {}, node && this.share(node.bytes)),
+      ` ${name} `,
+      el("span.hint", {}, location),
+    );
   }
 }

@@ -19,7 +19,12 @@ function heading() {
       "div",
       {},
       el("h1", { title: job.fullCommand }, el("span.brand", {}, "gpualloc"), el("code", {}, job.command)),
-      el("p.hint", {}, [job.outcome, job.host, job.started].join(" · "), job.simulated && el("span.badge", {}, "simulated GPUs")),
+      el(
+        "p.hint",
+        {},
+        [job.outcome, job.host, job.started].join(" · "),
+        job.simulated && el("span.badge", {}, "simulated GPUs"),
+      ),
     ),
     el("button", { id: "theme", onclick: toggle }, "Light / dark"),
   );
@@ -27,15 +32,35 @@ function heading() {
 
 function failureNotice({ headline, survived, state, cause, trail, holders }) {
   if (survived) return el("p.notice.caution", {}, headline);
-  const colours = { "in use": "torch", cached: "driver", "other libraries": "other", "other processes": "managed" };
+  const colours = {
+    "in use": "torch",
+    cached: "driver",
+    "other libraries": "other",
+    "other processes": "managed",
+    context: "nvml",
+  };
   const colour = (words) => colours[Object.keys(colours).find((start) => words.startsWith(start))] ?? "line";
-  const asked = trail.length && el("div", {}, el("h4", {}, "Asked for at"), table([["Place", "code"], ["Function", "code"]], trail));
-  const held = holders.length && el("div", {}, el("h4", {}, "Largest holders at that moment"), siteTable(holders, "torch"));
+  const asked =
+    trail.length &&
+    el(
+      "div",
+      {},
+      el("h4", {}, "Asked for at"),
+      table(
+        [
+          ["Place", "code"],
+          ["Function", "code"],
+        ],
+        trail,
+      ),
+    );
+  const held =
+    holders.length && el("div", {}, el("h4", {}, "Largest holders at that moment"), siteTable(holders, "torch"));
   return el(
     "section.card.fatal",
     { id: "out-of-memory" },
     el("h2", {}, headline),
-    cause && el("p", {}, cause),
+    cause && el("p", {}, prose(cause)),
     stackedBar(state.map(([words, bytes]) => [words, bytes, colour(words)])),
     el("div.columns", {}, asked, held),
   );
@@ -45,23 +70,44 @@ function rankCard() {
   const layers = [...new Set(job.rows.flatMap((row) => row.peaks.map(([layer]) => layer)))];
   const ifVaried = (key) => (job.rows.some((row) => row[key] !== job.rows[0][key]) ? (row) => row[key] : () => "");
   const [host, command] = [ifVaried("host"), ifVaried("command")];
-  const columns = [["Process", "text"], ["Host", "text"], ["Device", "text"], ...layers.map((layer) => [`${layer} peak`, "figure"])];
+  const columns = [
+    ["Process", "text"],
+    ["Host", "text"],
+    ["Device", "text"],
+    ...layers.map((layer) => [`${layer} peak`, "figure"]),
+  ];
   const rows = job.rows.map((row) => {
     const peaks = new Map(row.peaks);
     const fill = row.capacity && meter(Math.max(0, ...peaks.values()), row.capacity, "driver");
-    return [el("button.link", {}, row.process), host(row), row.device, ...layers.map((layer) => size(peaks.get(layer))), fill, command(row)];
+    return [
+      el("button.link", {}, row.process),
+      host(row),
+      row.device,
+      ...layers.map((layer) => size(peaks.get(layer))),
+      fill,
+      command(row),
+    ];
   });
   const grid = table([...columns, ["Of the card", "text"], ["Command", "code"]], rows);
   grid.querySelectorAll("tbody tr").forEach((line, index) => (line.onclick = () => show(index)));
   const filter = (event) => {
     const words = event.target.value.toLowerCase();
-    grid.querySelectorAll("tbody tr").forEach((line, index) => (line.hidden = !job.rows[index].name.toLowerCase().includes(words)));
+    grid
+      .querySelectorAll("tbody tr")
+      .forEach((line, index) => (line.hidden = !job.rows[index].name.toLowerCase().includes(words)));
   };
   const controls = [
     el("span.hint", {}, "Choose a row to see it below"),
-    job.rows.length > 10 && el("input", { type: "search", placeholder: "Rank or host", ariaLabel: "Rank or host", oninput: filter }),
+    job.rows.length > 10 &&
+      el("input", { type: "search", placeholder: "Rank or host", ariaLabel: "Rank or host", oninput: filter }),
   ];
-  return card("ranks", job.balance ?? "Devices", controls, grid, job.shared.map((sentence) => el("p.hint", {}, sentence)));
+  return card(
+    "ranks",
+    job.balance ?? "Devices",
+    controls,
+    grid,
+    job.shared.map((sentence) => el("p.hint", {}, sentence)),
+  );
 }
 
 function show(index) {
@@ -69,7 +115,9 @@ function show(index) {
   shown = new View(job.rows[index], embedded(`view-${index}`), frameTable);
   viewHolder.replaceChildren(shown.element);
   shown.timeline.draw();
-  document.querySelectorAll("#ranks tbody tr").forEach((line, place) => line.classList.toggle("chosen", place === index));
+  document
+    .querySelectorAll("#ranks tbody tr")
+    .forEach((line, place) => line.classList.toggle("chosen", place === index));
 }
 
 document.body.append(
@@ -78,15 +126,20 @@ document.body.append(
     {},
     heading(),
     job.failure && failureNotice(job.failure),
-    job.warnings.map((warning) => el("p.notice.caution", {}, warning)),
-    job.advice.map((advice) => el("p.notice.good", {}, advice)),
-    !job.rows.length && el("p.notice", {}, job.usedCuda ? "CUDA was used, but no device memory was allocated." : "No CUDA use was seen."),
+    job.warnings.map((warning) => el("p.notice.caution", {}, prose(warning))),
+    job.advice.map((advice) => el("p.notice.good", {}, prose(advice))),
+    !job.rows.length &&
+      el("p.notice", {}, job.usedCuda ? "CUDA was used, but no device memory was allocated." : "No CUDA use was seen."),
     job.rows.length > 1 && rankCard(),
     viewHolder,
-    job.leaks.map(({ title, sites }, index) => card(`leak-${index}`, title, [], sites.length && siteTable(sites, "caution"))),
+    job.leaks.map(({ title, sites }, index) =>
+      card(`leak-${index}`, title, [], sites.length && siteTable(sites, "caution")),
+    ),
     job.heldAtExit && el("p.hint", {}, job.heldAtExit),
   ),
 );
 if (job.rows.length) show(job.failure && !job.failure.survived ? job.failure.view : 0);
 prefersDark.addEventListener("change", () => shown?.timeline.draw());
-addEventListener("resize", () => shown?.timeline.chart?.setSize({ width: shown.timeline.holder.clientWidth, height: shown.timeline.chart.height }));
+addEventListener("resize", () =>
+  shown?.timeline.chart?.setSize({ width: shown.timeline.holder.clientWidth, height: shown.timeline.chart.height }),
+);

@@ -1,7 +1,8 @@
 // The chart of every layer over time, with the card's capacity, the peak and the failures marked.
 
-const TIME_STEPS = [0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30]
-  .concat([1, 2, 5, 10, 15, 30, 60, 120, 240, 360, 720, 1440, 2880, 10080].map((minutes) => minutes * 60));
+const TIME_STEPS = [0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30].concat(
+  [1, 2, 5, 10, 15, 30, 60, 120, 240, 360, 720, 1440, 2880, 10080].map((minutes) => minutes * 60),
+);
 const SIZE_STEPS = Array.from({ length: 65 }, (_, power) => 2 ** power);
 
 class Timeline {
@@ -13,15 +14,19 @@ class Timeline {
     const { start, interval } = view.timeline;
     // One point more than there are intervals gives the last its width.
     const times = Array.from({ length: length + 1 }, (_, index) => start + index * interval);
-    const series = this.layers.map(({ name }) => times.map((_, index) => values.get(name)[Math.min(index, length - 1)] ?? null));
+    const series = this.layers.map(({ name }) =>
+      times.map((_, index) => values.get(name)[Math.min(index, length - 1)] ?? null),
+    );
     this.data = [times, ...series];
     this.highest = Math.max(1, ...this.layers.map((layer) => layer.peak));
     this.wholeCard = capacity != null && (this.highest > capacity / 4 || view.failures.length > 0);
     this.holder = el("div.chart", {});
-    const scale = capacity && checkbox("Scale to the card", this.wholeCard, (checked) => {
-      this.wholeCard = checked;
-      this.draw();
-    });
+    const scale =
+      capacity &&
+      checkbox("Scale to the card", this.wholeCard, (checked) => {
+        this.wholeCard = checked;
+        this.draw();
+      });
     const hint = el("span.hint", {}, "Drag to zoom, double-click to go back");
     const sane = length > 0 && interval > 0 && start + interval > start && Math.abs(times[length]) < 1e8;
     this.element = sane && card("timeline", "Timeline", [hint, scale], this.holder);
@@ -93,7 +98,10 @@ class Timeline {
       ctx.restore();
     };
     ctx.save();
-    Object.assign(ctx, { font: `600 ${12 * scale}px ${getComputedStyle(document.body).fontFamily}`, textBaseline: "bottom" });
+    Object.assign(ctx, {
+      font: `600 ${12 * scale}px ${getComputedStyle(document.body).fontFamily}`,
+      textBaseline: "bottom",
+    });
     ctx.lineWidth = scale;
 
     if (this.capacity) {
@@ -101,7 +109,11 @@ class Timeline {
       const level = y(this.capacity);
       const inView = level >= bbox.top + 14 * scale;
       if (inView) line([bbox.left, level], [bbox.left + bbox.width, level], [6, 4]);
-      words(`${inView ? "" : "↑ "}capacity ${size(this.capacity)}`, bbox.left, inView ? level - 2 * scale : bbox.top + 14 * scale);
+      words(
+        `${inView ? "" : "↑ "}capacity ${size(this.capacity)}`,
+        bbox.left,
+        inView ? level - 2 * scale : bbox.top + 14 * scale,
+      );
     }
     const failures = this.view.failures.filter(({ at }) => visible(at));
     for (const { at, recovered } of failures) {

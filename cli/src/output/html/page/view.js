@@ -4,13 +4,21 @@ class View {
   constructor(row, view, frames) {
     this.timeline = new Timeline(view, row.capacity);
     const held = view.running ? "Now" : "At the end";
-    const about = [row.card, row.capacity && size(row.capacity), row.peakRss && `host memory at most ${size(row.peakRss)}`];
+    const about = [
+      row.card,
+      row.capacity && size(row.capacity),
+      row.peakRss && `host memory at most ${size(row.peakRss)}`,
+    ];
     const tables = [threadCard(view, held), libraryCard(view, held), regionCard(view), failureCard(view)];
     this.element = el(
       "div",
       { id: "view" },
       el("h2", {}, row.name, el("span.hint", {}, about.filter((part) => part).join(" · "))),
-      el("div.tiles", {}, view.layers.map((layer) => tile(layer, row.capacity, view.running))),
+      el(
+        "div.tiles",
+        {},
+        view.layers.map((layer) => tile(layer, row.capacity, view.running)),
+      ),
       this.timeline.element,
       view.breakdowns.map(breakdownCard),
       new Flame(view, frames).element,
@@ -26,7 +34,12 @@ function tile(layer, capacity, running) {
     "div.tile",
     {},
     el("span.hint", {}, layer.title),
-    el("div", {}, el("b", {}, layer.peakText), el("span.hint", {}, ["peak", ...remarks].filter((part) => part).join(" · "))),
+    el(
+      "div",
+      {},
+      el("b", {}, layer.peakText),
+      el("span.hint", {}, ["peak", ...remarks].filter((part) => part).join(" · ")),
+    ),
     onCard && meter(layer.peak, capacity, layerColourName(layer.name)),
   );
 }
@@ -34,20 +47,40 @@ function tile(layer, capacity, running) {
 function breakdownCard({ layer, terms }) {
   const colours = [layerColourName(layer), "driver", "other", "nvml"];
   const parts = terms.map((term, index) => term && [...term, colours[index]]).filter((part) => part);
-  return parts.length > 1 && card(`breakdown-${layer}`, `How it adds up at the ${layer} peak`, [], ...stackedBar(parts));
+  return (
+    parts.length > 1 && card(`breakdown-${layer}`, `How it adds up at the ${layer} peak`, [], ...stackedBar(parts))
+  );
 }
 
 function threadCard(view, held) {
   const rows = view.layers.flatMap((layer) =>
-    layer.threads.map(([name, tid, peak, live, allocs]) => [name, `${tid ?? ""}`, layer.name, size(peak), size(live), count(allocs)]),
+    layer.threads.map(([name, tid, peak, live, allocs]) => [
+      name,
+      `${tid ?? ""}`,
+      layer.name,
+      size(peak),
+      size(live),
+      count(allocs),
+    ]),
   );
-  const columns = [["Thread", "code"], ["tid", "figure"], ["Layer", "text"], ["Peak", "figure"], [held, "figure"], ["Allocations", "figure"]];
+  const columns = [
+    ["Thread", "code"],
+    ["tid", "figure"],
+    ["Layer", "text"],
+    ["Peak", "figure"],
+    [held, "figure"],
+    ["Allocations", "figure"],
+  ];
   return rows.length && card("threads", "Threads", [], table(columns, rows));
 }
 
 function libraryCard(view, held) {
   const rows = view.libraries.map(([name, peak, live]) => [name, size(peak), size(live)]);
-  const columns = [["Library", "code"], ["At the driver peak", "figure"], [held, "figure"]];
+  const columns = [
+    ["Library", "code"],
+    ["At the driver peak", "figure"],
+    [held, "figure"],
+  ];
   return rows.length && card("libraries", "Libraries", [], table(columns, rows));
 }
 
@@ -55,15 +88,30 @@ function regionCard(view) {
   const rows = view.layers.flatMap((layer) =>
     layer.regions.map(([name, entered, peak]) => [name, layer.name, size(peak), count(entered)]),
   );
-  const columns = [["Region", "code"], ["Layer", "text"], ["Peak", "figure"], ["Times entered", "figure"]];
+  const columns = [
+    ["Region", "code"],
+    ["Layer", "text"],
+    ["Peak", "figure"],
+    ["Times entered", "figure"],
+  ];
   return rows.length && card("regions", "Regions", [], table(columns, rows));
 }
 
 function failureCard(view) {
-  const rows = view.failures.map(({ at, layer, requested, recovered, site }) =>
-    [time(at), layer, size(requested), site, recovered ? "a retry succeeded" : "failed"],
-  );
-  const columns = [["After", "figure"], ["Layer", "text"], ["Asked for", "figure"], ["Site", "code"], ["Outcome", "text"]];
+  const rows = view.failures.map(({ at, layer, requested, recovered, site }) => [
+    time(at),
+    layer,
+    size(requested),
+    site,
+    recovered ? "a retry succeeded" : "failed",
+  ]);
+  const columns = [
+    ["After", "figure"],
+    ["Layer", "text"],
+    ["Asked for", "figure"],
+    ["Site", "code"],
+    ["Outcome", "text"],
+  ];
   const dropped = view.failuresDropped && el("span.hint", {}, `${count(view.failuresDropped)} more were not kept`);
   return rows.length && card("failures", "Failed allocations", [dropped], table(columns, rows));
 }
