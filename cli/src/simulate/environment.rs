@@ -5,8 +5,6 @@ use std::path::Path;
 
 /// Set unless the user has set them.
 const DEFAULTS: &[(&str, &str)] = &[
-    // The simulated cuDNN has only the older convolution calls.
-    ("TORCH_CUDNN_V8_API_DISABLED", "1"),
     // Its empty kernels must not reach the cache that real runs use.
     ("USE_PYTORCH_KERNEL_CACHE", "0"),
     // JAX would check the versions of libraries that are only stubs.

@@ -8,8 +8,8 @@ use std::{mem, ptr};
 const SUCCESS: usize = 0;
 const PER_THREAD_STREAM: usize = 2;
 
-/// Every handle and descriptor points here.
-static OBJECT: [u64; 8] = [0; 8];
+/// Handles must differ: PyTorch keeps a cuBLAS workspace for each.
+static NEXT_HANDLE: AtomicUsize = AtomicUsize::new(1 << 40);
 
 /// The arguments of a call.
 pub struct Call(pub [usize; 11]);
@@ -53,7 +53,11 @@ impl Call {
     }
 
     pub fn create(self) -> usize {
-        self.put(1, OBJECT.as_ptr())
+        self.create_in(1)
+    }
+
+    pub fn create_in(self, argument: usize) -> usize {
+        self.put(argument, NEXT_HANDLE.fetch_add(16, Relaxed))
     }
 
     /// For calls that take a `libraryPropertyType`.
@@ -69,6 +73,23 @@ impl Call {
     pub fn convolution_algorithm(self, count: usize) -> usize {
         self.put(count, 1i32)
             | self.put(count + 1, Performance { algorithm: 1, deterministic: 1, ..Default::default() })
+    }
+
+    /// `cudnnBackendGetAttribute`: every number is zero, and of lists only that of engines has an entry.
+    pub fn backend_attribute(self) -> usize {
+        const HEURISTIC_RESULTS: u32 = 202;
+        const CONFIGURED_ENGINE: u32 = 300;
+        const PLAN_CONFIGURATION: u32 = 401;
+        const ENGINE_COUNT: u32 = 802;
+        const INT64: u32 = 3;
+        let (attribute, kind, room) = (self.0[1] as u32, self.0[2] as u32, self.0[3]);
+        if kind == INT64 && room > 0 {
+            self.put(6, i64::from(attribute == ENGINE_COUNT));
+        }
+        self.put(
+            5,
+            i64::from(kind == INT64 || matches!(attribute, HEURISTIC_RESULTS | CONFIGURED_ENGINE | PLAN_CONFIGURATION)),
+        )
     }
 
     /// One `cublasLtMatmulHeuristicResult_t`, with no workspace.
@@ -97,6 +118,6 @@ fn launch() {
         mem::transmute::<usize, Option<Launch>>(LAUNCH.load(Relaxed))
     };
     if let Some(launch) = launch {
-        launch(OBJECT.as_ptr() as usize, 1, 1, 1, 1, 1, 1, 0, PER_THREAD_STREAM, 0, 0);
+        launch(NEXT_HANDLE.load(Relaxed), 1, 1, 1, 1, 1, 1, 0, PER_THREAD_STREAM, 0, 0);
     }
 }

@@ -98,4 +98,11 @@ export! {
     fn cuMemsetD32Async @ 3020 | cuMemsetD32Async_ptsz @ 7000 (address: u64, value: u32, count: u64, stream: usize) {
         fill(address, &value.to_ne_bytes(), count, stream, PER_THREAD)
     }
+
+    fn cuStreamWriteValue32 @ 8000 | cuStreamWriteValue32_v2 @ 11070 (stream: usize, address: u64, value: u32) {
+        fill(address, &value.to_ne_bytes(), 1, stream, false)
+    }
+    fn cuStreamWriteValue64 @ 9000 | cuStreamWriteValue64_v2 @ 11070 (stream: usize, address: u64, value: u64) {
+        fill(address, &value.to_ne_bytes(), 1, stream, false)
+    }
 }

@@ -31,8 +31,8 @@ fn attribute(device: &Device, attribute: u32) -> i32 {
         131 | 134 => -1, // NUMA nodes
         // Overlap, mapped host memory, concurrent kernels, unified addresses, priorities, caches and managed memory.
         15 | 19 | 31 | 41 | 78..=80 | 83 | 89..=91 => 1,
-        // Cooperative launch, registration, virtual memory, descriptors, arrays and pools, also on the host.
-        95 | 99 | 102 | 103 | 112 | 115 | 119 | 121 | 141 | 142 | 144 | 145 => 1,
+        // Cooperative launch, registration, virtual memory, descriptors, arrays, pools and stream writes.
+        95 | 99 | 102 | 103 | 112 | 115 | 119 | 121 | 122 | 141 | 142 | 144 | 145 => 1,
         _ => 0,
     }
 }

@@ -41,14 +41,15 @@ pub fn add_free(graph: usize, address: u64) -> Outcome {
     heap::free(address, |origin| origin == Origin::Graph)
 }
 
-fn add_node(node: Pointer<usize>, graph: usize, effect: impl FnOnce() -> Outcome) -> Outcome {
-    node.fill(|| {
-        effect()?;
-        GRAPHS.with(graph, |found| {
-            found.nodes += 1;
-            graph + (found.nodes << 40)
-        })
+pub fn new_node(graph: usize) -> Outcome<usize> {
+    GRAPHS.with(graph, |found| {
+        found.nodes += 1;
+        graph + (found.nodes << 40)
     })
+}
+
+fn add_node(node: Pointer<usize>, graph: usize, effect: impl FnOnce() -> Outcome) -> Outcome {
+    node.fill(|| effect().and_then(|()| new_node(graph)))
 }
 
 fn allocate_by(parameters: Pointer<Properties>, graph: usize) -> Outcome {

@@ -16,9 +16,10 @@ const LAZY_LOADING: u32 = 2;
 
 fn launch(stream: usize, per_thread: bool) -> Outcome {
     let stream = stream::resolve(stream, per_thread)?;
-    if capture::submit(stream)?.is_none() {
-        contents::run_kernel(stream.context.device);
+    if let Some(capture) = capture::submit(stream)? {
+        return super::graphs::new_node(capture.graph).map(drop);
     }
+    contents::run_kernel(stream.context.device);
     Ok(())
 }
 

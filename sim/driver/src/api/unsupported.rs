@@ -10,7 +10,7 @@ export! {
         | cuLinkDestroy @ 5050 | cuArrayGetMemoryRequirements @ 11060 | cuExternalMemoryGetMappedMipmappedArray @ 10000
         | cuIpcGetEventHandle @ 4010 | cuIpcOpenEventHandle @ 4010 | cuTensorMapEncodeTiled @ 12000
         | cuDevSmResourceSplitByCount @ 12040 | cuLogsRegisterCallback @ 12090 | cuLogsUnregisterCallback @ 12090
-        | cuStreamWriteValue32 @ 8000 | cuStreamWriteValue32_v2 @ 11070 | cuGraphChildGraphNodeGetGraph @ 10000
+        | cuGraphChildGraphNodeGetGraph @ 10000
         | cuGraphExecUpdate_v2 @ 12000 | cuGraphInstantiateWithParams @ 12000 | cuGraphNodeFindInClone @ 10000
         | cuGraphNodeSetParams @ 12020 | cuGraphRetainUserObject @ 11030 | cuGraphReleaseUserObject @ 11030
         | cuUserObjectCreate @ 11030 | cuUserObjectRelease @ 11030 | cuGraphicsUnmapResources @ 3000
