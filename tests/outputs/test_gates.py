@@ -54,6 +54,13 @@ def test_a_gate_that_cannot_be_checked_does_not_pass(show, flag, doubtful, limit
     assert "cannot be checked" in message and reason in message
 
 
+def test_leaks_are_not_judged_after_a_kill_or_inside_a_pool_that_cannot_be_seen_into(show):
+    opaque = report(process(usage(pool(GIB))), warnings=[dict(code="layer-missing", message="no torch layer")])
+    for doubtful in opaque, GOOD | dict(exit=dict(signal=9)):
+        assert "cannot be checked" in show(doubtful, flags=["--max-leak", "1T"], status=123).stderr
+    show(opaque, flags=["--max-leak", "driver=0"])
+
+
 def test_a_mistyped_layer_is_wrong_usage(show):
     assert "one of driver, torch" in show(GOOD, flags=["--budget", "troch=1G"], status=2).stderr
 

@@ -87,7 +87,7 @@ def test_a_spike_in_a_long_timeline_is_drawn_at_full_height(page_of):
     inked = """() => {
         const chart = shown.timeline.chart;
         const [x, y] = [chart.valToPos(54321 * 0.36, "x", true), chart.valToPos(39 * 2 ** 30, "y", true)];
-        return [x, x - 30].map((left) => Math.max(...chart.ctx.getImageData(left - 2, y, 5, 1).data.filter((_, at) => at % 4 == 2)));
+        return [x, x - 30].map((left) => Math.max(...chart.ctx.getImageData(left - 2, y, 5, 1).data));
     }"""
     at_spike, beside = page.evaluate(inked)
     assert at_spike > 0 and beside == 0

@@ -84,6 +84,9 @@ fn check_leak(report: &Report, limit: &Limit) -> Option<String> {
             ))
         ));
     }
+    if limit.layer.is_none() && report.warnings.iter().any(|warning| warning.code == "layer-missing") {
+        return Some(unchecked("a framework's tensors could not be told from its cache; driver=SIZE checks the rest"));
+    }
     obstacle(report, &readings, limit.layer.as_ref().unwrap_or(&Layer::DRIVER)).as_deref().map(unchecked)
 }
 
