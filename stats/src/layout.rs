@@ -1,0 +1,321 @@
+//! What a segment holds: a [`Header`], then records that are only ever appended.
+//!
+//! Everything is made of 64-bit words. A record starts on a cache line with one word for its kind and length, then
+//! has its fields, then any tail. Times are nanoseconds of the monotonic clock.
+
+use bytemuck::{Pod, Zeroable};
+
+pub const MAGIC: u64 = u64::from_le_bytes(*b"gpualloc");
+/// Changes with anything in this file.
+pub const VERSION: u64 = 1;
+
+pub const LINE_WORDS: usize = 8;
+pub const MAX_SEGMENT_BYTES: usize = 64 << 20;
+pub const MAX_BOOKS: usize = 512;
+pub const MAX_FRAMES: usize = 128;
+pub const MAX_TEXT_BYTES: usize = 4096;
+
+/// A record, by the cache line where it starts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Pod, Zeroable)]
+#[repr(transparent)]
+pub struct Id(pub u64);
+
+impl Id {
+    /// No record. The header is there, and nothing refers to the header.
+    pub const NONE: Self = Self(0);
+    pub const HEADER: Self = Self(0);
+
+    pub(crate) fn word(self) -> usize {
+        (self.0 as u32 as usize) * LINE_WORDS
+    }
+}
+
+pub trait Record: Pod {
+    const KIND: u32;
+    /// Where the tail starts.
+    const TAIL: usize = 1 + words::<Self>();
+}
+
+pub const fn words<T>() -> usize {
+    size_of::<T>() / 8
+}
+
+/// The word of a record at which a field starts.
+#[macro_export]
+macro_rules! field {
+    ($record:ident.$field:ident) => {
+        1 + core::mem::offset_of!($crate::layout::$record, $field) / 8
+    };
+}
+
+macro_rules! plain {
+    ($($(#[$about:meta])* $name:ident $(= $kind:literal)? { $($(#[$note:meta])* $field:ident: $type:ty,)* })*) => {$(
+        $(#[$about])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Pod, Zeroable)]
+        #[repr(C)]
+        pub struct $name { $($(#[$note])* pub $field: $type,)* }
+        $(impl Record for $name { const KIND: u32 = $kind; })?
+    )*};
+}
+
+plain! {
+    Header = 1 {
+        magic: u64,
+        version: u64,
+        /// Records up to here are whole.
+        used_words: u64,
+        last_book: Id,
+        last_device: Id,
+        pid: u64,
+        ppid: u64,
+        /// One more than the rank, or 0.
+        rank: u64,
+        /// A [`Text`] of arguments, each ended by a zero byte.
+        command: Id,
+        started_ns: u64,
+        /// These three are written by a process that exits normally.
+        ended_ns: u64,
+        rss_bytes: u64,
+        peak_rss_bytes: u64,
+        /// By [`Note`]: 0, or [`NOTED`], or the [`Text`] that it is about.
+        notes: [Id; Note::ALL.len()],
+    }
+
+    /// The tail has the bytes.
+    Text = 2 {
+        bytes: u64,
+    }
+
+    Device = 3 {
+        previous: Id,
+        ordinal: u64,
+        uuid: [u8; 16],
+        name: Id,
+        total_bytes: u64,
+        has_context: u64,
+        /// How many there have been; only some are kept.
+        failures: u64,
+    }
+
+    /// The counts of one layer on one device. The tail is laid out in [`book`].
+    Book = 4 {
+        previous: Id,
+        /// None for a layer that belongs to the process.
+        device: Id,
+        layer: Id,
+        /// The number of the newest [`Event`].
+        published: u64,
+        /// A packed [`Span`].
+        span: u64,
+        inexact: u64,
+        limit_bytes: u64,
+    }
+
+    Thread = 5 {
+        tid: u64,
+        name: Id,
+    }
+
+    ThreadRow = 6 {
+        book: Id,
+        /// None in the row for all other threads.
+        thread: Id,
+        counts: Counts,
+    }
+
+    SiteRow = 7 {
+        book: Id,
+        /// A [`Module`].
+        library: Id,
+        stack: Id,
+        counts: SiteCounts,
+    }
+
+    /// The tail has one word a frame, innermost first: a [`Code`] and a line, or a [`Module`] and an offset.
+    Stack = 8 {
+        frames: u64,
+    }
+
+    Code = 9 {
+        function: Id,
+        file: Id,
+    }
+
+    Module = 10 {
+        path: Id,
+        build_id: Id,
+    }
+
+    /// A slot that later failures may take over.
+    Failure = 11 {
+        /// Counts from 1 on its device. It is written last, and is 0 while the rest is being written.
+        number: u64,
+        book: Id,
+        site: Id,
+        thread: Id,
+        at_ns: u64,
+        recovered: u64,
+        requested_bytes: u64,
+        live_bytes: u64,
+        /// Or [`UNKNOWN`].
+        device_free_bytes: u64,
+        backdrop: Backdrop,
+        /// By [`SiteRow`].
+        holders: [Share; 5],
+    }
+
+    Region = 12 {
+        name: Id,
+        count: u64,
+    }
+
+    RegionPeak = 13 {
+        region: Id,
+        book: Id,
+        peak_bytes: u64,
+    }
+
+    Counts {
+        live_bytes: u64,
+        peak_bytes: u64,
+        peak_at_ns: u64,
+        allocs: u64,
+        frees: u64,
+    }
+
+    /// A book's peak only rises, so its size serves as its number. A site saves its live bytes the first time that
+    /// it changes after a new peak; one that has not changed since still holds what it held then.
+    SiteCounts {
+        live_bytes: u64,
+        saved_bytes: u64,
+        saved_for_peak: u64,
+        allocs: u64,
+    }
+
+    /// The new values of all that one change touches. It is published before the rows are written, so a reader can
+    /// redo what a writer left half done.
+    Event {
+        /// A [`ThreadRow`] in the low half and a [`SiteRow`] in the high one.
+        rows: u64,
+        totals: Counts,
+        last_alloc_ns: u64,
+        thread: Counts,
+        site: SiteCounts,
+    }
+
+    /// The memory beneath a layer at one instant.
+    Backdrop {
+        /// The peak from which on this holds, or 0 while it is being written.
+        from_peak: u64,
+        /// The framework's own figure for its pool, or [`UNKNOWN`].
+        pool_bytes: u64,
+        total_bytes: u64,
+        /// By [`Module`], the largest first.
+        libraries: [Share; 14],
+    }
+
+    Share {
+        owner: Id,
+        bytes: u64,
+    }
+}
+
+pub const UNKNOWN: u64 = u64::MAX;
+pub const NOTED: Id = Id(1);
+
+impl SiteCounts {
+    pub fn at_peak(&self, peak_bytes: u64) -> u64 {
+        if self.saved_for_peak == peak_bytes { self.saved_bytes } else { self.live_bytes }
+    }
+}
+
+/// The tail of a [`Book`], in words from the record's start.
+pub mod book {
+    use super::{Backdrop, Book, Event, LINE_WORDS, Record, words};
+
+    pub const INTERVALS: usize = 1024;
+    pub const RING_EVENTS: u64 = 1024;
+
+    /// Backdrops and timelines come in pairs, so that one is whole while the other is rewritten.
+    pub const fn backdrop(side: usize) -> usize {
+        Book::TAIL + side * words::<Backdrop>()
+    }
+
+    pub const fn timeline(side: usize) -> usize {
+        backdrop(2).next_multiple_of(LINE_WORDS) + side * INTERVALS
+    }
+
+    pub const fn event(number: u64) -> usize {
+        timeline(2) + (number % RING_EVENTS) as usize * words::<Event>()
+    }
+
+    pub const WORDS: usize = event(RING_EVENTS - 1) + words::<Event>();
+}
+
+/// The written part of a timeline, which starts with the segment.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Span {
+    pub side: usize,
+    /// How often neighbouring intervals have been merged.
+    pub merges: u32,
+    pub intervals: usize,
+}
+
+impl Span {
+    /// An interval is 2^shift ns. The first are 4 ms, which is a tick of the coarse clock.
+    pub const fn shift(merges: u32) -> u32 {
+        22 + merges
+    }
+
+    pub fn pack(self) -> u64 {
+        self.side as u64 | u64::from(self.merges) << 8 | (self.intervals as u64) << 16
+    }
+
+    pub fn unpack(word: u64) -> Self {
+        let intervals = ((word >> 16) as usize).min(book::INTERVALS);
+        Self { side: word as usize & 1, merges: u32::from((word >> 8) as u8).min(32), intervals }
+    }
+}
+
+/// Something that the user should know about a process's figures.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Note {
+    /// The segment could not grow.
+    NoRoom,
+    /// An event could not be counted.
+    Missed,
+    /// A function was handed out without a hook.
+    UnknownFunction,
+    /// An address was allocated twice with no free between.
+    UnseenFree,
+    TooManyThreads,
+    TooManySites,
+    UnknownPython,
+    /// A framework keeps no figures in this mode.
+    NoFrameworkStats,
+    UnknownFramework,
+}
+
+impl Note {
+    pub const ALL: [Self; 9] = [
+        Self::NoRoom,
+        Self::Missed,
+        Self::UnknownFunction,
+        Self::UnseenFree,
+        Self::TooManyThreads,
+        Self::TooManySites,
+        Self::UnknownPython,
+        Self::NoFrameworkStats,
+        Self::UnknownFramework,
+    ];
+}
+
+/// The file in which a job's processes add up their bytes on one device.
+pub mod tally {
+    pub const PEAK_BYTES: usize = 0;
+    pub const PEAK_AT_NS: usize = 1;
+    pub const SLOTS_USED: usize = 2;
+    /// From here on, pairs of words: a segment's token, and its live bytes.
+    pub const SLOTS: usize = 8;
+    pub const WORDS: usize = 4096;
+}

@@ -1,0 +1,120 @@
+//! Copies a segment while its process writes to it.
+//!
+//! A plain copy would tear. So between its pieces this collects each book's new events, and at the end it redoes
+//! them all on the copy.
+
+use std::fs::File;
+use std::io;
+use std::vec::Vec;
+
+use super::image::{Image, Source, read};
+use crate::field;
+use crate::layout::book::RING_EVENTS;
+use crate::layout::*;
+
+const PIECE_WORDS: usize = 2048;
+const ATTEMPTS: usize = 100;
+/// Bounds the time spent on all attempts together.
+const MOST_WORDS_COPIED: usize = 32 << 20;
+
+pub struct Copy {
+    pub image: Image,
+    /// Each book with its newest event, or with zeros. The image may have later books, which are not whole.
+    pub books: Vec<(Id, Event)>,
+    /// The writer outran every attempt, so rows may not add up to totals.
+    pub torn: bool,
+}
+
+pub fn whole(file: &File) -> io::Result<Copy> {
+    let (mut attempts, mut copied) = (0, 0);
+    loop {
+        attempts += 1;
+        let last = attempts == ATTEMPTS || copied > MOST_WORDS_COPIED;
+        if let Some(copy) = attempt(file, last, &mut copied)? {
+            return Ok(copy);
+        }
+    }
+}
+
+fn attempt(file: &File, accept_torn: bool, copied: &mut usize) -> io::Result<Option<Copy>> {
+    let books = file.books(&file.header()?)?;
+    let mut logs = books.iter().map(|&(id, _)| Log::start(file, id)).collect::<io::Result<Vec<_>>>()?;
+    let mut words = std::vec![0; file.header()?.used_words as usize];
+    let mut torn = false;
+    for (index, piece) in words.chunks_mut(PIECE_WORDS).enumerate() {
+        file.fill(index * PIECE_WORDS, piece)?;
+        *copied += piece.len() + logs.len() * PIECE_WORDS / 8;
+        for log in logs.iter_mut().take_while(|_| !accept_torn) {
+            if !log.collect(file)? {
+                return Ok(None);
+            }
+        }
+    }
+    if accept_torn {
+        for log in &mut logs {
+            torn |= !log.collect(file)?;
+        }
+    }
+
+    // The events can name rows that were appended meanwhile. All that those held by then is in the events.
+    let early_words = words.len();
+    let late_words = (file.header()?.used_words as usize).saturating_sub(early_words);
+    words.extend(file.words(early_words, late_words)?);
+    let mut image = Image(words);
+    for (id, _) in image.records()?.into_iter().filter(|(id, _)| id.word() >= early_words) {
+        image.set::<ThreadRow>(id, field!(ThreadRow.counts), Counts::default());
+        image.set::<SiteRow>(id, field!(SiteRow.counts), SiteCounts::default());
+    }
+    for event in logs.iter().flat_map(|log| &log.events) {
+        image.set::<ThreadRow>(Id(event.rows & 0xffff_ffff), field!(ThreadRow.counts), event.thread);
+        image.set::<SiteRow>(Id(event.rows >> 32), field!(SiteRow.counts), event.site);
+    }
+    let books = logs.iter().map(|log| (log.book, log.events.last().copied().unwrap_or_default())).collect();
+    Ok(Some(Copy { image, books, torn }))
+}
+
+/// The newest event of a book, if it has had one.
+pub fn newest(file: &File, book: Id) -> io::Result<Option<Event>> {
+    let mut log = Log::start(file, book)?;
+    log.collect(file)?;
+    Ok(log.events.pop())
+}
+
+struct Log {
+    book: Id,
+    next: u64,
+    events: Vec<Event>,
+}
+
+impl Log {
+    /// It starts with the newest event, whose rows may not be written yet.
+    fn start(file: &File, book: Id) -> io::Result<Self> {
+        Ok(Self { book, next: published(file, book)?.max(1), events: Vec::new() })
+    }
+
+    /// False if the writer has lapped the ring since the last call. The newest event is collected even then.
+    fn collect(&mut self, file: &File) -> io::Result<bool> {
+        let newest = published(file, self.book)?;
+        if newest < self.next {
+            return Ok(true);
+        }
+        let first = self.next;
+        // The slot after the newest may be half written.
+        let lapped = |newest: u64| newest.saturating_sub(first) >= RING_EVENTS - 1;
+        if lapped(newest) {
+            self.next = newest;
+        }
+        while self.next <= newest {
+            let count = (newest - self.next + 1).min(RING_EVENTS - self.next % RING_EVENTS);
+            let known = self.events.len();
+            self.events.resize(known + count as usize, Event::default());
+            file.fill(self.book.word() + book::event(self.next), bytemuck::cast_slice_mut(&mut self.events[known..]))?;
+            self.next += count;
+        }
+        Ok(!lapped(published(file, self.book)?))
+    }
+}
+
+fn published(file: &File, book: Id) -> io::Result<u64> {
+    Ok(read::<u64>(file, book.word() + field!(Book.published))?.min(u64::MAX / 2))
+}

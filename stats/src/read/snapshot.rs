@@ -1,0 +1,147 @@
+//! A segment's content as plain values.
+
+use std::path::PathBuf;
+use std::string::String;
+use std::sync::Arc;
+use std::vec::Vec;
+
+use super::Timeline;
+use crate::layout::{Counts, Note};
+
+#[derive(Clone, Debug, Default)]
+pub struct Snapshot {
+    pub pid: u32,
+    pub ppid: u32,
+    pub rank: Option<u32>,
+    pub command: Vec<String>,
+    pub started_ns: u64,
+    /// Only a process that exits normally leaves this.
+    pub farewell: Option<Farewell>,
+    /// Each with its subject, which may be empty.
+    pub notes: Vec<(Note, String)>,
+    /// The process changed too fast to be copied whole, so rows may not add up to totals.
+    pub torn: bool,
+    pub devices: Vec<Device>,
+    /// Those that belong to no device.
+    pub books: Vec<Book>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Farewell {
+    pub ended_ns: u64,
+    pub rss_bytes: u64,
+    pub peak_rss_bytes: u64,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Device {
+    pub ordinal: u32,
+    pub uuid: [u8; 16],
+    pub name: String,
+    pub total_bytes: u64,
+    pub has_context: bool,
+    /// Including those that were not kept.
+    pub failures: u64,
+    pub books: Vec<Book>,
+}
+
+impl Device {
+    pub fn book(&self, layer: &str) -> Option<&Book> {
+        self.books.iter().find(|book| book.layer == layer)
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Book {
+    pub layer: String,
+    pub totals: Counts,
+    pub last_alloc_ns: Option<u64>,
+    pub exact: bool,
+    /// Its owner does the counting, so it has no rows and no count of frees.
+    pub polled: bool,
+    pub limit_bytes: Option<u64>,
+    pub threads: Vec<(Option<Thread>, Counts)>,
+    pub sites: Vec<Site>,
+    pub at_peak: Option<Backdrop>,
+    pub failures: Vec<Failure>,
+    pub regions: Vec<Region>,
+    pub timeline: Timeline,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Thread {
+    /// Its place among the process's threads, since a tid can be used again.
+    pub order: u64,
+    pub tid: u32,
+    pub name: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Site {
+    pub library: Option<Arc<Module>>,
+    pub stack: Stack,
+    pub live_bytes: u64,
+    pub at_peak_bytes: u64,
+    pub allocs: u64,
+}
+
+/// Innermost first.
+pub type Stack = Arc<[Frame]>;
+
+#[derive(Clone, Debug)]
+pub enum Frame {
+    Python {
+        code: Arc<Code>,
+        line: u32,
+    },
+    /// `offset` is a return address, as the module's own file would number it.
+    Native {
+        module: Arc<Module>,
+        offset: u32,
+    },
+}
+
+#[derive(Debug)]
+pub struct Code {
+    pub function: String,
+    pub file: String,
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Module {
+    pub path: PathBuf,
+    /// Empty if it has none.
+    pub build_id: Vec<u8>,
+}
+
+/// The memory beneath a layer at one instant.
+#[derive(Clone, Debug)]
+pub struct Backdrop {
+    /// The framework's own figure for its pool.
+    pub pool_bytes: Option<u64>,
+    pub total_bytes: u64,
+    /// The largest owners of `total_bytes`.
+    pub libraries: Vec<(Option<Arc<Module>>, u64)>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Failure {
+    pub number: u64,
+    pub thread: Option<Thread>,
+    pub at_ns: u64,
+    pub recovered: bool,
+    pub requested_bytes: u64,
+    pub live_bytes: u64,
+    pub device_free_bytes: Option<u64>,
+    pub backdrop: Backdrop,
+    pub library: Option<Arc<Module>>,
+    pub stack: Stack,
+    pub holders: Vec<(Stack, u64)>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Region {
+    pub name: String,
+    pub count: u64,
+    pub peak_bytes: u64,
+}

@@ -1,0 +1,159 @@
+//! Counts one layer on one device, so that its sums add up wherever the writer is stopped.
+
+use super::mapping::Mapping;
+use super::segment::Segment;
+use super::timeline::Timeline;
+use crate::field;
+use crate::layout::*;
+
+/// The [`ThreadRow`] and [`SiteRow`] that a block is charged to.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Rows {
+    pub thread: Id,
+    pub site: Id,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Change {
+    Alloc(u64),
+    Free(u64),
+    /// Bytes that were held for a moment without an event.
+    Spike(u64),
+}
+
+/// The caller keeps it under a lock.
+pub struct BookWriter {
+    mapping: Mapping,
+    id: Id,
+    published: u64,
+    totals: Counts,
+    last_alloc_ns: u64,
+    timeline: Timeline,
+    backdrop_side: usize,
+}
+
+impl BookWriter {
+    pub fn new(segment: &Segment, device: Id, layer: &str) -> Option<Self> {
+        let id = segment.book(device, segment.text(layer.as_bytes())?)?;
+        Some(Self {
+            mapping: segment.mapping,
+            id,
+            published: 0,
+            totals: Counts::default(),
+            last_alloc_ns: 0,
+            timeline: Timeline::new(segment, id),
+            backdrop_side: 0,
+        })
+    }
+
+    pub fn id(&self) -> Id {
+        self.id
+    }
+
+    pub fn totals(&self) -> &Counts {
+        &self.totals
+    }
+
+    /// How many changes there have been.
+    pub fn changes(&self) -> u64 {
+        self.published
+    }
+
+    #[inline(always)]
+    pub fn apply(&mut self, rows: Rows, change: Change, now_ns: u64) {
+        let thread_at = rows.thread.word() + field!(ThreadRow.counts);
+        let site_at = rows.site.word() + field!(SiteRow.counts);
+        let mut thread: Counts = self.mapping.load(thread_at);
+        let mut site: SiteCounts = self.mapping.load(site_at);
+        site.saved_bytes = site.at_peak(self.totals.peak_bytes);
+        site.saved_for_peak = self.totals.peak_bytes;
+
+        let before = self.totals.live_bytes;
+        let mut highest = before;
+        match change {
+            Change::Alloc(bytes) => {
+                self.totals.add(bytes, now_ns);
+                thread.add(bytes, now_ns);
+                site.live_bytes = site.live_bytes.wrapping_add(bytes);
+                site.allocs = site.allocs.wrapping_add(1);
+                self.last_alloc_ns = now_ns;
+                highest = self.totals.live_bytes;
+            }
+            Change::Free(bytes) => {
+                self.totals.remove(bytes);
+                thread.remove(bytes);
+                site.live_bytes = site.live_bytes.wrapping_sub(bytes);
+            }
+            Change::Spike(bytes) => {
+                highest = before.wrapping_add(bytes);
+                if highest > self.totals.peak_bytes {
+                    self.totals.reach(highest, now_ns);
+                    site.saved_bytes = site.live_bytes.wrapping_add(bytes);
+                    site.saved_for_peak = highest;
+                }
+            }
+        }
+        self.timeline.record(now_ns, before, highest);
+        self.publish(rows.thread.0 | rows.site.0 << 32, thread, site);
+        self.mapping.store(thread_at, thread);
+        self.mapping.store(site_at, site);
+    }
+
+    /// For a layer whose owner does the counting, and which has no rows. Returns the most that it is known to have
+    /// held since the last call.
+    pub fn observe(&mut self, live_bytes: u64, peak_bytes: u64, allocs: u64, now_ns: u64) -> u64 {
+        let before = self.totals;
+        let highest = if peak_bytes > before.peak_bytes { peak_bytes.max(live_bytes) } else { live_bytes };
+        self.totals.reach(highest, now_ns);
+        self.totals.live_bytes = live_bytes;
+        self.totals.allocs = allocs;
+        if allocs != before.allocs {
+            self.last_alloc_ns = now_ns;
+        }
+        if self.totals != before || self.published == 0 {
+            self.timeline.record(now_ns, before.live_bytes, highest);
+            self.publish(0, Counts::default(), SiteCounts::default());
+        }
+        highest
+    }
+
+    #[inline(always)]
+    fn publish(&mut self, rows: u64, thread: Counts, site: SiteCounts) {
+        self.published += 1;
+        let event = Event { rows, totals: self.totals, last_alloc_ns: self.last_alloc_ns, thread, site };
+        self.mapping.store(self.id.word() + book::event(self.published), event);
+        self.mapping.store(self.id.word() + field!(Book.published), self.published);
+    }
+
+    /// Call it before the change that raises the peak to `backdrop.from_peak`.
+    pub fn set_backdrop(&mut self, backdrop: Backdrop) {
+        self.backdrop_side ^= 1;
+        let at = self.id.word() + book::backdrop(self.backdrop_side);
+        self.mapping.store(at, Backdrop { from_peak: 0, ..backdrop });
+        self.mapping.store(at, backdrop.from_peak);
+    }
+}
+
+// The program can scribble on rows, so their arithmetic must not be able to overflow.
+impl Counts {
+    #[inline(always)]
+    fn add(&mut self, bytes: u64, now_ns: u64) {
+        self.live_bytes = self.live_bytes.wrapping_add(bytes);
+        self.allocs = self.allocs.wrapping_add(1);
+        self.reach(self.live_bytes, now_ns);
+    }
+
+    #[inline(always)]
+    fn remove(&mut self, bytes: u64) {
+        self.live_bytes = self.live_bytes.wrapping_sub(bytes);
+        self.frees = self.frees.wrapping_add(1);
+    }
+
+    #[inline(always)]
+    fn reach(&mut self, bytes: u64, now_ns: u64) {
+        if bytes > self.peak_bytes {
+            self.peak_bytes = bytes;
+            self.peak_at_ns = now_ns;
+        }
+    }
+}

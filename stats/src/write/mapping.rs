@@ -1,0 +1,73 @@
+//! A file in memory, as words that other processes read at the same time.
+
+use core::sync::atomic::{AtomicU64, Ordering};
+use core::{ptr, slice};
+
+use bytemuck::Pod;
+use rustix::fd::OwnedFd;
+use rustix::fs::{self, FallocateFlags};
+use rustix::io::{self, Errno};
+use rustix::mm::{self, Advice, MapFlags, ProtFlags};
+use rustix::process::{Resource, getrlimit};
+
+use crate::layout::words;
+
+/// Never unmapped. Only the part that [`reserve`] has backed may be touched.
+#[derive(Clone, Copy)]
+pub struct Mapping(pub &'static [AtomicU64]);
+
+impl Mapping {
+    /// The mapping keeps a lock on `file` alive after the file is closed, and a forked child inherits neither.
+    pub fn new(file: &OwnedFd, bytes: usize) -> Option<Self> {
+        let access = ProtFlags::READ | ProtFlags::WRITE;
+        // SAFETY: the mapping is new and lasts for ever, and atomics allow for other processes' writes.
+        unsafe {
+            let start = mm::mmap(ptr::null_mut(), bytes, access, MapFlags::SHARED, file, 0).ok()?;
+            let _ = mm::madvise(start, bytes, Advice::LinuxDontFork);
+            Some(Self(slice::from_raw_parts(start.cast(), bytes / 8)))
+        }
+    }
+
+    #[inline]
+    pub fn load<T: Pod>(self, at: usize) -> T {
+        let mut value = T::zeroed();
+        if let Some(source) = self.0.get(at..at + words::<T>()) {
+            for (word, source) in bytemuck::cast_slice_mut(slice::from_mut(&mut value)).iter_mut().zip(source) {
+                *word = source.load(Ordering::Relaxed);
+            }
+        }
+        value
+    }
+
+    /// Each word becomes visible after all that was stored before it.
+    #[inline]
+    pub fn store<T: Pod>(self, at: usize, value: T) {
+        if let Some(target) = self.0.get(at..at + words::<T>()) {
+            for (word, target) in bytemuck::cast_slice(slice::from_ref(&value)).iter().zip(target) {
+                target.store(*word, Ordering::Release);
+            }
+        }
+    }
+}
+
+/// Backs the first `bytes` of the file with real room, so that touching them cannot raise SIGBUS.
+pub fn reserve(file: &OwnedFd, bytes: usize) -> Option<()> {
+    // Past this limit the kernel would send SIGXFSZ.
+    if getrlimit(Resource::Fsize).current.is_some_and(|limit| limit < bytes as u64) {
+        return None;
+    }
+    match io::retry_on_intr(|| fs::fallocate(file, FallocateFlags::empty(), 0, bytes as u64)) {
+        Err(Errno::OPNOTSUPP | Errno::NOSYS) => append_zeros(file, bytes),
+        done => done.ok(),
+    }
+}
+
+/// Appending cannot overwrite what another process has put in the same file meanwhile.
+fn append_zeros(file: &OwnedFd, bytes: usize) -> Option<()> {
+    static ZEROS: [u8; 4096] = [0; 4096];
+    fs::fcntl_setfl(file, fs::OFlags::APPEND).ok()?;
+    while (fs::fstat(file).ok()?.st_size as usize) < bytes {
+        io::retry_on_intr(|| io::write(file, &ZEROS)).ok()?;
+    }
+    Some(())
+}

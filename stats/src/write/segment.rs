@@ -1,0 +1,183 @@
+//! Makes a process's segment, and appends records to it.
+
+use bytemuck::Pod;
+use rustix::fs::{self, FlockOperation, Mode, OFlags};
+
+use super::lock::Lock;
+use super::mapping::{self, Mapping};
+use crate::field;
+use crate::job::{self, SAFELY, Token};
+use crate::layout::*;
+
+const GROWTH_BYTES: usize = 64 << 10;
+
+pub struct Identity<'a> {
+    pub token: Token,
+    pub pid: u32,
+    pub ppid: u32,
+    pub rank: Option<u32>,
+    pub command: &'a [u8],
+    pub started_ns: u64,
+}
+
+pub struct Segment {
+    pub(super) mapping: Mapping,
+    pub(super) jobs: &'static [u8],
+    pub(super) token: Token,
+    pub(super) started_ns: u64,
+    /// The program can scribble on the mapping, so positions are never read back from there.
+    end: Lock<End>,
+}
+
+struct End {
+    used_words: usize,
+    backed_bytes: usize,
+    last_book: Id,
+    last_device: Id,
+}
+
+impl Segment {
+    /// Makes the segment in each folder that `jobs` names, or tells that job that it could not.
+    pub fn create(jobs: &'static [u8], identity: &Identity) -> Option<Self> {
+        // Under this name readers pass it by, until it has its header and its lock.
+        let draft = |folder: job::Folder| folder.path(format_args!("new-{}", identity.token));
+        let made = job::folders(jobs).filter_map(draft).find_map(|path| {
+            let flags = OFlags::RDWR | OFlags::CREATE | OFlags::EXCL | SAFELY;
+            let file = fs::open(path.as_c_str(), flags, Mode::RUSR | Mode::WUSR).ok()?;
+            Some((Self::start(&file, jobs, identity), path))
+        });
+        for folder in job::folders(jobs) {
+            let linked = match (&made, folder.path(identity.token)) {
+                (Some((Some(_), draft)), Some(path)) => fs::link(draft.as_c_str(), path.as_c_str()).is_ok(),
+                _ => false,
+            };
+            if !linked {
+                folder.mark_incomplete();
+            }
+        }
+        let (segment, draft) = made?;
+        let _ = fs::unlink(draft.as_c_str());
+        segment
+    }
+
+    fn start(file: &rustix::fd::OwnedFd, jobs: &'static [u8], identity: &Identity) -> Option<Self> {
+        fs::flock(file, FlockOperation::NonBlockingLockExclusive).ok()?;
+        mapping::reserve(file, GROWTH_BYTES)?;
+        let segment = Self {
+            mapping: Mapping::new(file, MAX_SEGMENT_BYTES)?,
+            jobs,
+            token: identity.token,
+            started_ns: identity.started_ns,
+            end: Lock::new(End {
+                used_words: 0,
+                backed_bytes: GROWTH_BYTES,
+                last_book: Id::NONE,
+                last_device: Id::NONE,
+            }),
+        };
+        segment.append(Header {
+            magic: MAGIC,
+            version: VERSION,
+            pid: identity.pid.into(),
+            ppid: identity.ppid.into(),
+            rank: identity.rank.map_or(0, |rank| u64::from(rank) + 1),
+            started_ns: identity.started_ns,
+            ..Header::default()
+        })?;
+        segment.set(Id::HEADER, field!(Header.command), segment.text(identity.command)?);
+        Some(segment)
+    }
+
+    /// None if there is no room, which is then noted.
+    pub fn append<R: Record>(&self, record: R) -> Option<Id> {
+        self.append_at(&mut self.end.lock(), record, 0, [])
+    }
+
+    /// Text past [`MAX_TEXT_BYTES`] is cut.
+    pub fn text(&self, text: &[u8]) -> Option<Id> {
+        let text = text.get(..MAX_TEXT_BYTES).unwrap_or(text);
+        let words = text.chunks(8).map(|bytes| bytes.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)));
+        self.append_at(&mut self.end.lock(), Text { bytes: text.len() as u64 }, words.len(), words)
+    }
+
+    /// A frame is a [`Code`] and a line, or a [`Module`] and an offset.
+    pub fn stack(&self, frames: &[(Id, u32)]) -> Option<Id> {
+        let words = frames.iter().map(|&(id, place)| id.0 << 32 | u64::from(place));
+        self.append_at(&mut self.end.lock(), Stack { frames: frames.len() as u64 }, frames.len(), words)
+    }
+
+    pub fn device(&self, device: Device) -> Option<Id> {
+        let mut end = self.end.lock();
+        let record = Device { previous: end.last_device, ..device };
+        end.last_device = self.append_at(&mut end, record, 0, [])?;
+        self.set(Id::HEADER, field!(Header.last_device), end.last_device);
+        Some(end.last_device)
+    }
+
+    pub(super) fn book(&self, device: Id, layer: Id) -> Option<Id> {
+        let mut end = self.end.lock();
+        let record = Book { previous: end.last_book, device, layer, ..Book::default() };
+        end.last_book = self.append_at(&mut end, record, book::WORDS - Book::TAIL, [])?;
+        self.set(Id::HEADER, field!(Header.last_book), end.last_book);
+        Some(end.last_book)
+    }
+
+    fn append_at<R: Record>(
+        &self,
+        end: &mut End,
+        record: R,
+        tail_words: usize,
+        tail: impl IntoIterator<Item = u64>,
+    ) -> Option<Id> {
+        let (at, words) = (end.used_words, (R::TAIL + tail_words).next_multiple_of(LINE_WORDS));
+        if (at + words) * 8 > end.backed_bytes {
+            let wanted = ((at + words) * 8).next_multiple_of(GROWTH_BYTES);
+            if self.grow(wanted).is_none() {
+                self.note(Note::NoRoom, None);
+                return None;
+            }
+            end.backed_bytes = wanted;
+        }
+        self.mapping.store(at, u64::from(R::KIND) | (words as u64) << 32);
+        self.mapping.store(at + 1, record);
+        for (index, word) in tail.into_iter().enumerate() {
+            self.mapping.store(at + R::TAIL + index, word);
+        }
+        end.used_words += words;
+        self.set(Id::HEADER, field!(Header.used_words), end.used_words as u64);
+        Some(Id((at / LINE_WORDS) as u64))
+    }
+
+    /// The file is opened anew, because the program may close any descriptor that is kept.
+    fn grow(&self, bytes: usize) -> Option<()> {
+        let open = |path: job::Path| fs::open(path.as_c_str(), OFlags::RDWR | SAFELY, Mode::empty()).ok();
+        let file = job::folders(self.jobs).filter_map(|folder| folder.path(self.token)).find_map(open)?;
+        if bytes <= MAX_SEGMENT_BYTES { mapping::reserve(&file, bytes) } else { None }
+    }
+
+    /// `field` comes from [`field!`](crate::field).
+    #[inline]
+    pub fn set<T: Pod>(&self, record: Id, field: usize, value: T) {
+        self.mapping.store(record.word() + field, value);
+    }
+
+    #[inline]
+    pub fn get<T: Pod>(&self, record: Id, field: usize) -> T {
+        self.mapping.load(record.word() + field)
+    }
+
+    /// Only the first subject of each kind of note is kept.
+    #[cold]
+    pub fn note(&self, note: Note, subject: Option<&[u8]>) {
+        let field = field!(Header.notes) + note as usize;
+        if self.get::<Id>(Id::HEADER, field) == Id::NONE {
+            self.set(Id::HEADER, field, subject.and_then(|subject| self.text(subject)).unwrap_or(NOTED));
+        }
+    }
+
+    /// Rewrites a failure's slot so that a reader never takes half of it for a whole.
+    pub fn rewrite(&self, slot: Id, failure: Failure) {
+        self.set(slot, field!(Failure.number), Failure { number: 0, ..failure });
+        self.set(slot, field!(Failure.number), failure.number);
+    }
+}
