@@ -1,0 +1,45 @@
+//! What the system knows about this process.
+
+use core::ffi::CStr;
+use core::iter::repeat_n;
+
+use gpualloc_stats::job::Token;
+use gpualloc_stats::layout::MAX_TEXT_BYTES;
+use gpualloc_stats::write::{Identity, Segment};
+use rustix::fs::{Mode, OFlags};
+use rustix::process::{getpid, getppid};
+
+use crate::map::mix;
+use crate::{heap, lifetime};
+
+pub fn make_segment(jobs: &'static [u8]) -> Option<Segment> {
+    let pid = getpid().as_raw_nonzero().get() as u32;
+    let mut buffer = heap::collect(repeat_n(0, MAX_TEXT_BYTES))?;
+    let rank = gpualloc_stats::job::RANK_VARIABLES.into_iter().find_map(|name| number(lifetime::variable(name)?));
+    let identity = Identity {
+        // A pid alone is used again, and kept by exec.
+        token: Token(mix(u64::from(pid) << 40, super::clock_ns(libc::CLOCK_MONOTONIC)) | 1),
+        pid,
+        ppid: getppid().map_or(0, |parent| parent.as_raw_nonzero().get() as u32),
+        rank: rank.and_then(|rank| rank.try_into().ok()),
+        command: read(c"/proc/self/cmdline", &mut buffer).unwrap_or_default(),
+        started_ns: super::now_ns(),
+    };
+    Segment::create(jobs, &identity)
+}
+
+/// Now, and at most.
+pub fn resident_bytes() -> Option<(u64, u64)> {
+    let mut buffer = [0; 4096];
+    gpualloc_stats::status::resident_bytes(read(c"/proc/self/status", &mut buffer)?)
+}
+
+fn number(text: &[u8]) -> Option<u64> {
+    str::from_utf8(text).ok()?.trim().parse().ok()
+}
+
+fn read<'a>(path: &CStr, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
+    let file = rustix::fs::open(path, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty()).ok()?;
+    let length = rustix::io::read(file, &mut *buffer).ok()?;
+    buffer.get(..length)
+}

@@ -1,0 +1,88 @@
+//! Named stretches of the program, each with the most that was live while it was open.
+//!
+//! An event only keeps each book's highest value since the last boundary. Every boundary hands that to the open regions.
+
+use alloc::vec::Vec;
+
+use gpualloc_stats::field;
+use gpualloc_stats::layout::{Id, Region, RegionPeak};
+
+use super::{Layer, Tracker};
+use crate::driver::Ordinal;
+use crate::heap;
+use crate::map::{Map, hash_bytes};
+
+const MAX_NAMES: usize = 4096;
+const OTHER_NAMES: &[u8] = b"(other regions)";
+const MAX_OPEN: usize = 4096;
+
+#[derive(Default)]
+pub struct Regions {
+    by_name: Map<Id>,
+    /// By region and book.
+    rows: Map<Id>,
+    open: Vec<Open>,
+}
+
+struct Open {
+    handle: u64,
+    record: Id,
+    /// By book number.
+    peaks: Map<(usize, u64)>,
+}
+
+impl Tracker<'_> {
+    /// Gives a handle, or 0 if too many are open.
+    pub fn begin_region(&self, name: &[u8]) -> Option<u64> {
+        let (segment, mut regions) = (&self.process.segment, self.process.regions.lock());
+        if regions.open.len() == MAX_OPEN {
+            return Some(0);
+        }
+        self.close_windows(&mut regions)?;
+        let room = regions.by_name.len() < MAX_NAMES || regions.by_name.get(hash_bytes(name)).is_some();
+        let name = if room { name } else { OTHER_NAMES };
+        let make = || segment.append(Region { name: segment.text(name)?, count: 0 });
+        let record = regions.by_name.get_or_make(hash_bytes(name), make)?;
+        segment.set(record, field!(Region.count), segment.get::<u64>(record, field!(Region.count)).wrapping_add(1));
+        // From the clock, so that a handle from before a fork names nothing in the child.
+        let handle = super::clock_ns(libc::CLOCK_MONOTONIC).max(regions.open.last().map_or(0, |last| last.handle) + 1);
+        heap::push(&mut regions.open, Open { handle, record, peaks: Map::default() })?;
+        Some(handle)
+    }
+
+    /// Gives each of an open region's peaks so far to `each`.
+    pub fn read_region(&self, handle: u64, end: bool, mut each: impl FnMut(Layer, Option<Ordinal>, u64)) -> Option<()> {
+        let mut regions = self.process.regions.lock();
+        self.close_windows(&mut regions)?;
+        let Some(position) = regions.open.iter().rposition(|open| open.handle == handle) else { return Some(()) };
+        for (number, peak_bytes) in regions.open.get(position)?.peaks.values() {
+            let book = self.process.book_numbered(number)?;
+            each(book.layer, book.device.map(|device| device.ordinal), peak_bytes);
+        }
+        if end {
+            regions.open.remove(position);
+        }
+        Some(())
+    }
+
+    fn close_windows(&self, Regions { rows, open, .. }: &mut Regions) -> Option<()> {
+        let segment = &self.process.segment;
+        for book in self.process.books() {
+            let mut state = book.state.lock();
+            let live_bytes = state.writer.totals().live_bytes;
+            let highest = core::mem::replace(&mut state.window_bytes, live_bytes);
+            drop(state);
+            for region in open.iter_mut() {
+                if region.peaks.get(book.number as u64).is_some_and(|(_, peak_bytes)| peak_bytes >= highest) {
+                    continue;
+                }
+                region.peaks.replace(book.number as u64, (book.number, highest))?;
+                let make = || segment.append(RegionPeak { region: region.record, book: book.record, peak_bytes: 0 });
+                let row = rows.get_or_make(region.record.0 << 32 | book.record.0, make)?;
+                let field = field!(RegionPeak.peak_bytes);
+                segment.set(row, field, highest.max(segment.get(row, field)));
+            }
+        }
+        Some(())
+    }
+}

@@ -1,0 +1,82 @@
+//! The way to this process's counts, which a forked child does not find.
+//!
+//! The child starts empty, and never touches what it inherited: other threads may have held locks there.
+
+use core::ptr;
+use core::sync::atomic::AtomicPtr;
+use core::sync::atomic::Ordering::{AcqRel, Acquire};
+
+use gpualloc_stats::write::Lock;
+use gpualloc_stats::{field, job, layout::Id};
+use once_cell::race::OnceRef;
+use rustix::mm::{self, Advice, MapFlags, ProtFlags};
+
+use super::{Process, identity};
+use crate::lifetime;
+use crate::loader::gate;
+
+/// It has a page to itself, and starts as zeros.
+struct Root {
+    process: OnceRef<'static, Process>,
+    tried: Lock<bool>,
+}
+
+static ROOT: AtomicPtr<Root> = AtomicPtr::new(ptr::null_mut());
+
+#[inline]
+fn root() -> Option<&'static Root> {
+    // SAFETY: it is null, or a page that is never unmapped, and all zeros is a valid `Root`.
+    unsafe { ROOT.load(Acquire).as_ref() }
+}
+
+#[inline]
+pub fn current() -> Option<&'static Process> {
+    root()?.process.get()
+}
+
+/// None outside a job, or if the segment cannot be made. That is tried once.
+#[cold]
+pub fn start() -> Option<&'static Process> {
+    let settings = lifetime::settings()?;
+    gate::without_fork(|| {
+        let process = root().or_else(make_root).and_then(|root| {
+            let mut tried = root.tried.lock();
+            if !core::mem::replace(&mut *tried, true) {
+                root.process.set(Process::new(settings)?).ok()?;
+            }
+            root.process.get()
+        });
+        if process.is_none() {
+            job::folders(settings.jobs).for_each(job::Folder::mark_incomplete);
+        }
+        process
+    })
+}
+
+fn make_root() -> Option<&'static Root> {
+    let (bytes, access) = (size_of::<Root>(), ProtFlags::READ | ProtFlags::WRITE);
+    // SAFETY: the page is new, and nobody else knows it unless the exchange succeeds.
+    unsafe {
+        let page = mm::mmap_anonymous(ptr::null_mut(), bytes, access, MapFlags::PRIVATE).ok()?;
+        // This covers children that skip the fork handlers. Kernels before 4.14 lack it.
+        let _ = mm::madvise(page, bytes, Advice::LinuxWipeOnFork);
+        if ROOT.compare_exchange(ptr::null_mut(), page.cast(), AcqRel, Acquire).is_err() {
+            let _ = mm::munmap(page, bytes);
+        }
+    }
+    root()
+}
+
+pub fn forget_parent() {
+    ROOT.swap(ptr::null_mut(), AcqRel);
+}
+
+/// Leaves what gpualloc could not read once the process is gone. Counting goes on, for later destructors.
+pub extern "C" fn say_farewell() {
+    if let Some(Process { segment, .. }) = current() {
+        let (rss_bytes, peak_rss_bytes) = identity::resident_bytes().unwrap_or_default();
+        segment.set(Id::HEADER, field!(Header.rss_bytes), rss_bytes);
+        segment.set(Id::HEADER, field!(Header.peak_rss_bytes), peak_rss_bytes);
+        segment.set(Id::HEADER, field!(Header.ended_ns), super::now_ns());
+    }
+}

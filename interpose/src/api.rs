@@ -1,0 +1,60 @@
+//! The C functions behind the header and the Python package, which find them with `dlsym`.
+
+use core::ffi::{CStr, c_char, c_int};
+
+use crate::frameworks::jax;
+use crate::{account, lifetime};
+
+#[repr(C)]
+pub struct Peak {
+    /// Lasts for ever.
+    layer: *const c_char,
+    /// -1 for a layer that belongs to no device.
+    ordinal: i32,
+    peak_bytes: u64,
+}
+
+/// 1 if this process is part of a job.
+#[unsafe(no_mangle)]
+extern "C" fn gpualloc_v1_tracked() -> c_int {
+    lifetime::settings().is_some().into()
+}
+
+/// Gives the region's handle, or 0 if it cannot be measured.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn gpualloc_v1_region_begin(name: *const c_char) -> u64 {
+    // SAFETY: the caller gives null or a string.
+    let name = if name.is_null() { c"" } else { unsafe { CStr::from_ptr(name) } };
+    jax::poll();
+    account::count(|tracker| tracker.begin_region(name.to_bytes())).unwrap_or(0)
+}
+
+/// Writes up to `capacity` of an open region's peaks so far, and gives how many there are.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn gpualloc_v1_region_peaks(handle: u64, peaks: *mut Peak, capacity: usize) -> usize {
+    // SAFETY: the caller gives that much room.
+    unsafe { read(handle, false, peaks, capacity) }
+}
+
+/// The same, and ends the region. Any thread may end it, and regions may end in any order.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn gpualloc_v1_region_end(handle: u64, peaks: *mut Peak, capacity: usize) -> usize {
+    // SAFETY: the caller gives that much room.
+    unsafe { read(handle, true, peaks, capacity) }
+}
+
+unsafe fn read(handle: u64, end: bool, peaks: *mut Peak, capacity: usize) -> usize {
+    let mut count = 0;
+    jax::poll();
+    account::update(|tracker| {
+        tracker.read_region(handle, end, |layer, device, peak_bytes| {
+            if count < capacity && !peaks.is_null() {
+                let ordinal = device.map_or(-1, |device| device.0 as i32);
+                // SAFETY: it is within the caller's room.
+                unsafe { peaks.add(count).write(Peak { layer: layer.c_name().as_ptr(), ordinal, peak_bytes }) };
+            }
+            count += 1;
+        })
+    });
+    count
+}

@@ -1,0 +1,132 @@
+//! The driver's module, and the questions that this library asks it.
+//!
+//! All are plain queries: none starts the driver, makes a context, synchronises or disturbs a stream capture. They are
+//! found by export name, because a base name's signature changes with the version.
+
+use core::ffi::c_void;
+
+use crate::loader::{self, Module, Symbol};
+
+fn is_driver(module: &Module) -> bool {
+    module.name().starts_with(b"libcuda.so")
+}
+
+/// The driver's own function.
+#[inline]
+pub fn own(symbol: &Symbol) -> Option<usize> {
+    symbol.resolve(is_driver)
+}
+
+/// The same, found afresh.
+pub fn search(symbol: &Symbol) -> Option<usize> {
+    symbol.search(is_driver)
+}
+
+pub fn contains(address: usize) -> bool {
+    loader::find(|module| module.contains(address).then(|| is_driver(module))).unwrap_or(false)
+}
+
+/// Calls a driver function, and gives Some if it is there and succeeds.
+macro_rules! ask {
+    ($name:ident($($argument:expr => $type:ty),*)) => {{
+        static SYMBOL: Symbol = Symbol::new(stringify!($name));
+        own(&SYMBOL).and_then(|address| {
+            // SAFETY: each use spells out the signature in cuda.h, and passes pointers to its own variables.
+            let function = unsafe { core::mem::transmute::<usize, extern "C" fn($($type),*) -> u32>(address) };
+            (function($($argument),*) == 0).then_some(())
+        })
+    }};
+}
+
+/// The N of `cuda:N` in this process.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[repr(transparent)]
+pub struct Ordinal(pub u32);
+
+#[inline]
+pub fn current_context() -> Option<u64> {
+    let mut context = 0;
+    ask!(cuCtxGetCurrent(&mut context => &mut u64))?;
+    Some(context).filter(|&context| context != 0)
+}
+
+pub fn current_device() -> Option<Ordinal> {
+    let mut device = Ordinal(0);
+    ask!(cuCtxGetDevice(&mut device => &mut Ordinal)).map(|()| device)
+}
+
+pub struct Properties {
+    pub uuid: [u8; 16],
+    /// Padded with zeros.
+    pub name: [u8; 128],
+    pub total_bytes: u64,
+}
+
+pub fn properties(device: Ordinal) -> Option<Properties> {
+    let mut found = Properties { uuid: [0; 16], name: [0; 128], total_bytes: 0 };
+    // Only the newer one tells MIG slices apart.
+    ask!(cuDeviceGetUuid_v2(&mut found.uuid => &mut [u8; 16], device => Ordinal))
+        .or_else(|| ask!(cuDeviceGetUuid(&mut found.uuid => &mut [u8; 16], device => Ordinal)))?;
+    ask!(cuDeviceGetName(&mut found.name => &mut [u8; 128], 127 => i32, device => Ordinal));
+    ask!(cuDeviceTotalMem_v2(&mut found.total_bytes => &mut u64, device => Ordinal));
+    Some(found)
+}
+
+pub fn primary_is_active(device: Ordinal) -> Option<bool> {
+    let (mut flags, mut active) = (0, 0);
+    ask!(cuDevicePrimaryCtxGetState(device => Ordinal, &mut flags => &mut u32, &mut active => &mut i32))?;
+    Some(active != 0)
+}
+
+/// `per_thread` says what the null stream means.
+pub fn is_capturing(stream: u64, per_thread: bool) -> bool {
+    let mut status = 0;
+    match per_thread {
+        true => ask!(cuStreamIsCapturing_ptsz(stream => u64, &mut status => &mut u32)),
+        false => ask!(cuStreamIsCapturing(stream => u64, &mut status => &mut u32)),
+    }
+    .is_some_and(|()| status != 0)
+}
+
+pub enum Residence {
+    Host,
+    Device(Ordinal),
+    Managed(Option<Ordinal>),
+}
+
+/// None for memory that the driver does not know.
+pub fn residence(address: u64) -> Option<Residence> {
+    const MEMORY_TYPE_MANAGED_ORDINAL: [u32; 3] = [2, 8, 9];
+    let mut values = [0u64; 3];
+    let outputs = values.each_mut().map(|value| (value as *mut u64).cast::<c_void>());
+    relaxed(|| {
+        ask!(cuPointerGetAttributes(
+            3 => u32, &MEMORY_TYPE_MANAGED_ORDINAL => &[u32; 3], &outputs => &[*mut c_void; 3], address => u64
+        ))
+    })?;
+    let [memory_type, managed, ordinal] = values.map(|value| value as u32);
+    let ordinal = (ordinal as i32 >= 0).then_some(Ordinal(ordinal));
+    match memory_type {
+        _ if managed != 0 => Some(Residence::Managed(ordinal)),
+        1 => Some(Residence::Host),
+        2 => ordinal.map(Residence::Device),
+        _ => None,
+    }
+}
+
+/// None unless the current context is on that device.
+pub fn free_bytes(device: Ordinal) -> Option<u64> {
+    let (mut free, mut total) = (0, 0);
+    current_device().filter(|&current| current == device)?;
+    relaxed(|| ask!(cuMemGetInfo_v2(&mut free => &mut u64, &mut total => &mut u64))).map(|()| free)
+}
+
+/// In the default mode, a call that is unsafe during capture invalidates any thread's capture.
+fn relaxed<T>(query: impl FnOnce() -> Option<T>) -> Option<T> {
+    let exchange = |mode: &mut u32| ask!(cuThreadExchangeStreamCaptureMode(mode => &mut u32));
+    let mut mode = 2;
+    exchange(&mut mode)?;
+    let result = query();
+    exchange(&mut mode);
+    result
+}

@@ -1,0 +1,127 @@
+//! TensorFlow, at the virtual methods of `tsl::BFCAllocator`.
+
+use core::mem::transmute;
+
+use gpualloc_stats::layout::Note;
+use gpualloc_stats::write::Lock;
+
+use crate::account::{self, Key, Layer, Place, Tracker};
+use crate::call::{Call, Returned};
+use crate::driver::{self, Ordinal, Residence};
+use crate::map::Map;
+use crate::{loader, thread};
+
+/// By address. Those that serve host memory are None.
+pub type Allocators = Lock<Map<Option<Allocator>>>;
+
+#[derive(Clone, Copy)]
+pub struct Allocator {
+    this: u64,
+    device: Ordinal,
+    limit_bytes: u64,
+    allocated_size: extern "C" fn(u64, u64) -> u64,
+    get_stats: extern "C" fn(&mut Stats, u64),
+}
+
+/// `std::optional<AllocatorStats>`. It has grown with the versions, but its start has not changed.
+#[derive(Default)]
+#[repr(C)]
+struct Stats {
+    _allocs: u64,
+    _live_bytes: u64,
+    peak_bytes: u64,
+    _largest_bytes: u64,
+    limit_bytes: u64,
+    has_limit: u8,
+    _room: [[u64; 16]; 4],
+}
+
+/// `AllocateRaw(this, alignment, bytes[, attributes])`. One form calls the other, unless that was inlined.
+pub fn allocate<const HAS_ATTRIBUTES: bool>(call: &Call) -> Returned {
+    let nested = thread::with(|thread| thread.in_framework.replace(true));
+    let returned = call.forward();
+    thread::with(|thread| thread.in_framework.set(nested));
+    let (address, requested_bytes) = (returned.0, call.argument::<u64>(2));
+    if nested || requested_bytes == 0 {
+        return returned;
+    }
+    // The driver has been asked for the pool by now, so a process that has no counts has no GPU allocator.
+    account::update(|tracker| {
+        let Some(allocator) = Allocator::of(tracker, call, address) else { return Some(()) };
+        let place = Place::on(allocator.device, Layer::TensorFlow);
+        if address == 0 {
+            // SAFETY: the attributes start with `retry_on_failure`, which is false for optional scratch space.
+            let optional = HAS_ATTRIBUTES && unsafe { call.pointee::<u8>(3) } == Some(0);
+            return tracker.failed(call, requested_bytes, place, optional);
+        }
+        tracker.allocated(call, Key::tensor(address), (allocator.allocated_size)(allocator.this, address), place)?;
+        // These hooks run outside the allocator's lock, so threads can reach a peak that no event shows.
+        tracker.raise_peak(place, allocator.stats().peak_bytes)
+    });
+    returned
+}
+
+/// `DeallocateRaw(this, pointer)`. Counting it first keeps the layer from ever passing TensorFlow's own figure.
+pub fn deallocate(call: &Call) -> Returned {
+    let key = Key::tensor(call.argument::<u64>(1));
+    account::update(|tracker| tracker.process.ledger.take(key).map_or(Some(()), |block| tracker.freed(block)));
+    call.forward()
+}
+
+pub fn destroy(call: &Call) -> Returned {
+    account::update(|tracker| Some(tracker.process.frameworks.tensorflow.lock().remove(call.argument::<u64>(0))));
+    call.forward()
+}
+
+impl Allocator {
+    /// An allocator is known by where its memory is: the number in its name is not CUDA's.
+    fn of(tracker: &Tracker, call: &Call, address: u64) -> Option<Self> {
+        let (this, known) = (call.argument::<u64>(0), &tracker.process.frameworks.tensorflow);
+        if let Some(allocator) = known.lock().get(this) {
+            return allocator;
+        }
+        if address == 0 {
+            // Its very first request has failed.
+            return Self::new(tracker, call, driver::current_device()?);
+        }
+        let allocator = match driver::residence(address) {
+            Some(Residence::Device(device) | Residence::Managed(Some(device))) => Self::new(tracker, call, device),
+            _ => None,
+        };
+        let mut known = known.lock();
+        known.replace(this, allocator);
+        let device = allocator?.device;
+        // A card that is split into logical devices has one allocator for each.
+        let limit_bytes =
+            known.values().flatten().filter(|other| other.device == device).map(|other| other.limit_bytes);
+        let limit_bytes = limit_bytes.fold(0, u64::saturating_add);
+        drop(known);
+        tracker.set_limit(Place::on(device, Layer::TensorFlow), limit_bytes);
+        allocator
+    }
+
+    fn new(tracker: &Tracker, call: &Call, device: Ordinal) -> Option<Self> {
+        let module = loader::containing(call.target())?;
+        let methods = ["_ZNK3tsl12BFCAllocator13AllocatedSizeEPKv", "_ZN3tsl12BFCAllocator8GetStatsEv"];
+        let [Some(allocated_size), Some(get_stats)] = methods.map(|name| module.address_of(name)) else {
+            tracker.process.segment.note(Note::UnknownFramework, Some(Layer::TensorFlow.name().as_bytes()));
+            return None;
+        };
+        // SAFETY: the names spell out the arguments, and a large result is written through a hidden first one.
+        let (allocated_size, get_stats) = unsafe {
+            (
+                transmute::<usize, extern "C" fn(u64, u64) -> u64>(allocated_size),
+                transmute::<usize, extern "C" fn(&mut Stats, u64)>(get_stats),
+            )
+        };
+        let allocator = Self { this: call.argument::<u64>(0), device, limit_bytes: 0, allocated_size, get_stats };
+        let stats = allocator.stats();
+        Some(Self { limit_bytes: if stats.has_limit == 1 { stats.limit_bytes } else { 0 }, ..allocator })
+    }
+
+    fn stats(&self) -> Stats {
+        let mut stats = Stats::default();
+        (self.get_stats)(&mut stats, self.this);
+        stats
+    }
+}

@@ -1,0 +1,34 @@
+//! PyTorch. Its caching allocator reports each event to the profiler, running or not, under that device's lock.
+
+use crate::account::{self, Key, Layer, Place};
+use crate::call::{Call, Returned};
+use crate::driver::Ordinal;
+
+/// `c10::reportMemoryUsageToProfiler(pointer, ±bytes, allocated, reserved, device)`.
+pub fn usage(call: &Call) -> Returned {
+    if let Some(place) = place(call, 3) {
+        let (key, bytes) = (Key::tensor(call.argument::<u64>(0)), call.argument::<u64>(1));
+        if bytes as i64 > 0 {
+            account::count(|tracker| tracker.allocated(call, key, bytes, place));
+        } else {
+            account::update(|tracker| tracker.process.ledger.take(key).map_or(Some(()), |block| tracker.freed(block)));
+        }
+    }
+    call.forward()
+}
+
+/// `c10::reportOutOfMemoryToProfiler(bytes, allocated, reserved, device)`, after its own retries.
+pub fn out_of_memory(call: &Call) -> Returned {
+    if let Some(place) = place(call, 2) {
+        account::count(|tracker| tracker.failed(call, call.argument::<u64>(0), place, false));
+    }
+    call.forward()
+}
+
+/// `c10::Device` follows the reserved bytes. Events on the CPU pass here too.
+fn place(call: &Call, reserved: usize) -> Option<Place> {
+    const CUDA: u8 = 1;
+    let [kind, index, ..] = call.argument::<u32>(reserved + 1).to_le_bytes();
+    let pool_bytes = Some(call.argument::<u64>(reserved));
+    (kind == CUDA).then(|| Place { pool_bytes, ..Place::on(Ordinal(index.into()), Layer::Torch) })
+}

@@ -1,0 +1,71 @@
+//! What each of CUDA's functions means for the count. Only a call that succeeds changes it.
+
+pub mod arrays;
+pub mod contexts;
+pub mod graphs;
+pub mod linear;
+pub mod pools;
+pub mod runtime;
+pub mod virtual_memory;
+
+use crate::account::{self, Key, Layer, Place, Tracker};
+use crate::call::{Call, Returned};
+use crate::driver::Ordinal;
+
+/// Forwards a call that allocates, and counts its success or its lack of memory.
+///
+/// `place` says where the memory is. It gets the block's key, which `made` gives with its size, or None on failure.
+#[inline(always)]
+fn allocate(
+    call: &Call,
+    requested_bytes: impl FnOnce() -> u64,
+    made: impl FnOnce() -> Option<(Key, u64)>,
+    place: impl FnOnce(&Tracker, Option<Key>) -> Option<Place>,
+) -> Returned {
+    let returned = call.forward();
+    if returned.succeeded() {
+        if let Some((key, bytes)) = made().filter(|(key, _)| !key.is_null()) {
+            account::count(|tracker| tracker.allocated(call, key, bytes, place(tracker, Some(key))?));
+        }
+    } else if returned.out_of_memory() {
+        account::count(|tracker| {
+            // With no context there is no device to put it under, and nothing has been missed.
+            place(tracker, None).map_or(Some(()), |place| tracker.refused(call, requested_bytes(), place))
+        });
+    }
+    returned
+}
+
+/// Forwards a call that frees.
+#[inline(always)]
+fn free(call: &Call, key: Key) -> Returned {
+    // The record goes first, because another thread can be given the address before the call returns. The bytes go
+    // last, because the call can wait long for the device.
+    let block = account::update(|tracker| Some(tracker.process.ledger.take(key))).flatten();
+    let returned = call.forward();
+    if let Some(block) = block {
+        account::update(|tracker| if returned.succeeded() { tracker.freed(block) } else { tracker.keep(key, block) });
+    }
+    returned
+}
+
+/// `CUmemLocation`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Location {
+    kind: u32,
+    id: u32,
+}
+
+impl Location {
+    /// Memory that no context owns.
+    fn place(self, on_device: Layer) -> Option<Place> {
+        match self.kind {
+            1 => Some(Place::on(Ordinal(self.id), on_device)),
+            2..=4 => Some(Place::PINNED),
+            // A locality domain.
+            6 => Some(Place::on(Ordinal(self.id & 0xff), on_device)),
+            _ => None,
+        }
+    }
+}

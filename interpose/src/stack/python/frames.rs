@@ -1,0 +1,128 @@
+//! Walks a thread's frames and reads their code objects.
+
+use alloc::vec::Vec;
+
+use super::interpreter::Interpreter;
+use super::strings;
+use super::versions::Instruction;
+use crate::map::mix;
+
+pub const TYPE: usize = 8;
+/// In both `str` and `bytes`.
+const CACHED_HASH: usize = 24;
+const OWNED_BY_GENERATOR: u8 = 1;
+const FIRST_OWNER_WITHOUT_CODE: u8 = 3;
+
+/// It lasts only during [`walk`].
+pub struct Frame {
+    python: &'static Interpreter,
+    pub address: usize,
+    code: usize,
+    /// Of the current instruction, in bytes.
+    pub offset: isize,
+}
+
+/// # Safety
+/// The struct at `base` must be alive, and have a `T` there.
+#[inline(always)]
+unsafe fn field<T: Copy>(base: usize, offset: usize) -> T {
+    // SAFETY: the caller's promise.
+    unsafe { *((base + offset) as *const T) }
+}
+
+/// Innermost first.
+#[inline(always)]
+pub fn walk(python: &'static Interpreter, most: usize, mut each: impl FnMut(&Frame)) {
+    let (version, state) = (python.version, (python.thread_state)());
+    // At exit, the states of daemon threads are freed while those threads run on.
+    if state == 0 || (python.is_finalizing)() != 0 {
+        return;
+    }
+    // SAFETY: the offsets are this version's, and this thread's frames hold their code objects while it is here.
+    unsafe {
+        let mut next: usize = field(state, version.current_frame);
+        if let Some(offset) = version.through_c_frame.filter(|_| next != 0) {
+            next = field(next, offset);
+        }
+        for _ in 0..most {
+            let address = next;
+            if address == 0 {
+                return;
+            }
+            next = field(address, version.frame.previous);
+            if let Instruction::Pointer { owner, .. } = version.frame.instruction
+                && field::<u8>(address, owner) >= FIRST_OWNER_WITHOUT_CODE
+            {
+                continue;
+            }
+            // The lowest bits can say that the reference is borrowed.
+            let code = field::<usize>(address, version.frame.code) & !3;
+            if code == 0 || field::<usize>(code, TYPE) != python.code_type {
+                continue;
+            }
+            let offset = match version.frame.instruction {
+                Instruction::Index { at, unit } => field::<i32>(address, at) as isize * unit,
+                Instruction::Pointer { at, owner, bytecode, first_traceable } => {
+                    let offset = field::<usize>(address, at).wrapping_sub(code + bytecode) as isize;
+                    let started = offset >= field::<i32>(code, first_traceable) as isize * 2;
+                    if !started && field::<u8>(address, owner) != OWNED_BY_GENERATOR {
+                        continue;
+                    }
+                    offset
+                }
+            };
+            each(&Frame { python, address, code, offset });
+        }
+    }
+}
+
+impl Frame {
+    /// Stands for the code's name, file and lines. Its address would not do: a freed one's is used again.
+    #[inline(always)]
+    pub fn code_key(&self) -> u64 {
+        let layout = &self.python.version.code;
+        // SAFETY: the code object is alive.
+        let first_line = unsafe { field::<u32>(self.code, layout.first_line) };
+        let names = self.content(layout.file) ^ self.content(layout.name).rotate_left(21);
+        mix(names ^ self.content(layout.line_table).rotate_left(42), first_line.into())
+    }
+
+    /// The hash that Python keeps in one of the code's strings.
+    #[inline(always)]
+    fn content(&self, offset: usize) -> u64 {
+        // SAFETY: the code object holds a `str` or a `bytes` there.
+        let (object, hash) = unsafe {
+            let object: usize = field(self.code, offset);
+            (object, field::<u64>(object, CACHED_HASH))
+        };
+        if hash == u64::MAX { self.first_hash(object) } else { hash }
+    }
+
+    /// Python works it out and keeps it, which allocates nothing. A subclass could run code of its own.
+    #[cold]
+    fn first_hash(&self, object: usize) -> u64 {
+        // SAFETY: the object is alive.
+        let class = unsafe { field::<usize>(object, TYPE) };
+        if [self.python.str_type, self.python.bytes_type].contains(&class) { (self.python.hash)(object) } else { 0 }
+    }
+
+    /// Each is empty if it cannot be read.
+    pub fn name_and_file(&self) -> [Vec<u8>; 2] {
+        let layout = &self.python.version.code;
+        [layout.name, layout.file].map(|offset| {
+            // SAFETY: the code object is alive and so are its strings, and only the parts of a string are copied.
+            unsafe {
+                let copy = |from: usize, to: &mut [u8]| {
+                    to.copy_from_slice(core::slice::from_raw_parts(from as *const u8, to.len()));
+                    Some(())
+                };
+                strings::read(self.python, field(self.code, offset), copy).unwrap_or_default()
+            }
+        })
+    }
+
+    /// 0 if there is none.
+    pub fn line(&self) -> u32 {
+        (self.python.line_of)(self.code, self.offset as i32).try_into().unwrap_or(0)
+    }
+}

@@ -1,0 +1,100 @@
+//! Finds the process's CPython, if it has one whose layout is known.
+
+use core::ffi::{CStr, c_char, c_int};
+use core::mem::transmute;
+use core::ptr;
+use core::sync::atomic::AtomicPtr;
+use core::sync::atomic::Ordering::{Acquire, Release};
+
+use gpualloc_stats::layout::Note;
+use gpualloc_stats::write::Segment;
+
+use super::versions::{VERSIONS, Version};
+use crate::{heap, loader};
+
+/// None of these functions needs the GIL for the way in which it is used here.
+pub struct Interpreter {
+    pub version: &'static Version,
+    pub thread_state: extern "C" fn() -> usize,
+    pub is_finalizing: extern "C" fn() -> c_int,
+    pub line_of: extern "C" fn(usize, c_int) -> c_int,
+    pub hash: extern "C" fn(usize) -> u64,
+    pub code_type: usize,
+    pub str_type: usize,
+    pub bytes_type: usize,
+}
+
+static FOUND: AtomicPtr<Interpreter> = AtomicPtr::new(ptr::null_mut());
+
+#[inline]
+pub fn current() -> Option<&'static Interpreter> {
+    // SAFETY: it is null or leaked.
+    unsafe { FOUND.load(Acquire).as_ref() }
+}
+
+/// Called for each new thread and site, since a program can load Python at any time.
+pub fn detect(segment: &Segment) {
+    if current().is_some() {
+        return;
+    }
+    let Some(get_version) = symbol("Py_GetVersion") else { return };
+    // SAFETY: it gives a static string such as "3.12.1 (main, …".
+    let text = unsafe { CStr::from_ptr(transmute::<usize, extern "C" fn() -> *const c_char>(get_version)()) };
+    let text = text.to_bytes().split(|&byte| byte == b'(').next().unwrap_or_default().trim_ascii();
+    match known_version(text).and_then(load).and_then(heap::leak) {
+        Some(interpreter) => FOUND.store(ptr::from_ref(interpreter).cast_mut(), Release),
+        None => segment.note(Note::UnknownPython, Some(text)),
+    }
+}
+
+/// After an unload, which may have been Python's.
+pub fn forget() {
+    if current().is_some_and(|known| symbol("PyCode_Type") != Some(known.code_type)) {
+        FOUND.store(ptr::null_mut(), Release);
+    }
+}
+
+/// Alphas and betas may differ from their release.
+fn known_version(text: &[u8]) -> Option<&'static Version> {
+    let (minor, patch) = str::from_utf8(text).ok()?.strip_prefix("3.")?.split_once('.')?;
+    let released = !patch.split(' ').next()?.contains(['a', 'b']);
+    VERSIONS.iter().find(|version| released && minor.parse() == Ok(version.minor))
+}
+
+fn load(version: &'static Version) -> Option<Interpreter> {
+    // Only free-threaded builds and those that trace references have these, and their objects have other headers.
+    if symbol("_Py_DecRefShared").or_else(|| symbol("_Py_ForgetReference")).is_some() {
+        return None;
+    }
+    let finalizing = symbol("Py_IsFinalizing").or_else(|| symbol("_Py_IsFinalizing"))?;
+    // SAFETY: these are their signatures in every version listed.
+    unsafe {
+        Some(Interpreter {
+            version,
+            thread_state: transmute::<usize, extern "C" fn() -> usize>(symbol("PyGILState_GetThisThreadState")?),
+            is_finalizing: transmute::<usize, extern "C" fn() -> c_int>(finalizing),
+            line_of: transmute::<usize, extern "C" fn(usize, c_int) -> c_int>(symbol("PyCode_Addr2Line")?),
+            hash: transmute::<usize, extern "C" fn(usize) -> u64>(symbol("PyObject_Hash")?),
+            code_type: symbol("PyCode_Type")?,
+            str_type: symbol("PyUnicode_Type")?,
+            bytes_type: symbol("PyBytes_Type")?,
+        })
+    }
+}
+
+fn symbol(name: &str) -> Option<usize> {
+    loader::find(|module| module.address_of(name))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_released_versions_in_the_table_are_known() {
+        let minor = |text: &str| known_version(text.as_bytes()).map(|version| version.minor);
+        assert_eq!(minor("3.9.18 | packaged by conda-forge |"), Some(9));
+        assert_eq!(minor("3.14.0rc2"), Some(14));
+        assert_eq!(["3.8.20", "3.15.0", "3.14.0b1", "2.7.18", "4.11.0", ""].map(minor), [None; 6]);
+    }
+}

@@ -1,0 +1,35 @@
+//! The calling thread's Python frames. They stand still while it is in a hook, so the GIL is not needed.
+
+mod frames;
+mod interpreter;
+mod strings;
+mod thread_name;
+mod versions;
+
+use gpualloc_stats::layout::{Id, MAX_FRAMES};
+pub use interpreter::{detect, forget};
+pub use thread_name::thread_name;
+
+use crate::account::Process;
+use crate::map::mix;
+
+/// None if the thread has no Python frames.
+#[inline]
+pub fn fingerprint() -> Option<u64> {
+    let mut hash = None;
+    frames::walk(interpreter::current()?, MAX_FRAMES, |frame| {
+        hash = Some(mix(hash.unwrap_or(0), frame.code_key().wrapping_add(frame.offset as u64)));
+    });
+    hash
+}
+
+/// Gives each frame's code record and line, innermost first.
+pub fn describe(process: &Process, mut each: impl FnMut((Id, u32))) {
+    let Some(python) = interpreter::current() else { return };
+    frames::walk(python, MAX_FRAMES, |frame| {
+        let code = process.names.lock().code(&process.segment, frame.code_key(), || frame.name_and_file());
+        if let Some(code) = code {
+            each((code, frame.line()));
+        }
+    });
+}

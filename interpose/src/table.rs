@@ -1,0 +1,103 @@
+//! Every function that the library stands in for. A row yields the export, the lookup entry and the forwarding.
+
+use crate::call::{Hook, Kind};
+use crate::frameworks::{tensorflow, torch};
+use crate::hooks::{arrays, contexts, graphs, linear, pools, runtime, virtual_memory};
+use crate::loader::{self, Symbol};
+use crate::lookup::proc_address;
+
+macro_rules! hooks {
+    ($($kind:ident { $($($name:ident)|+ => $handler:expr,)* })*) => {
+        $($($(
+            #[allow(non_upper_case_globals)]
+            static $name: Hook = {
+                // Unit tests run inside this crate, and must not be hooked.
+                #[cfg_attr(not(test), unsafe(export_name = stringify!($name)))]
+                #[unsafe(naked)]
+                extern "C" fn export() {
+                    core::arch::naked_asm!("lea r11, [rip + {}]", "jmp {}", sym $name, sym crate::call::enter)
+                }
+                #[unsafe(naked)]
+                extern "C" fn wrapper() {
+                    core::arch::naked_asm!("lea r11, [rip + {} + 1]", "jmp {}", sym $name, sym crate::call::enter)
+                }
+                let symbol = Symbol::new(stringify!($name));
+                Hook { symbol, kind: Kind::$kind, handler: $handler, export, wrapper }
+            };
+        )+)*)*
+        pub static HOOKS: &[&Hook] = &[$($($(&$name,)+)*)*];
+    };
+}
+
+// The oldest variants take 32-bit sizes and pointers.
+hooks! {
+    Driver {
+        cuMemAlloc => linear::alloc::<u32>,
+        cuMemAlloc_v2 => linear::alloc::<u64>,
+        cuMemAllocPitch => linear::alloc_pitch::<u32>,
+        cuMemAllocPitch_v2 => linear::alloc_pitch::<u64>,
+        cuMemAllocManaged => linear::alloc_managed,
+        cuMemFree => linear::free::<u32>,
+        cuMemFree_v2 | cuMemFreeHost | cuMemFreeAsync | cuMemFreeAsync_ptsz => linear::free::<u64>,
+        cuMemAllocHost => linear::alloc_host::<u32>,
+        cuMemAllocHost_v2 | cuMemHostAlloc => linear::alloc_host::<u64>,
+        cuMemHostRegister | cuMemHostRegister_v2 => linear::register,
+        cuMemHostUnregister => linear::unregister,
+
+        cuMemAllocAsync => pools::alloc::<2, false>,
+        cuMemAllocAsync_ptsz => pools::alloc::<2, true>,
+        cuMemAllocFromPoolAsync => pools::alloc::<3, false>,
+        cuMemAllocFromPoolAsync_ptsz => pools::alloc::<3, true>,
+
+        cuMemCreate => virtual_memory::create,
+        cuMemRetainAllocationHandle => virtual_memory::retain,
+        cuMemRelease => virtual_memory::release,
+        cuMemMap => virtual_memory::map,
+        cuMemUnmap => virtual_memory::unmap,
+
+        cuArrayCreate => arrays::create_2d::<u32>,
+        cuArrayCreate_v2 => arrays::create_2d::<u64>,
+        cuArray3DCreate => arrays::create_3d::<u32>,
+        cuArray3DCreate_v2 => arrays::create_3d::<u64>,
+        cuMipmappedArrayCreate => arrays::create_mipmapped,
+        cuArrayDestroy | cuMipmappedArrayDestroy => arrays::destroy,
+
+        cuGraphAddMemAllocNode => graphs::add_alloc_node,
+        cuGraphAddMemFreeNode => graphs::add_free_node,
+        cuGraphAddNode => graphs::add_node::<4>,
+        cuGraphAddNode_v2 | cuGraphAddNode_v3 => graphs::add_node::<5>,
+
+        cuCtxCreate | cuCtxCreate_v2 => contexts::create::<2>,
+        cuCtxCreate_v3 => contexts::create::<4>,
+        cuCtxCreate_v4 => contexts::create::<3>,
+        cuCtxAttach => contexts::attach,
+        cuCtxDetach => contexts::detach,
+        cuCtxDestroy | cuCtxDestroy_v2 => contexts::destroy,
+        cuDevicePrimaryCtxRetain => contexts::retain_primary,
+        cuDevicePrimaryCtxRelease | cuDevicePrimaryCtxRelease_v2 | cuGreenCtxDestroy => contexts::release_primary,
+        cuDevicePrimaryCtxReset | cuDevicePrimaryCtxReset_v2 => contexts::reset_primary,
+    }
+    Resolver {
+        cuGetProcAddress | cuGetProcAddress_v2 => proc_address::resolve,
+    }
+    Library {
+        cudaMalloc => runtime::malloc,
+        cudaFree => linear::free::<u64>,
+        dlclose => loader::close,
+
+        // PyTorch before 2.0 has the second of each.
+        _ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE
+        | _ZN3c1027reportMemoryUsageToProfilerEPvlllNS_6DeviceE => torch::usage,
+        _ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE
+        | _ZN3c1027reportOutOfMemoryToProfilerElllNS_6DeviceE => torch::out_of_memory,
+
+        _ZN3tsl12BFCAllocator11AllocateRawEmm => tensorflow::allocate::<false>,
+        _ZN3tsl12BFCAllocator11AllocateRawEmmRKNS_20AllocationAttributesE => tensorflow::allocate::<true>,
+        _ZN3tsl12BFCAllocator13DeallocateRawEPv => tensorflow::deallocate,
+        _ZN3tsl12BFCAllocatorD0Ev | _ZN3tsl12BFCAllocatorD1Ev | _ZN3tsl12BFCAllocatorD2Ev => tensorflow::destroy,
+    }
+}
+
+pub fn find(name: &[u8]) -> Option<&'static Hook> {
+    HOOKS.iter().copied().find(|hook| hook.symbol.name.as_bytes() == name)
+}
