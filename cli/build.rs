@@ -8,16 +8,13 @@ use std::process::Command;
 use std::{env, fs};
 
 /// Each group is one build, so that the simulator's features never reach the injected library.
-const GROUPS: &[&[&str]] = &[&[
-    "gpualloc-sim-driver",
-    "gpualloc-sim-nvml",
-    "gpualloc-sim-preload",
-    "gpualloc-sim-runtime",
-    "gpualloc-sim-stubs",
-]];
+const GROUPS: &[&[&str]] = &[
+    &["gpualloc-interpose"],
+    &["gpualloc-sim-driver", "gpualloc-sim-nvml", "gpualloc-sim-preload", "gpualloc-sim-runtime", "gpualloc-sim-stubs"],
+];
 
 /// Folders that the groups are built from.
-const SOURCES: &[&str] = &["sim"];
+const SOURCES: &[&str] = &["interpose", "stats", "sim"];
 
 fn main() {
     let variable = |name| env::var(name).unwrap_or_else(|_| panic!("cargo did not set {name}"));

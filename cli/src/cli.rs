@@ -19,6 +19,10 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Run a program under the tracker, and say how much GPU memory it used
+    Run(commands::run::Args),
+    /// Show your tracked jobs as they are now
+    Stats(commands::stats::Args),
     /// Show saved reports again, several as one job
     Report(commands::report::Args),
     /// Print the GPUs that best fit a request
@@ -36,6 +40,8 @@ pub enum Command {
 impl Command {
     pub fn execute(self) -> Result<ExitCode> {
         match self {
+            Self::Run(args) => commands::run::execute(args),
+            Self::Stats(args) => commands::stats::execute(args),
             Self::Report(args) => commands::report::execute(args),
             Self::Pick(args) => commands::pick::execute(args),
             Self::Queue(args) => commands::queue::execute(args),

@@ -8,6 +8,8 @@ mod embedded;
 mod exit;
 mod folders;
 mod gates;
+mod job;
+mod launch;
 mod nvml;
 mod output;
 mod pids;
@@ -21,5 +23,8 @@ mod users;
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
+    if std::env::args_os().next().is_some_and(|name| name == launch::witness::NAME) {
+        return launch::witness::serve().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    }
     exit::conclude(cli::parse().and_then(cli::Command::execute))
 }

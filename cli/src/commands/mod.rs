@@ -6,3 +6,5 @@ pub mod diff;
 pub mod pick;
 pub mod queue;
 pub mod report;
+pub mod run;
+pub mod stats;

@@ -1,0 +1,122 @@
+//! `gpualloc run`.
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::Result;
+use clap::builder::{OsStringValueParser, TypedValueParser};
+
+use crate::choice::{Choice, Claim};
+use crate::exit::{self, Status};
+use crate::gates::Gates;
+use crate::job::{Attendant, Description, Monitor};
+use crate::launch::{self, Event, Executable, Pattern, Program, Tracking};
+use crate::output::{Destination, Style, html, summary};
+use crate::report::{self, Exit, Report, Warning};
+use crate::simulate::{self, Machine};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Save the report as JSON, at the end and every 10 s. %h is the host, %p the pid, %j the Slurm job, %r the rank
+    #[arg(short, long, value_name = "FILE", value_parser = OsStringValueParser::new().try_map(Pattern::parse))]
+    output: Option<Pattern>,
+    /// Write the report as one web page, with the same patterns
+    #[arg(long, value_name = "FILE", value_parser = OsStringValueParser::new().try_map(Pattern::parse))]
+    html: Option<Pattern>,
+    /// Print no summary
+    #[arg(short, long)]
+    quiet: bool,
+    /// Count only, and record no call sites
+    #[arg(long)]
+    no_stacks: bool,
+    #[command(flatten)]
+    simulate: simulate::Flag,
+    #[command(flatten)]
+    gates: Gates,
+    #[command(flatten)]
+    choice: Choice,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND", value_hint = clap::ValueHint::CommandWithArguments)]
+    command: Vec<OsString>,
+}
+
+pub fn execute(args: Args) -> Result<ExitCode> {
+    let executable = Executable::find(&args.command[0])?;
+    let prepare =
+        |pattern: &Option<Pattern>| pattern.as_ref().map(|pattern| Destination::prepare(&pattern.0)).transpose();
+    let (json, page) = (prepare(&args.output)?.map(Arc::new), prepare(&args.html)?);
+    if json.as_ref().zip(args.html.as_ref()).is_some_and(|(json, page)| json.replaces(&page.0)) {
+        return Err(Status::Usage.because("--output and --html name the same file"));
+    }
+    let machine = args.simulate.machine()?;
+    let claim = args.choice.acquire(machine.as_ref(), &args.command)?;
+    if let Some(machine) = &machine {
+        exit::say(format!(
+            "simulating {machine}: kernels compute nothing, so whatever the program saves is meaningless"
+        ));
+    }
+
+    let file = json.clone().filter(|json| !json.is_stream());
+    let (program, report) = run(&args, &executable, machine, claim, file)?;
+
+    // Files come first. A pipe can wait for ever for its reader, so by then Ctrl-C must work.
+    type Render = fn(&Report) -> Vec<u8>;
+    let outputs = [(json.as_deref(), report::to_json as Render), (page.as_ref(), |report| html::render(report).into())];
+    let write = |streams: bool| -> Vec<anyhow::Error> {
+        let chosen =
+            outputs.iter().filter_map(|(to, render)| Some((to.filter(|to| to.is_stream() == streams)?, render)));
+        chosen.filter_map(|(to, render)| to.write(&render(&report)).err()).collect()
+    };
+    let mut errors = write(false);
+    program.release_signals();
+    if !args.quiet {
+        let _ = io::stderr().write_all(summary::render(&report, Style::for_stderr()).as_bytes());
+    }
+    errors.extend(write(true));
+    errors.iter().for_each(|error| exit::say(format_args!("{error:#}")));
+    let broken = args.gates.check(&report);
+    broken.iter().for_each(exit::say);
+
+    Ok(match report.exit.unwrap_or_default() {
+        Exit { code: Some(0), .. } if !errors.is_empty() => Status::Failed.into(),
+        Exit { code: Some(0), .. } if !broken.is_empty() => Status::GateBroken.into(),
+        exit => launch::end_as(exit),
+    })
+}
+
+/// Runs the program to its end. If it cannot be tracked it runs all the same, and the report says why.
+fn run(
+    args: &Args,
+    executable: &Executable,
+    machine: Option<Machine>,
+    claim: Option<Claim>,
+    file: Option<Arc<Destination>>,
+) -> Result<(Program, Report)> {
+    let description = Description::starting_now(&args.command, machine.is_some());
+    let gap = |code: &str, message| Warning { code: code.into(), message, process: None };
+    let name = &description.command[0];
+    let mut gaps =
+        Vec::from_iter(executable.obstacle.map(|why| gap("not-injected", format!("{name} is not tracked: {why}"))));
+    let tracking =
+        (!executable.foreign_libc).then(|| Tracking::prepare(&description, !args.no_stacks)).and_then(|prepared| {
+            let warn = |error| gap("state-unavailable", format!("the program is not tracked: {error:#}"));
+            prepared.map_err(warn).inspect_err(|gap| exit::say(&gap.message)).map_err(|gap| gaps.push(gap)).ok()
+        });
+    let folder = tracking.as_ref().map(|tracking| tracking.folder.clone());
+
+    let mut command = launch::command(&args.command, tracking.as_ref(), machine.as_ref());
+    command.envs(claim.iter().flat_map(Claim::environment));
+    let mut program =
+        Program::start(command, &args.command).map_err(|error| Executable::refusal(&args.command[0], &error))?;
+    let mut monitor = Monitor::new(description, folder.clone(), machine);
+    gaps.into_iter().for_each(|gap| monitor.mark_incomplete(gap));
+    let attendant = Attendant::start(monitor, folder, file, claim);
+    loop {
+        match program.next_event()? {
+            Event::Warned => attendant.save_now(),
+            Event::Ended(exit) => return Ok((program, attendant.finish(exit))),
+        }
+    }
+}

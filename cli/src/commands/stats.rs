@@ -1,0 +1,58 @@
+//! `gpualloc stats`.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+
+use crate::exit::Status;
+use crate::job;
+use crate::output::{Destination, Style, summary};
+use crate::report::{self, Report};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Show only the job that has this process, or whose `gpualloc run` it is
+    pid: Option<u32>,
+    /// Print a list of reports as JSON
+    #[arg(long)]
+    json: bool,
+    /// Save one job's report, for `gpualloc diff`
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+pub fn execute(args: Args) -> Result<ExitCode> {
+    let file = args.output.as_deref().map(Destination::prepare).transpose()?;
+    let mut jobs = job::list()?;
+    if let Some(pid) = args.pid {
+        // Of nested jobs, the innermost is the newest.
+        let Some(job) = jobs.into_iter().rfind(|job| job.includes(pid)) else {
+            bail!("process {pid} is not part of a tracked job of yours; `gpualloc stats` lists them");
+        };
+        jobs = vec![job];
+    }
+    match (&file, jobs.as_slice()) {
+        (Some(_), []) => bail!("{NONE_RUNNING}"),
+        (Some(_), [_, _, ..]) => {
+            let pids: Vec<String> = jobs.iter().map(|job| job.description().pid.to_string()).collect();
+            return Err(Status::Usage.because(format!("-o saves one job; name its PID ({})", pids.join(", "))));
+        }
+        _ => {}
+    }
+    let reports = jobs.iter().map(job::Live::report).collect::<Result<Vec<Report>>>()?;
+    if let Some(file) = &file {
+        file.write(&report::to_json(&reports[0]))?;
+    }
+    let text = match () {
+        _ if file.is_some_and(|file| file.is_stdout()) => String::new(),
+        _ if args.json => serde_json::to_string(&reports)? + "\n",
+        _ if reports.is_empty() => format!("gpualloc: {NONE_RUNNING}\n"),
+        _ => reports.iter().map(|report| summary::render(report, Style::for_stdout())).collect::<Vec<_>>().join("\n"),
+    };
+    io::stdout().write_all(text.as_bytes())?;
+    Ok(ExitCode::SUCCESS)
+}
+
+const NONE_RUNNING: &str = "no tracked job is running; start one with: gpualloc run -- python train.py";

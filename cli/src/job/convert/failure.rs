@@ -1,0 +1,109 @@
+//! An out-of-memory failure: who held what at that instant, and the likely cause.
+
+use gpualloc_stats::read::{self, Book};
+
+use super::Context;
+use super::usage::Split;
+use crate::job::samples::Samples;
+use crate::report::{Failure, Holder, Layer, total};
+
+/// PyTorch rounds what it asks of the driver up by as much as this.
+const ROUNDING_BYTES: u64 = 20 << 20;
+/// On a card that a job has filled by itself, any small cache or neighbour would cover the last request. To be blamed,
+/// it must hold more than this part of the memory.
+const NOTABLE_PART: u64 = 20;
+
+impl Context<'_> {
+    /// Oldest first.
+    pub(super) fn failures(&self, device: &read::Device, samples: Option<&Samples>) -> Vec<Failure> {
+        let mut all: Vec<_> =
+            device.books.iter().flat_map(|book| book.failures.iter().map(move |one| (book, one))).collect();
+        all.sort_by_key(|(_, failure)| failure.number);
+        all.into_iter().map(|(book, failure)| self.failure(device, book, failure, samples)).collect()
+    }
+
+    fn failure(
+        &self,
+        device: &read::Device,
+        book: &Book,
+        failure: &read::Failure,
+        samples: Option<&Samples>,
+    ) -> Failure {
+        let layer = Layer::named(&book.layer);
+        let split = layer.is_framework().then(|| Split::of(&failure.backdrop, &layer, failure.live_bytes));
+        // The driver's own figure is of that instant, and NVML's only of the nearest sample.
+        let by_subtraction = || {
+            let unattributed_bytes = samples?.unattributed.nearest(failure.at_ns)?;
+            let known_bytes = total([failure.device_free_bytes?, failure.backdrop.total_bytes, unattributed_bytes]);
+            Some(device.total_bytes.saturating_sub(known_bytes))
+        };
+        let holder = |(stack, live_bytes): &(read::Stack, u64)| Holder {
+            live_bytes: *live_bytes,
+            stack: self.symbols.frames(stack),
+        };
+        let converted = Failure {
+            layer,
+            requested_bytes: failure.requested_bytes,
+            live_bytes: failure.live_bytes,
+            cached_bytes: split.as_ref().map(|split| split.cached_bytes),
+            other_libraries_bytes: split.as_ref().map(|split| split.other_libraries_bytes),
+            other_processes_bytes: by_subtraction().or_else(|| samples?.others.nearest(failure.at_ns)),
+            device_free_bytes: failure.device_free_bytes,
+            cause: None,
+            tid: failure.thread.as_ref().map(|thread| thread.tid),
+            thread_name: failure.thread.as_ref().map(|thread| thread.name.clone()),
+            at_s: self.seconds(failure.at_ns),
+            recovered: failure.recovered,
+            stack: self.symbols.frames(&failure.stack),
+            holders: failure.holders.iter().map(holder).collect(),
+        };
+        Failure { cause: Some(cause(&converted, device.total_bytes, book.limit_bytes).into()), ..converted }
+    }
+}
+
+fn cause(failure: &Failure, card_bytes: u64, limit_bytes: Option<u64>) -> &'static str {
+    let [cached, free, others] = [failure.cached_bytes, failure.device_free_bytes, failure.other_processes_bytes]
+        .map(|bytes| bytes.unwrap_or(0));
+    let wanted = failure.requested_bytes;
+    let pool_bytes = failure.live_bytes.saturating_add(cached);
+    let past_limit = limit_bytes.is_some_and(|limit| failure.live_bytes.saturating_add(wanted) > limit);
+    let card_had_room = failure.layer.is_framework() && free >= wanted.saturating_add(ROUNDING_BYTES);
+    let fragmented = !past_limit && cached.saturating_add(free) >= wanted && cached > pool_bytes / NOTABLE_PART;
+    let crowded = total([others, cached, free]) >= wanted && others > card_bytes / NOTABLE_PART;
+    match () {
+        _ if fragmented && cached >= wanted && (!crowded || cached >= others) => "fragmentation",
+        _ if card_had_room || (past_limit && cached.saturating_add(free) >= wanted) => "limit",
+        _ if fragmented && (!crowded || cached >= others) => "fragmentation",
+        _ if crowded => "neighbour",
+        _ => "size",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// On a card of 16,000 MiB. Sizes are MiB.
+    fn cause_of([wanted, live, cached, free, others]: [u64; 5], limit: Option<u64>) -> &'static str {
+        let failure = serde_json::json!({
+            "layer": "torch", "requested_bytes": wanted << 20, "live_bytes": live << 20, "cached_bytes": cached << 20,
+            "device_free_bytes": free << 20, "other_processes_bytes": others << 20,
+            "at_s": 0, "recovered": false, "stack": [], "holders": [],
+        });
+        cause(&serde_json::from_value(failure).unwrap(), 16_000 << 20, limit.map(|limit| limit << 20))
+    }
+
+    #[test]
+    fn what_would_have_made_room_is_blamed() {
+        assert_eq!(cause_of([2000, 8000, 7000, 1000, 0], None), "fragmentation");
+        assert_eq!(cause_of([2000, 5000, 0, 1000, 10_000], None), "neighbour");
+        assert_eq!(cause_of([2000, 4000, 0, 12_000, 0], None), "limit");
+        assert_eq!(cause_of([5000, 8000, 4000, 4000, 0], Some(12_000)), "limit");
+        assert_eq!(cause_of([20_000, 100, 1000, 5000, 9900], None), "size");
+    }
+
+    #[test]
+    fn a_small_cache_or_neighbour_is_not_blamed_for_a_full_card() {
+        assert_eq!(cause_of([20, 15_600, 90, 10, 300], None), "size");
+    }
+}

@@ -1,0 +1,134 @@
+//! What the user should know about the figures, each with what to do about it.
+
+use std::collections::BTreeSet;
+use std::io;
+
+use gpualloc_stats::layout::Note;
+use gpualloc_stats::read::Snapshot;
+
+use crate::output::wording::framework_name;
+use crate::report::{Layer, Process, Report, Usage, Warning};
+use crate::simulate::Machine;
+use crate::units::Size;
+
+fn warning(code: &str, message: impl Into<String>) -> Warning {
+    Warning { code: code.into(), message: message.into(), process: None }
+}
+
+pub fn state_lost() -> Warning {
+    let message = "the folder for live state was full, unwritable or removed, so some processes may be uncounted; \
+                   set GPUALLOC_DIR to another";
+    warning("state-unavailable", message)
+}
+
+pub fn damaged(error: &io::Error, process: Option<&Process>) -> Warning {
+    let message = format!("a process's counts cannot be read ({error}); the program may have written over them");
+    Warning { process: process.map(|process| process.id.clone()), ..warning("state-damaged", message) }
+}
+
+pub fn about_job(report: &Report) -> Option<Warning> {
+    if report.processes.is_empty() {
+        return Some(warning("no-cuda-activity", "no CUDA use was seen"));
+    }
+    let left = report.processes.iter().filter(|process| process.running).map(|process| process.pid.to_string());
+    let left = left.collect::<Vec<_>>().join(", ");
+    let message =
+        format!("the command has left processes running (pid {left}); what they do from here on is not counted");
+    (report.exit.is_some() && !left.is_empty()).then(|| warning("still-running", message))
+}
+
+/// Also gives whether everything was counted.
+pub fn about_process(snapshot: &Snapshot, process: &Process, machine: Option<&Machine>) -> (Vec<Warning>, bool) {
+    let notes: Vec<_> = snapshot.notes.iter().map(|(note, subject)| noted(*note, subject)).collect();
+    let complete = notes.iter().all(|(_, complete)| *complete);
+    let mut warnings: Vec<Warning> = notes.into_iter().map(|(warning, _)| warning).collect();
+    if snapshot.torn {
+        warnings.push(warning("torn", "it allocated too fast to be read at one instant, so its rows may not add up"));
+    }
+    if warnings.iter().all(|warning| warning.code != "layer-missing") {
+        warnings.extend(missing_layers(process));
+    }
+    warnings.extend(stray_contexts(snapshot, process));
+    warnings.extend(process.devices.iter().filter_map(out_of_memory));
+    if machine.is_some_and(|machine| machine.read_uncomputed(process.pid)) {
+        let message = "the program read back results that no kernel computed, and got zeros; \
+                       if its shapes or branches depend on them, a real run will differ";
+        warnings.push(warning("uncomputed-read", message));
+    }
+    (warnings, complete)
+}
+
+fn noted(note: Note, subject: &str) -> (Warning, bool) {
+    let layer = Layer::named(subject);
+    let framework = framework_name(&layer);
+    let (code, complete, message) = match note {
+        Note::NoRoom => return (state_lost(), false),
+        Note::Missed => ("uncounted", false, "some allocations could not be counted".into()),
+        Note::UnknownFunction => (
+            "unknown-function",
+            false,
+            format!("the driver gave it a form of {subject} that this gpualloc does not know; upgrade gpualloc"),
+        ),
+        Note::UnseenFree => (
+            "uncounted",
+            false,
+            "memory was freed by a way that gpualloc cannot see, so live bytes and peaks may be too high".into(),
+        ),
+        Note::TooManyThreads => ("too-many-threads", true, "later threads share one row; totals are exact".into()),
+        Note::TooManySites => ("too-many-sites", true, "later call sites share one row; totals are exact".into()),
+        Note::UnknownPython => (
+            "unknown-python",
+            true,
+            format!("no Python stacks for this Python ({subject}); they need CPython 3.9 to 3.14 with the GIL"),
+        ),
+        Note::NoFrameworkStats => (
+            "layer-missing",
+            true,
+            format!("{framework} keeps no memory stats with this allocator, so there is no {layer} layer; see driver"),
+        ),
+        Note::UnknownFramework => (
+            "layer-missing",
+            true,
+            format!("this version of {framework} is unknown, so there is no {layer} layer; see driver"),
+        ),
+    };
+    (warning(code, message), complete)
+}
+
+/// A framework has taken memory from the driver and said nothing about its use.
+fn missing_layers(process: &Process) -> impl Iterator<Item = Warning> {
+    let libraries = process.devices.iter().flat_map(|usage| &usage.libraries);
+    let frameworks: BTreeSet<Layer> = libraries.filter_map(|library| Layer::pooled_by(&library.name)).collect();
+    let seen = |layer: &Layer| {
+        let failed = |usage: &Usage| usage.failures.iter().any(|failure| failure.layer == *layer);
+        process.devices.iter().any(|usage| usage.layers.contains_key(layer) || failed(usage))
+    };
+    frameworks.into_iter().filter(move |layer| !seen(layer)).map(|layer| {
+        let why = "its own allocator is switched off, or its version is unknown";
+        warning("layer-missing", format!("there is no {layer} layer for {}: {why}; see driver", framework_name(&layer)))
+    })
+}
+
+fn stray_contexts(snapshot: &Snapshot, process: &Process) -> Option<Warning> {
+    let allocates =
+        |usage: &Usage| usage.layers.keys().any(|layer| *layer != Layer::NVML) || !usage.failures.is_empty();
+    let devices = snapshot.devices.iter().zip(&process.devices);
+    let strays: Vec<&Usage> =
+        devices.filter(|(raw, usage)| raw.has_context && !allocates(usage)).map(|(_, usage)| usage).collect();
+    let names = strays.iter().map(|usage| match usage.layers.get(&Layer::NVML) {
+        Some(nvml) => format!("cuda:{} ({})", usage.ordinal, Size(nvml.peak_bytes)),
+        None => format!("cuda:{}", usage.ordinal),
+    });
+    let message = format!(
+        "it has a context on {} but never allocates there; choose the device before the first CUDA call, \
+         or set CUDA_VISIBLE_DEVICES",
+        names.collect::<Vec<_>>().join(", ")
+    );
+    (!strays.is_empty() && process.devices.iter().any(allocates)).then(|| warning("stray-context", message))
+}
+
+fn out_of_memory(usage: &Usage) -> Option<Warning> {
+    let failure = usage.failures.iter().rfind(|failure| !failure.recovered)?;
+    let message = format!("cuda:{} had no room for {} more", usage.ordinal, Size(failure.requested_bytes));
+    Some(warning("out-of-memory", message))
+}

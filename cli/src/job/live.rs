@@ -1,0 +1,54 @@
+//! The jobs that are running, as other commands see them.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::{Description, Detail, Folder, Monitor, server};
+use crate::report::{Report, Warning};
+use crate::{folders, pids};
+
+pub struct Live {
+    folder: Arc<Folder>,
+    description: Description,
+}
+
+/// This user's, or everyone's for root. Oldest first.
+pub fn list() -> Result<Vec<Live>> {
+    let folders = folders::all_state()?.into_iter().flat_map(|state| Folder::all_in(&state)).filter(Folder::is_in_use);
+    let describe = |folder: Folder| Some(Live { description: folder.description().ok()?, folder: Arc::new(folder) });
+    let mut jobs: Vec<Live> = folders.filter_map(describe).collect();
+    jobs.sort_by_key(|job| job.description.started_at);
+    Ok(jobs)
+}
+
+impl Live {
+    pub fn report(&self) -> Result<Report> {
+        Ok(self.read(Detail::Everything))
+    }
+
+    /// Without threads, sites and timelines, which makes it cheap enough to poll.
+    pub fn totals(&self) -> Result<Report> {
+        Ok(self.read(Detail::Totals))
+    }
+
+    pub fn description(&self) -> &Description {
+        &self.description
+    }
+
+    /// Whether `pid` is its `gpualloc run` or any process of it.
+    pub fn includes(&self, pid: u32) -> bool {
+        let counted =
+            || self.read(Detail::Totals).processes.iter().any(|process| process.running && process.pid == pid);
+        pids::descends_from(pid, self.description.pid) || counted()
+    }
+
+    fn read(&self, detail: Detail) -> Report {
+        server::ask(&self.folder, detail).unwrap_or_else(|_| {
+            let mut monitor = Monitor::onlooker(self.description.clone(), self.folder.clone());
+            let message = "its gpualloc run is stopped or was killed, so processes that have ended may be missing";
+            monitor.mark_incomplete(Warning { code: "unattended".into(), message: message.into(), process: None });
+            monitor.report(detail, None)
+        })
+    }
+}

@@ -1,0 +1,101 @@
+//! What NVML has said about one process on one card, in a room that does not grow with the run.
+
+use gpualloc_stats::read::Timeline;
+
+const MOST_KEPT: usize = 2048;
+
+#[derive(Default)]
+pub struct Samples {
+    /// When, and how many bytes. Neighbours are merged into the higher one.
+    used: Vec<(u64, u64)>,
+    pub latest_bytes: Option<u64>,
+    /// `nvml` less `driver`.
+    pub unattributed: Steps,
+    /// The card's other processes.
+    pub others: Steps,
+}
+
+impl Samples {
+    pub fn add(&mut self, at_ns: u64, bytes: u64) {
+        if self.used.len() == MOST_KEPT {
+            let interval_ns = Timeline::interval_ns(at_ns.saturating_sub(self.used[0].0));
+            let together = |a: &(u64, u64), b: &(u64, u64)| a.0 / interval_ns == b.0 / interval_ns;
+            self.used = self.used.chunk_by(together).filter_map(highest).collect();
+        }
+        self.used.push((at_ns, bytes));
+        self.latest_bytes = Some(bytes);
+    }
+
+    /// When, and how many bytes.
+    pub fn peak(&self) -> Option<(u64, u64)> {
+        highest(&self.used)
+    }
+
+    /// On the same intervals as a segment's timelines.
+    pub fn timeline(&self, started_ns: u64, elapsed_ns: u64) -> Vec<Option<u64>> {
+        let interval_ns = Timeline::interval_ns(elapsed_ns);
+        let mut values = vec![None; (elapsed_ns / interval_ns) as usize + 1];
+        for &(at_ns, bytes) in &self.used {
+            let value = &mut values[(at_ns.saturating_sub(started_ns).min(elapsed_ns) / interval_ns) as usize];
+            *value = Some(bytes).max(*value);
+        }
+        values
+    }
+}
+
+/// The first of equals.
+fn highest(samples: &[(u64, u64)]) -> Option<(u64, u64)> {
+    samples.iter().rev().copied().max_by_key(|&(_, bytes)| bytes)
+}
+
+/// A figure that seldom changes.
+#[derive(Default)]
+pub struct Steps(Vec<Step>);
+
+struct Step {
+    first_ns: u64,
+    last_ns: u64,
+    bytes: u64,
+}
+
+impl Steps {
+    pub fn add(&mut self, at_ns: u64, bytes: u64) {
+        match self.0.last_mut() {
+            Some(step) if step.bytes == bytes => step.last_ns = at_ns,
+            _ => self.0.push(Step { first_ns: at_ns, last_ns: at_ns, bytes }),
+        }
+        if self.0.len() > MOST_KEPT {
+            let mut keep = false;
+            self.0.retain(|_| {
+                keep = !keep;
+                keep
+            });
+        }
+    }
+
+    pub fn nearest(&self, at_ns: u64) -> Option<u64> {
+        let distance = |step: &&Step| step.first_ns.saturating_sub(at_ns).max(at_ns.saturating_sub(step.last_ns));
+        self.0.iter().min_by_key(distance).map(|step| step.bytes)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_week_of_samples_keeps_its_spike_in_a_fixed_room() {
+        let (mut samples, second) = (Samples::default(), 1_000_000_000);
+        (0..604_800).for_each(|at| samples.add(at * second, if at == 1234 { 9 } else { 1 }));
+        assert!(samples.used.len() <= MOST_KEPT);
+        assert_eq!(samples.peak(), Some((1234 * second, 9)));
+        assert_eq!(samples.timeline(0, 604_800 * second).into_iter().max(), Some(Some(9)));
+    }
+
+    #[test]
+    fn the_nearest_step_is_found_on_either_side() {
+        let mut steps = Steps::default();
+        [(10, 1), (50, 1), (60, 2)].into_iter().for_each(|(at, bytes)| steps.add(at, bytes));
+        assert_eq!([0, 54, 56, 99].map(|at| steps.nearest(at)), [1, 1, 2, 2].map(Some));
+    }
+}

@@ -1,0 +1,56 @@
+//! Lets other commands ask a `gpualloc run` for its report, since only it knows the processes that have ended.
+
+use std::io::{Read, Write};
+use std::os::unix::fs::FileTypeExt;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::time::Duration;
+use std::{fs, io};
+
+use anyhow::{Result, ensure};
+
+use super::{Detail, Folder};
+use crate::report::Report;
+
+const SOCKET: &str = "socket";
+const MOST_REPORT_BYTES: u64 = 1 << 30;
+/// A stopped run still takes connections, so it answers with one byte before it starts to work.
+const GREETING_TIME: Duration = Duration::from_millis(500);
+const ANSWER_TIME: Duration = Duration::from_secs(30);
+
+/// Gives the loop that answers. Only those who can enter the folder can ask.
+pub fn serve<F: Fn(Detail) -> Report>(folder: &Folder, report: F) -> io::Result<impl FnOnce() + use<F>> {
+    let listener = UnixListener::bind(folder.file(SOCKET))?;
+    let answer = move |mut stream: UnixStream| -> Result<()> {
+        stream.set_read_timeout(Some(GREETING_TIME))?;
+        stream.set_write_timeout(Some(ANSWER_TIME))?;
+        let mut wanted = [0];
+        stream.read_exact(&mut wanted)?;
+        stream.write_all(b" ")?;
+        let detail = if wanted[0] == Detail::Totals as u8 { Detail::Totals } else { Detail::Everything };
+        Ok(serde_json::to_writer(io::BufWriter::new(stream), &report(detail))?)
+    };
+    Ok(move || listener.incoming().map_while(Result::ok).for_each(|stream| drop(answer(stream))))
+}
+
+pub fn ask(folder: &Folder, detail: Detail) -> Result<Report> {
+    ensure!(fs::symlink_metadata(folder.file(SOCKET))?.file_type().is_socket(), "it is not a socket");
+    let mut stream = connect(folder)?;
+    stream.set_read_timeout(Some(GREETING_TIME))?;
+    stream.write_all(&[detail as u8])?;
+    stream.read_exact(&mut [0])?;
+    stream.set_read_timeout(Some(ANSWER_TIME))?;
+    let mut text = Vec::new();
+    stream.take(MOST_REPORT_BYTES).read_to_end(&mut text)?;
+    Ok(serde_json::from_slice(&text)?)
+}
+
+/// It fails, where a plain connect would wait, once a stopped run's backlog is full.
+fn connect(folder: &Folder) -> Result<UnixStream> {
+    use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
+    let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
+    let socket = rustix::net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None)?;
+    rustix::net::connect(&socket, &SocketAddrUnix::new(folder.file(SOCKET))?)?;
+    let stream = UnixStream::from(socket);
+    stream.set_nonblocking(false)?;
+    Ok(stream)
+}
