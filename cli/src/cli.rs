@@ -25,12 +25,18 @@ pub enum Command {
     Stats(commands::stats::Args),
     /// Show saved reports again, several as one job
     Report(commands::report::Args),
+    /// Show what changed between two saved reports
+    Diff(commands::diff::Args),
+    /// Show every GPU of the machine and who uses it
+    Devices(commands::devices::Args),
+    /// Watch the GPUs full-screen, and look into tracked jobs
+    Top(commands::top::Args),
     /// Print the GPUs that best fit a request
     Pick(commands::pick::Args),
     /// Show who holds a claim on a GPU, and who waits for one
     Queue(commands::queue::Args),
-    /// Show what changed between two saved reports
-    Diff(commands::diff::Args),
+    /// Print or serve metrics for Prometheus
+    Metrics(commands::metrics::Args),
     /// Print completions for a shell
     Completions(commands::completions::Args),
     #[command(name = crate::choice::visible::COMMAND, hide = true)]
@@ -43,9 +49,12 @@ impl Command {
             Self::Run(args) => commands::run::execute(args),
             Self::Stats(args) => commands::stats::execute(args),
             Self::Report(args) => commands::report::execute(args),
+            Self::Diff(args) => commands::diff::execute(args),
+            Self::Devices(args) => commands::devices::execute(args),
+            Self::Top(args) => commands::top::execute(args),
             Self::Pick(args) => commands::pick::execute(args),
             Self::Queue(args) => commands::queue::execute(args),
-            Self::Diff(args) => commands::diff::execute(args),
+            Self::Metrics(args) => commands::metrics::execute(args),
             Self::Completions(args) => commands::completions::execute(args),
             Self::CudaOrder => commands::cuda_order::execute(),
         }

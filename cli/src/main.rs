@@ -10,13 +10,16 @@ mod folders;
 mod gates;
 mod job;
 mod launch;
+mod metrics;
 mod nvml;
 mod output;
 mod pids;
 mod queue;
 mod report;
 mod simulate;
+mod survey;
 mod text;
+mod top;
 mod units;
 mod users;
 

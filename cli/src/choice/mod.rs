@@ -3,6 +3,8 @@
 mod claim;
 mod plan;
 mod standing;
+#[cfg(test)]
+mod tests;
 mod turn;
 pub mod visible;
 
@@ -11,6 +13,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+use crate::exit::Status;
 use crate::nvml::{Card, Nvml};
 use crate::pids;
 use crate::queue::{Demand, Queue, Record, Ticket};
@@ -47,6 +50,16 @@ pub struct Choice {
 }
 
 impl Choice {
+    /// Catches `--wait 10m`, which would otherwise look for a program called 10m.
+    pub fn check_command(&self, command: &[OsString]) -> Result<()> {
+        match command.first().and_then(|word| word.to_str()) {
+            Some(limit) if self.wait == Some(None) && parse_duration(limit).is_ok() => {
+                Err(Status::Usage.because(format!("to limit the wait, write --wait={limit}")))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Chooses and claims GPUs for `command`, if any of the flags was given.
     pub fn acquire(&self, machine: Option<&Machine>, command: &[OsString]) -> Result<Option<Claim>> {
         if *self == Self::default() {

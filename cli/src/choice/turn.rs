@@ -18,6 +18,7 @@ use crate::output::wording::duration;
 use crate::queue::{Entry, LEASE, Share, Stage, Tick, Ticket};
 
 const POLL: Duration = Duration::from_millis(250);
+const SLOWEST_POLL: Duration = Duration::from_secs(2);
 const LONGEST_BACK_OFF_MS: u64 = 40;
 /// How long past its time a request may wait to hear from those in its way.
 const LONGEST_GRACE: Duration = LEASE.saturating_mul(3);
@@ -93,7 +94,9 @@ impl Turn {
             if self.request.waits {
                 self.tell(&standings, &mut watch, read);
             }
-            thread::sleep(POLL);
+            // Every waiter reads every record, so the back of a long queue looks less often.
+            let place = standings.iter().map(|standing| standing.ahead.len()).min().unwrap_or(0);
+            thread::sleep((POLL * (1 + place / standings.len().max(4) / 4) as u32).min(SLOWEST_POLL));
         }
     }
 

@@ -2,9 +2,12 @@
 
 pub mod completions;
 pub mod cuda_order;
+pub mod devices;
 pub mod diff;
+pub mod metrics;
 pub mod pick;
 pub mod queue;
 pub mod report;
 pub mod run;
 pub mod stats;
+pub mod top;

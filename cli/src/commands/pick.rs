@@ -4,10 +4,12 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
+use serde_json::json;
 
 use crate::choice::{Choice, visible};
 use crate::exit::say;
 use crate::nvml::Card;
+use crate::report::Uuid;
 use crate::simulate::{self, Machine};
 
 #[derive(clap::Args)]
@@ -15,6 +17,10 @@ pub struct Args {
     /// How to name the GPUs
     #[arg(long, ignore_case = true, default_value = "uuid")]
     format: Format,
+
+    /// Print JSON, with all three names of each GPU
+    #[arg(long, conflicts_with = "format")]
+    json: bool,
 
     #[command(flatten)]
     simulate: simulate::Flag,
@@ -36,27 +42,40 @@ enum Format {
 pub fn execute(args: Args) -> Result<ExitCode> {
     let machine = args.simulate.machine()?;
     let chosen = args.choice.pick(machine.as_ref())?;
-    let names = names(&chosen, args.format, machine.as_ref())?;
+    let line = if args.json {
+        json(&chosen, machine.as_ref())
+    } else {
+        names(&chosen, args.format, machine.as_ref())?.join(",")
+    };
     if let Some(machine) = machine {
         say(format_args!("these GPUs are simulated ({machine})"));
     }
-    writeln!(io::stdout(), "{}", names.join(","))?;
+    writeln!(io::stdout(), "{line}")?;
     Ok(ExitCode::SUCCESS)
 }
 
+fn json(chosen: &[Card], machine: Option<&Machine>) -> String {
+    let order = visible::in_cuda_order(machine, chosen).unwrap_or_default();
+    let device = |card: &Card| json!({"index": card.index, "uuid": card.uuid, "ordinal": ordinal(card, &order)});
+    json!({"simulated": machine.is_some(), "devices": chosen.iter().map(device).collect::<Vec<_>>()}).to_string()
+}
+
 fn names(chosen: &[Card], format: Format, machine: Option<&Machine>) -> Result<Vec<String>> {
-    let uuid = |card: &Card| card.uuid.clone().unwrap_or_default();
+    let uuid = |card: &Card| card.uuid.clone().unwrap_or_default().0;
     match format {
-        Format::Uuid => Ok(chosen.iter().map(|card| uuid(card).0).collect()),
-        Format::Index => Ok(chosen.iter().map(|c| if c.slice.is_some() { uuid(c).0 } else { c.label() }).collect()),
+        Format::Uuid => Ok(chosen.iter().map(uuid).collect()),
+        Format::Index => Ok(chosen.iter().map(|c| if c.slice.is_some() { uuid(c) } else { c.label() }).collect()),
         Format::Ordinal => {
             let order = visible::in_cuda_order(machine, chosen).context("cannot ask CUDA for its order")?;
-            let ordinal = |card| {
-                let found = order.iter().position(|visible| *visible == uuid(card));
+            let number = |card| {
                 let missing = || format!("CUDA has no number for {}; put it in CUDA_VISIBLE_DEVICES", uuid(card));
-                Ok(found.with_context(missing)?.to_string())
+                Ok(ordinal(card, &order).with_context(missing)?.to_string())
             };
-            chosen.iter().map(ordinal).collect()
+            chosen.iter().map(number).collect()
         }
     }
+}
+
+fn ordinal(card: &Card, order: &[Uuid]) -> Option<usize> {
+    order.iter().position(|uuid| card.uuid.as_ref() == Some(uuid))
 }

@@ -43,6 +43,7 @@ pub struct Args {
 }
 
 pub fn execute(args: Args) -> Result<ExitCode> {
+    args.choice.check_command(&args.command)?;
     let executable = Executable::find(&args.command[0])?;
     let prepare =
         |pattern: &Option<Pattern>| pattern.as_ref().map(|pattern| Destination::prepare(&pattern.0)).transpose();

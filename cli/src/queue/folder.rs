@@ -22,6 +22,8 @@ const LARGEST_RECORD_BYTES: u64 = 1 << 20;
 /// A file becomes readable by all only once it is locked and filled.
 const PUBLISHED: u32 = 0o644;
 const REREADS: u32 = 8;
+/// Junk must not use up the descriptors.
+const MOST_UNREAD: usize = 64;
 
 /// The claims on one machine.
 pub struct Queue {
@@ -52,7 +54,10 @@ impl Queue {
             }
             other => other.with_context(|| self.complaint("read"))?,
         };
-        let mut entries = Vec::new();
+        let (mut entries, mut unread) = (Vec::new(), Vec::new());
+        let mut take = |(file, name, uid): &(File, String, u32)| {
+            read(file).map(|record| entries.push(Entry::new(name.clone(), *uid, record, now))).is_some()
+        };
         for item in Dir::read_from(&folder).with_context(|| self.complaint("read"))? {
             let item = item.with_context(|| self.complaint("read"))?;
             let Some(name) = item.file_name().to_str().ok().filter(|name| name.starts_with(PREFIX)) else { continue };
@@ -62,7 +67,15 @@ impl Queue {
                     let _ = rustix::fs::unlinkat(&folder, name, AtFlags::empty());
                 }
             } else if name.starts_with(&self.prefix) {
-                entries.extend(read(&file).map(|record| Entry::new(name.to_owned(), uid, record, now)));
+                unread.extend(Some((file, name.to_owned(), uid)).filter(|found| !take(found)));
+                unread.truncate(MOST_UNREAD);
+            }
+        }
+        // Their owners may have been in the middle of a write.
+        for attempt in 0..REREADS {
+            if !unread.is_empty() {
+                thread::sleep(Duration::from_micros(250 << attempt));
+                unread.retain(|found| !take(found));
             }
         }
         entries.sort_by_key(|entry| (entry.record.stage, entry.record.arrived));
@@ -133,17 +146,9 @@ fn open_published(folder: &OwnedFd, name: &str) -> Option<(File, u32)> {
 }
 
 fn read(file: &File) -> Option<Record> {
-    let mut bytes = Vec::new();
-    for attempt in 0..REREADS {
-        bytes.resize(file.metadata().ok()?.len().min(LARGEST_RECORD_BYTES) as usize, 0);
-        let length = file.read_at(&mut bytes, 0).ok()?;
-        match Record::decode(&bytes[..length]) {
-            // Its owner may be in the middle of a write.
-            None if bytes.starts_with(b"{\"pid\":") => thread::sleep(Duration::from_micros(250 << attempt)),
-            outcome => return outcome,
-        }
-    }
-    None
+    let mut bytes = vec![0; file.metadata().ok()?.len().min(LARGEST_RECORD_BYTES) as usize];
+    let length = file.read_at(&mut bytes, 0).ok()?;
+    Record::decode(&bytes[..length])
 }
 
 /// Takes or asks about a lock on the whole file. Unlike with `flock`, asking takes nothing, and only a process that

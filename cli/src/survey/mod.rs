@@ -1,0 +1,128 @@
+//! The whole machine at one moment: NVML's figures joined with the claims and with the tracked jobs.
+
+pub mod csv;
+mod model;
+mod owners;
+pub mod table;
+
+use std::collections::HashMap;
+use std::thread;
+
+use anyhow::Result;
+use jiff::{Timestamp, Unit};
+
+use crate::job;
+use crate::nvml::{Card, LinkTotals, Nvml};
+use crate::queue::{Entry, Queue, Stage};
+use crate::report::{Report, Uuid};
+use crate::simulate::Machine;
+pub use model::{Device, Link, Occupant, Survey, Tracked, tracked_on};
+use owners::Owners;
+
+/// Takes one survey after another, and remembers what needs more than one: peaks, rates, and a lost card's name.
+pub struct Surveyor {
+    nvml: Nvml,
+    queue: Queue,
+    simulated: bool,
+    with_links: bool,
+    /// By the card's label, which is all that a lost card still has.
+    past: HashMap<String, Past>,
+}
+
+#[derive(Default)]
+struct Past {
+    uuid: Option<Uuid>,
+    name: Option<String>,
+    peak_used_bytes: Option<u64>,
+    links: Vec<LinkTotals>,
+}
+
+impl Surveyor {
+    pub fn new(machine: Option<&Machine>, with_links: bool) -> Result<Self> {
+        let (nvml, queue) = (Nvml::of(machine)?, Queue::of(machine));
+        Ok(Self { nvml, queue, simulated: machine.is_some(), with_links, past: HashMap::new() })
+    }
+
+    /// The job that has the process with the id `in_full` comes with its sites; the others with totals only.
+    pub fn survey(&mut self, in_full: Option<&str>) -> Result<Survey> {
+        let entries = self.queue.entries().ok();
+        let cards = self.nvml.cards()?;
+        let time = Timestamp::now().round(Unit::Millisecond)?;
+        let owners = Owners::of(&cards);
+        let mut devices: Vec<_> = cards.iter().map(|card| self.device(card, entries.as_deref(), &owners)).collect();
+        let jobs = self.jobs(&devices, in_full);
+        let waiting = entries.map(|entries| entries.iter().filter(|entry| entry.is(Stage::Waiting)).count());
+        for device in &mut devices {
+            let tracked: Vec<u32> = tracked_on(&jobs, &device.uuid).map(|at| at.process.pid).collect();
+            for occupant in &mut device.processes {
+                occupant.tracked = occupant.user.is_some() && tracked.contains(&occupant.pid);
+            }
+        }
+        Ok(Survey { time, simulated: self.simulated, devices, jobs, waiting })
+    }
+
+    /// Looks at used memory alone, to catch a peak between two surveys.
+    pub fn sample_peaks(&mut self) {
+        for past in self.past.values_mut() {
+            let used_bytes = past.uuid.as_ref().and_then(|uuid| self.nvml.used_bytes(uuid));
+            past.peak_used_bytes = past.peak_used_bytes.max(used_bytes);
+        }
+    }
+
+    fn device(&mut self, card: &Card, entries: Option<&[Entry]>, owners: &Owners) -> Device {
+        let past = self.past.entry(card.label()).or_default();
+        if card.uuid.is_some() && card.uuid != past.uuid {
+            *past = Past { uuid: card.uuid.clone(), name: card.name.clone(), ..Past::default() };
+        }
+        past.peak_used_bytes = past.peak_used_bytes.max(card.used_bytes);
+        let working = card.uuid.as_ref().filter(|_| card.error.is_none());
+        let nvlink = self.with_links.then(|| {
+            let earlier = std::mem::take(&mut past.links);
+            past.links = working.map(|uuid| self.nvml.links(uuid)).unwrap_or_default();
+            let link = |(at, totals): (usize, &LinkTotals)| {
+                let [rx_bytes_per_s, tx_bytes_per_s] = earlier.get(at).map_or([None; 2], |old| totals.rates_since(old));
+                Link { link: totals.link, rx_bytes_per_s, tx_bytes_per_s }
+            };
+            past.links.iter().enumerate().map(link).collect()
+        });
+        let claimed = |entries: &[Entry]| entries.iter().map(|e| e.claimed_bytes(card)).fold(0, u64::saturating_add);
+        Device {
+            label: card.label(),
+            index: card.index,
+            mig_instance: card.slice,
+            uuid: past.uuid.clone(),
+            name: past.name.clone(),
+            error: card.error.clone(),
+            total_bytes: card.total_bytes,
+            used_bytes: card.used_bytes,
+            free_bytes: card.free_bytes,
+            reserved_bytes: card.reserved_bytes,
+            peak_used_bytes: past.peak_used_bytes,
+            claimed_bytes: working.and(entries).map(claimed),
+            utilization_percent: working.and_then(|uuid| self.nvml.utilization_percent(uuid)),
+            processes: card.processes.iter().map(|process| owners.occupant(process)).collect(),
+            nvlink,
+        }
+    }
+
+    /// A job that cannot be read, as when it has just ended, is no reason to show nothing.
+    fn jobs(&self, devices: &[Device], in_full: Option<&str>) -> Vec<Report> {
+        let is_here = |report: &Report| {
+            let known = |uuid| devices.iter().any(|device| device.uuid.as_ref() == Some(uuid));
+            report.devices.iter().any(|device| known(&device.uuid))
+        };
+        let read = |live: &job::Live| {
+            let totals = live.totals().ok().filter(is_here)?;
+            let wanted = totals.processes.iter().any(|process| Some(process.id.as_str()) == in_full);
+            Some(if wanted { live.report().unwrap_or(totals) } else { totals })
+        };
+        let mut jobs = job::list().unwrap_or_default();
+        jobs.retain(|live| live.description().simulated == self.simulated);
+        // All at once, because a job that is stopped takes a while not to answer.
+        thread::scope(|scope| {
+            let start = |live| thread::Builder::new().spawn_scoped(scope, move || read(live)).map_err(|_| live);
+            let readers: Vec<_> = jobs.iter().map(start).collect();
+            readers.into_iter().filter_map(|reader| reader.map_or_else(read, |thread| thread.join().ok()?)).collect()
+        })
+    }
+}
