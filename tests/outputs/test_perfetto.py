@@ -1,4 +1,4 @@
-"""The trace, held to the JSON trace event format: Perfetto's own processor cannot be installed from a registry."""
+"""The trace, held to the JSON trace event format: Perfetto publishes its own processor in no package."""
 
 import json
 

@@ -103,9 +103,10 @@ def test_tensors_held_at_exit_are_not_called_a_leak(show):
 
 
 def test_jax_gets_the_fraction_that_would_be_enough(show):
-    text = show(report(process(jax_usage(8 * GIB, 60 * GIB), jax_usage(0, 0, gpu=1)))).stdout
+    both = process(jax_usage(8 * GIB, 60 * GIB), jax_usage(0, 0, gpu=1))
+    text = show(report(both, warnings=[warning("stray-context", "said twice")])).stdout
     assert "JAX took 60.0 GiB and used at most 8.00 GiB. XLA_PYTHON_CLIENT_MEM_FRACTION=0.13 " in text
-    assert "really used only GPU 0, but also opened GPU 1" in text
+    assert "really used only GPU 0, but also opened GPU 1" in text and "said twice" not in text
     assert "JAX took" not in show(report(process(jax_usage(55 * GIB, 60 * GIB)))).stdout
 
 

@@ -2,6 +2,8 @@
 
 mod destination;
 pub mod diff;
+#[cfg(test)]
+mod extremes;
 mod findings;
 pub mod html;
 pub mod perfetto;

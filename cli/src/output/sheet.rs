@@ -100,7 +100,8 @@ impl Sheet {
         let sentence = sentence.to_string();
         let sentence = keep_units_together(&printable(&sentence));
         let room = self.style.width.map_or(usize::MAX, |width| width - indent);
-        for line in textwrap::wrap(&sentence, textwrap::Options::new(room).break_words(false)) {
+        let whole_words = textwrap::Options::new(room).word_splitter(textwrap::WordSplitter::NoHyphenation);
+        for line in textwrap::wrap(&sentence, whole_words.break_words(false)) {
             let line = self.paint(&line.replace(GLUE, " "), tone);
             self.text += &format!("{:indent$}{line}\n", "");
         }

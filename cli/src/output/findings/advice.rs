@@ -5,6 +5,7 @@ use crate::report::{Layer, Placed, Report, Usage, total};
 use crate::units::Size;
 
 const MIB: u64 = 1 << 20;
+const PREALLOCATING: [Layer; 2] = [Layer::JAX, Layer::TENSORFLOW];
 
 /// A framework touches every card that it sees with a few bytes of scratch space.
 const IDLE_BYTES: u64 = 64 << 10;
@@ -13,12 +14,18 @@ pub fn advice(report: &Report) -> Vec<String> {
     let usages = report.usages();
     let ran_out = report.warnings.iter().any(|warning| warning.code == "out-of-memory");
     let mut sentences = Vec::new();
-    for framework in [Layer::JAX, Layer::TENSORFLOW] {
+    for framework in PREALLOCATING {
         // After a failure, the peak is not what the program needs.
         sentences.extend(smaller_pool(&usages, &framework).filter(|_| !ran_out));
         sentences.extend(idle_devices(&usages, &framework, Names::of(report)));
     }
     sentences
+}
+
+/// The advice names cards that were opened and not used.
+pub fn covers_idle_devices(report: &Report) -> bool {
+    let usages = report.usages();
+    PREALLOCATING.iter().any(|framework| idle_devices(&usages, framework, Names::of(report)).is_some())
 }
 
 /// The peak with room for fragmentation: a quarter more, and at least 256 MiB.

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::OutOfMemory;
+use super::{OutOfMemory, advice};
 use crate::output::wording::Names;
 use crate::report::{Report, Warning};
 
@@ -10,9 +10,11 @@ const MOST_OF_A_KIND: usize = 3;
 
 pub fn warnings(report: &Report) -> Vec<String> {
     let explained = OutOfMemory::of(report).is_some();
+    let advised = advice::covers_idle_devices(report);
     let said_elsewhere = |warning: &Warning| match warning.code.as_str() {
         "no-cuda-activity" => report.processes.is_empty(),
         "out-of-memory" => explained,
+        "stray-context" => advised,
         _ => false,
     };
     let mut seen = HashSet::new();

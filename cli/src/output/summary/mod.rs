@@ -6,13 +6,11 @@ mod holdings;
 mod ranks;
 mod usage;
 
-use std::ptr;
-
 use super::Style;
 use super::findings::{self, OutOfMemory};
 use super::sheet::{Sheet, Tone};
 use super::wording::{self, Names};
-use crate::report::{Placed, Report, Usage};
+use crate::report::{Placed, Report};
 use crate::units::Size;
 
 /// With more devices than this, only the fullest gets its sites and threads.
@@ -27,7 +25,7 @@ pub fn render(report: &Report, style: Style) -> String {
     if let Some(fatal) = fatal {
         failure::write(&mut sheet, fatal);
     }
-    devices(&mut sheet, report, fatal.map(|fatal| fatal.placed.usage));
+    devices(&mut sheet, report, fatal.is_none());
     if let Some(survived) = out_of_memory.filter(|failure| failure.survived) {
         failure::write(&mut sheet, &survived);
     }
@@ -59,12 +57,12 @@ fn header(sheet: &mut Sheet, report: &Report) {
     }
 }
 
-/// Who held the memory of the usage that `failed` has been said already.
-fn devices(sheet: &mut Sheet, report: &Report, failed: Option<&Usage>) {
+/// Not `detailed` after a fatal failure, whose own account of who held what matters more.
+fn devices(sheet: &mut Sheet, report: &Report, detailed: bool) {
     let names = Names::of(report);
     let by_need = report.usages_by_need();
     let mut shown: Vec<Placed> = by_need.iter().copied().filter(|placed| placed.need_bytes() > 0).collect();
-    let fullest = shown.first().map(|placed| placed.usage);
+    let fullest = shown.first().map(|placed| &placed.usage.uuid);
     if names.several_processes {
         ranks::write(sheet, report, &by_need);
         shown.truncate(1);
@@ -72,8 +70,7 @@ fn devices(sheet: &mut Sheet, report: &Report, failed: Option<&Usage>) {
     shown.sort_by_key(|placed| placed.usage.ordinal);
     for placed in &shown {
         usage::layers(sheet, *placed, names);
-        let is = |usage: Option<&Usage>| usage.is_some_and(|usage| ptr::eq(usage, placed.usage));
-        if !is(failed) && (shown.len() <= MOST_DETAILED || is(fullest)) {
+        if detailed && (shown.len() <= MOST_DETAILED || fullest == Some(&placed.usage.uuid)) {
             usage::details(sheet, *placed);
         }
     }
