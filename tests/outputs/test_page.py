@@ -99,10 +99,10 @@ def test_the_rank_that_died_is_shown_first_and_any_other_can_be_chosen(page_of):
         used = torch_usage((number + 1) * MIB, failures=failures, gpu=number % 8)
         return process(used, rank=number, pid=number, host=f"node{number // 8}")
 
-    page = page_of(report(*map(rank, range(64)), code=1))
+    page = page_of(report(*map(rank, range(100)), code=1))
     assert "rank 5 asked for 9.00 GiB" in page.inner_text("#out-of-memory")
     assert page.inner_text("#view h2").startswith("Rank 5 ")
-    assert page.locator("#ranks tbody tr").first.inner_text().startswith("rank 63")
+    assert page.locator("#ranks tbody tr").first.inner_text().startswith("rank 99")
     page.get_by_label("Rank or host").fill("rank 11")
     page.locator("#ranks tbody tr:visible").click()
     assert "12.0 MiB" in page.inner_text(".tiles")

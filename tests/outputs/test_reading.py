@@ -30,6 +30,7 @@ SAVED_AGAIN = {
     "powershell": INDENTED.replace("\n", "\r\n").encode("utf-16"),
     "utf-16-be": INDENTED.encode("utf-16-be"),
     "unknown keys": TEXT.replace('"layers"', '"later": [{"a": null}], "layers"'),
+    "only floats": json.dumps(json.loads(TEXT, parse_int=float)),
     "stats list": f"\n[{TEXT}]",
     "joined by cat": TEXT + TEXT,
 }

@@ -126,7 +126,10 @@ fn content(text: &str) -> &str {
 fn parse(text: &str) -> Result<Vec<Report>> {
     let text = text.trim_start_matches('\u{feff}');
     ensure!(!content(text).is_empty(), "it is empty; {HOW_TO_SAVE}");
-    let reports = one_or_many::<Report>(text).map_err(|error| explain(text, &error))?;
+    let reports = one_or_many::<Report>(text).or_else(|error| {
+        let is_spelling = error.to_string().starts_with("invalid type: floating point");
+        is_spelling.then(|| with_whole_numbers(text)).flatten().ok_or_else(|| explain(text, &error))
+    })?;
     ensure!(!reports.is_empty(), "it is an empty list, with no report in it; {HOW_TO_SAVE}");
     for report in &reports {
         check_kind(Some(&report.format), Some(report.version.into()))?;
@@ -141,6 +144,24 @@ fn one_or_many<'a, T: Deserialize<'a>>(text: &'a str) -> serde_json::Result<Vec<
     } else {
         serde_json::Deserializer::from_str(text).into_iter().collect()
     }
+}
+
+/// Tools that have only floats save 512 as `512.0` or `5.12e2`.
+fn with_whole_numbers(text: &str) -> Option<Vec<Report>> {
+    fn make_whole(value: &mut Value) {
+        match value {
+            Value::Array(items) => items.iter_mut().for_each(make_whole),
+            Value::Object(entries) => entries.values_mut().for_each(make_whole),
+            Value::Number(number) if number.is_f64() => {
+                let whole = number.as_f64().filter(|float| (*float as i64) as f64 == *float);
+                *number = whole.map_or(number.clone(), |float| (float as i64).into());
+            }
+            _ => {}
+        }
+    }
+    let mut values = Value::Array(one_or_many(text).ok()?);
+    make_whole(&mut values);
+    serde_json::from_value(values).ok()
 }
 
 /// The keys that every version has.

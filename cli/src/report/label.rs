@@ -30,6 +30,8 @@ const FOREIGN_PATHS: &[&str] = &[
 /// The packages whose frames only say that a tensor was made, not what for.
 const FRAMEWORK_PACKAGES: &[&str] = &["-packages/torch/", "-packages/tensorflow/"];
 
+const BACKWARD_PASS: &str = "backward pass";
+
 /// What a site is called. It holds a program's text as it is, so make it printable before showing it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Label {
@@ -83,6 +85,10 @@ impl Label {
         Self { source: source.to_owned(), line: None, function: function.to_owned() }
     }
 
+    pub fn is_backward_pass(&self) -> bool {
+        self.source == BACKWARD_PASS
+    }
+
     /// Such as `model.py:88`.
     pub fn place(&self) -> String {
         self.line.map_or_else(|| self.source.clone(), |line| format!("{}:{line}", self.source))
@@ -120,7 +126,7 @@ fn backward_pass(stack: &[Frame]) -> Option<Label> {
         return None;
     }
     let node = names.filter_map(|name| name.trim_start_matches("generated::").split_once("::apply")).next();
-    Some(Label::words("backward pass", node.map_or("", |(node, _)| node)))
+    Some(Label::words(BACKWARD_PASS, node.map_or("", |(node, _)| node)))
 }
 
 /// The last part of a path, or two where the last says nothing.

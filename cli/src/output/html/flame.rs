@@ -2,7 +2,6 @@
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
-use std::iter;
 
 use serde_json::{Value, json};
 
@@ -84,7 +83,7 @@ fn grow<'a>(sites: &[&'a Site]) -> Vec<Node<'a>> {
     let mut children = HashMap::new();
     for site in sites.iter().filter(|site| site.at_peak_bytes > 0 || site.live_bytes > 0) {
         let mut path = vec![0];
-        for step in heading(site).into_iter().chain(site.stack.iter().rev().map(Step::Frame)) {
+        for step in steps(site) {
             let parent = path[path.len() - 1];
             path.push(*children.entry((parent, step.clone())).or_insert_with(|| {
                 nodes.push(Node { parent, step, at_peak_bytes: 0, live_bytes: 0 });
@@ -100,10 +99,15 @@ fn grow<'a>(sites: &[&'a Site]) -> Vec<Node<'a>> {
     nodes
 }
 
-fn heading(site: &Site) -> Vec<Step<'static>> {
+/// Outermost first.
+fn steps(site: &Site) -> Vec<Step<'_>> {
+    let frames = site.stack.iter().rev().map(Step::Frame);
     if site.stack.iter().any(|frame| frame.library.is_none() || is_users(frame)) {
-        return Vec::new();
+        return frames.collect();
     }
-    let Label { source, function, .. } = Label::of(&site.stack, site.library.as_deref());
-    iter::once(source).chain(Some(function).filter(|function| !function.is_empty())).map(Step::Heading).collect()
+    let label = Label::of(&site.stack, site.library.as_deref());
+    // Thirty frames of PyTorch's engine and dispatcher add nothing to the function's name.
+    let frames = frames.take(if label.is_backward_pass() { 0 } else { usize::MAX });
+    let words = [label.source, label.function].into_iter().filter(|words| !words.is_empty());
+    words.map(Step::Heading).chain(frames).collect()
 }

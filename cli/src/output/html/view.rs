@@ -20,8 +20,8 @@ impl Detail {
     /// By place in order of need.
     pub fn at(place: usize) -> Self {
         match place {
-            0..2 => Self { flame_nodes: 30_000, timeline_points: 8192, table_rows: 500 },
-            2..32 => Self { flame_nodes: 3000, timeline_points: 2048, table_rows: 100 },
+            0..2 => Self { flame_nodes: 30_000, timeline_points: 8192, table_rows: 100 },
+            2..32 => Self { flame_nodes: 3000, timeline_points: 2048, table_rows: 50 },
             _ => Self { flame_nodes: 200, timeline_points: 128, table_rows: 12 },
         }
     }

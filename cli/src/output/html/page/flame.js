@@ -127,7 +127,7 @@ class Flame {
     return el(
       `button.${kind}${extra}${found}`,
       properties,
-      width > 0.025 && [el("span", {}, name), el("small", {}, size(node.bytes))],
+      width > 0.025 && [el("span", {}, name), width > 0.15 && el("small", {}, size(node.bytes))],
     );
   }
 

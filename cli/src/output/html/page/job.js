@@ -1,10 +1,14 @@
 // The page as a whole: what went wrong, the table of ranks, and the view that is chosen from it.
 
+// Laying out a row for each of a thousand ranks would take longer than all the rest.
+const MOST_RANKS = 64;
+
 const job = embedded("job");
 const frameTable = embedded("frames");
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");
 const viewHolder = el("div", {});
 let shown;
+let chosen;
 
 function heading() {
   const toggle = () => {
@@ -76,26 +80,26 @@ function rankCard() {
     ["Device", "text"],
     ...layers.map((layer) => [`${layer} peak`, "figure"]),
   ];
-  const rows = job.rows.map((row) => {
+  const cells = (row) => {
     const peaks = new Map(row.peaks);
     const fill = row.capacity && meter(Math.max(0, ...peaks.values()), row.capacity, "driver");
-    return [
-      el("button.link", {}, row.process),
-      host(row),
-      row.device,
-      ...layers.map((layer) => size(peaks.get(layer))),
-      fill,
-      command(row),
-    ];
-  });
-  const grid = table([...columns, ["Of the card", "text"], ["Command", "code"]], rows);
-  grid.querySelectorAll("tbody tr").forEach((line, index) => (line.onclick = () => show(index)));
-  const filter = (event) => {
-    const words = event.target.value.toLowerCase();
-    grid
-      .querySelectorAll("tbody tr")
-      .forEach((line, index) => (line.hidden = !job.rows[index].name.toLowerCase().includes(words)));
+    const sizes = layers.map((layer) => size(peaks.get(layer)));
+    return [el("button.link", {}, row.process), host(row), row.device, ...sizes, fill, command(row)];
   };
+  const grid = el("div", {});
+  const list = (words) => {
+    const found = [...job.rows.keys()].filter((index) => job.rows[index].name.toLowerCase().includes(words));
+    const rows = found.slice(0, MOST_RANKS).map((index) => cells(job.rows[index]));
+    const more =
+      found.length > MOST_RANKS ? el("p.hint", {}, `Search for any of ${count(found.length - MOST_RANKS)} more.`) : "";
+    grid.replaceChildren(table([...columns, ["Of the card", "text"], ["Command", "code"]], rows), more);
+    grid.querySelectorAll("tbody tr").forEach((line, place) => {
+      Object.assign(line, { id: `row-${found[place]}`, onclick: () => show(found[place]) });
+    });
+    markChosen();
+  };
+  const filter = (event) => list(event.target.value.trim().toLowerCase());
+  list("");
   const controls = [
     el("span.hint", {}, "Choose a row to see it below"),
     job.rows.length > 10 &&
@@ -115,9 +119,13 @@ function show(index) {
   shown = new View(job.rows[index], embedded(`view-${index}`), frameTable);
   viewHolder.replaceChildren(shown.element);
   shown.timeline.draw();
-  document
-    .querySelectorAll("#ranks tbody tr")
-    .forEach((line, place) => line.classList.toggle("chosen", place === index));
+  chosen = index;
+  markChosen();
+}
+
+function markChosen() {
+  document.querySelector(".chosen")?.classList.remove("chosen");
+  document.getElementById(`row-${chosen}`)?.classList.add("chosen");
 }
 
 document.body.append(
