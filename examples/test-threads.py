@@ -1,6 +1,6 @@
 """Two threads each hold a tensor. gpualloc's figures for each device and thread should equal what this prints.
 
-    gpualloc run -- python examples/test-threads.py [--two-devices]
+gpualloc run -- python examples/test-threads.py [--two-devices]
 """
 
 import argparse

@@ -2,6 +2,9 @@ import os
 
 import pytest
 from harness.binary import Gpualloc
+from harness.frameworks import ON_GPU
+
+collect_ignore = [] if ON_GPU else ["gpu"]
 
 
 @pytest.fixture

@@ -116,6 +116,10 @@ impl Width for u32 {}
 impl Width for u64 {}
 
 impl Call {
+    /// For an event that did not come through [`enter`]. It has Python frames or none.
+    pub const WITHOUT_CALLER: Self =
+        Self { target: 0, arguments: [0; 6], tagged_hook: 0, frame_pointer: 0, return_address: 0 };
+
     #[inline]
     pub fn forward(&self) -> Returned {
         let [a, b, c, d, e, f] = self.arguments;

@@ -99,7 +99,9 @@ def test_stats_finds_a_job_by_any_of_its_processes(gpualloc, tmp_path):
     reports = json.loads(gpualloc("stats", "--json").stdout)
     assert len(reports) == 2 and gpualloc("stats").stdout.count("taken from the driver") == 2
     for pid in (second.pid, reports[1]["processes"][0]["pid"]):
-        assert [report["run_id"] for report in json.loads(gpualloc("stats", pid, "--json").stdout)] == [reports[1]["run_id"]]
+        assert [report["run_id"] for report in json.loads(gpualloc("stats", pid, "--json").stdout)] == [
+            reports[1]["run_id"]
+        ]
 
     assert str(first.pid) in gpualloc("stats", "-o", "now.json", status=2).stderr
     gpualloc("stats", first.pid, "-o", "now.json")

@@ -10,7 +10,17 @@ from harness.cache import ROOT
 from harness.frameworks import ON_GPU, WHERE, simulated, versions
 
 EXAMPLE = ROOT / "examples" / "test-threads.py"
-WORKLOADS = "four_bytes three_mib reuse empty_cache reset_peak random_threads transformer data_loader profiled".split()
+WORKLOADS = [
+    "four_bytes",
+    "three_mib",
+    "reuse",
+    "empty_cache",
+    "reset_peak",
+    "random_threads",
+    "transformer",
+    "data_loader",
+    "profiled",
+]
 
 
 def devices_of(run):
@@ -66,7 +76,9 @@ def test_every_workload_equals_pytorch_to_the_byte(gpualloc, environment):
 @versions("torch", "torch-old")
 def test_expandable_segments_are_counted_through_virtual_memory(gpualloc, environment):
     env = {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"}
-    run = frameworks.run(gpualloc, environment, "torch_counts.py", "empty_cache", "random_threads", "transformer", env=env)
+    run = frameworks.run(
+        gpualloc, environment, "torch_counts.py", "empty_cache", "random_threads", "transformer", env=env
+    )
     for name, expected, usage in devices_of(run):
         assert_torch_layer(name, expected, usage)
         assert_pool(name, expected, usage)

@@ -60,7 +60,7 @@ def test_each_term_of_the_breakdown_equals_its_known_value(gpualloc, environment
 
 def assert_failure(facts, usage, cause):
     (failure,) = (failure for failure in usage["failures"] if not failure["recovered"])
-    keys = "layer requested_bytes live_bytes cached_bytes device_free_bytes tid cause".split()
+    keys = ["layer", "requested_bytes", "live_bytes", "cached_bytes", "device_free_bytes", "tid", "cause"]
     expected = ["torch", facts["requested"], facts["live"], facts["cached"], facts["free"], facts["tid"], cause]
     assert [failure[key] for key in keys] == expected
     assert frameworks.line_of(SCRIPT, "the last straw") in lines(failure["stack"])

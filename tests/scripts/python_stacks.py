@@ -92,7 +92,7 @@ for number in range(200):
     exec(compile(f"def {name}():\n{padding}    allocate()\n{name}()", file, "exec"), scope)
     scope.clear()
 
-with_dict = threading.Thread(target=allocate, name="has a __dict__")
+with_dict = threading.Thread(target=größe_模型, name="has a __dict__")
 vars(with_dict)
 for thread in [threading.Thread(target=allocate, name="plain"), Worker(), with_dict]:
     thread.start()

@@ -19,6 +19,8 @@ def info(device=0):
 
 def threads():
     kept, tids, devices = [], {}, range(min(len(tf.config.list_logical_devices("GPU")), 2))
+    # The first operation on a device takes some scratch space.
+    filled(MIB)
 
     def work(number):
         tids[number] = threading.get_native_id()

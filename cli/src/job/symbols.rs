@@ -61,12 +61,13 @@ impl Symbols {
                 }
             }
         }
-        // Every stack ends in libc's start of a process or a thread.
-        let is_start = |frame: &Frame| {
-            let in_libc = |name: &String| name.starts_with("libc.so") || name.starts_with("libpthread");
-            frame.library.as_ref().is_some_and(|name| in_libc(name) || frame.function.as_deref() == Some("_start"))
+        // Every stack ends in libc's start of a thread, or of a process, which the program's `_start` calls.
+        let in_libc = |frame: &Frame| {
+            frame.library.as_ref().is_some_and(|name| name.starts_with("libc.so") || name.starts_with("libpthread"))
         };
-        frames.truncate(frames.iter().rposition(|frame| !is_start(frame)).map_or(frames.len(), |last| last + 1));
+        let start = frames.iter().position(|frame| frame.function.as_deref() == Some("__libc_start_main"));
+        frames.truncate(start.unwrap_or(frames.len()));
+        frames.truncate(frames.iter().rposition(|frame| !in_libc(frame)).map_or(frames.len(), |last| last + 1));
         frames
     }
 }

@@ -1,11 +1,12 @@
 //! JAX. Its allocator is hidden inside its plugin, so its own counters are polled through the plugin's C API.
 
 use alloc::vec::Vec;
+use core::cmp::Reverse;
 use core::ffi::c_void;
 use core::mem::{MaybeUninit, transmute};
 use core::ptr;
 use core::sync::atomic::Ordering::SeqCst;
-use core::sync::atomic::{AtomicBool, AtomicUsize};
+use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use gpualloc_stats::layout::Note;
 use gpualloc_stats::write::Lock;
@@ -14,8 +15,10 @@ use rustix::thread::{Timespec, nanosleep};
 
 use super::pjrt::{self, Api};
 use crate::account::{self, Layer, Place, Tracker};
+use crate::call::Call;
 use crate::driver::Ordinal;
 use crate::loader::{self, gate};
+use crate::map::mix;
 use crate::{heap, thread};
 
 pub const ENTRY_POINT: &[u8] = b"GetPjrtApi";
@@ -35,6 +38,7 @@ pub struct Clients {
     devices: Lock<Vec<Device>>,
     reader: Lock<Option<libc::pthread_t>>,
     stop: AtomicBool,
+    last_refusal: AtomicU64,
 }
 
 struct Device {
@@ -61,6 +65,7 @@ extern "C" fn entry_point() -> *const usize {
             return None;
         };
         let words = real.0.iter().enumerate().map(|(index, &word)| match index {
+            pjrt::ERROR_MESSAGE => error_message as *const () as usize,
             pjrt::CLIENT_CREATE => create_client as *const () as usize,
             pjrt::CLIENT_DESTROY => destroy_client as *const () as usize,
             pjrt::CLEAR_MEMORY_STATS => clear_stats as *const () as usize,
@@ -116,6 +121,41 @@ unsafe extern "C" fn clear_stats(arguments: *mut u64) -> usize {
     poll();
     // SAFETY: JAX's own arguments.
     unsafe { forward(pjrt::CLEAR_MEMORY_STATS, arguments) }
+}
+
+/// Running out of the pool makes no driver call fail, so it shows only when JAX reads the error.
+unsafe extern "C" fn error_message(arguments: *mut u64) -> usize {
+    // SAFETY: JAX's own arguments, in which the call leaves a message that lasts as long as the error.
+    let (result, message) = unsafe {
+        let result = forward(pjrt::ERROR_MESSAGE, arguments);
+        let [start, length] = *arguments.add(pjrt::MESSAGE).cast::<[usize; 2]>();
+        (result, ptr::slice_from_raw_parts(start as *const u8, length).as_ref())
+    };
+    if let Some((bytes, device)) = message.and_then(pjrt::refused_request) {
+        poll();
+        account::update(|tracker| record_refusal(tracker, bytes, device));
+    }
+    result
+}
+
+fn record_refusal(tracker: &Tracker, bytes: u64, named: Option<Ordinal>) -> Option<()> {
+    let (clients, api) = (&tracker.process.frameworks.jax, TABLES.get()?.real);
+    // If the message names no device, it is taken to be the fullest.
+    let fullest = gate::without_fork(|| {
+        let devices = clients.devices.lock();
+        let possible = devices.iter().filter(|device| named.is_none_or(|named| named == device.ordinal));
+        let each = possible.filter_map(|device| Some((device.ordinal, api.stats(device.handle)?)));
+        each.min_by_key(|(_, stats)| Reverse((stats.live_bytes, stats.peak_bytes)))
+    });
+    let Some((ordinal, stats)) = fullest else { return Some(()) };
+    // Each output of a computation that failed repeats its error.
+    let identity = mix(bytes, stats.allocs);
+    if clients.last_refusal.swap(identity, SeqCst) == identity {
+        return Some(());
+    }
+    let place = Place { pool_bytes: stats.pool_bytes, ..Place::on(ordinal, Layer::Jax) };
+    tracker.set_limit(place, stats.limit_bytes.unwrap_or(0))?;
+    tracker.failed(&Call::WITHOUT_CALLER, bytes, place, false)
 }
 
 /// A leaked array or a daemon thread keeps the client from being destroyed.

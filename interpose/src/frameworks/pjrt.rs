@@ -7,6 +7,7 @@ use crate::driver::Ordinal;
 
 /// Words of the table.
 pub const ERROR_DESTROY: usize = 40 / 8;
+pub const ERROR_MESSAGE: usize = 48 / 8;
 pub const CLIENT_CREATE: usize = 120 / 8;
 pub const CLIENT_DESTROY: usize = 128 / 8;
 const ADDRESSABLE_DEVICES: usize = 168 / 8;
@@ -17,6 +18,8 @@ const VERSION: usize = 32 / 8;
 
 /// Words of an argument block, which starts with its size and an extension.
 pub const OBJECT: usize = 2;
+/// Followed by its length.
+pub const MESSAGE: usize = 3;
 pub const CREATED_CLIENT: usize = 64 / 8;
 
 /// A block that is too small is refused, and they have grown over time.
@@ -96,5 +99,39 @@ impl Api {
             limit_bytes: optional(80),
             pool_bytes: optional(160),
         })
+    }
+}
+
+/// The request that an error message says could not be met, and the device if it names one. Newer versions round the
+/// size to four digits.
+pub fn refused_request(message: &[u8]) -> Option<(u64, Option<Ordinal>)> {
+    let message = message.utf8_chunks().next()?.valid();
+    let (_, rest) = message.split_once("Out of memory while trying to allocate ")?;
+    let (whole, rest) = leading_number(rest)?;
+    let (hundredths, rest) = rest.strip_prefix('.').and_then(leading_number).unwrap_or((0, rest));
+    let power =
+        ["KiB", "MiB", "GiB", "TiB", "PiB"].iter().position(|unit| rest.starts_with(unit)).map_or(0, |at| at + 1);
+    let bytes = ((u128::from(whole) * 100 + u128::from(hundredths)) << (10 * power)) / 100;
+    let device = rest.split_once(" on device ").and_then(|(_, rest)| leading_number(rest));
+    Some((bytes.try_into().ok()?, device.map(|(number, _)| Ordinal(number as u32))))
+}
+
+fn leading_number(text: &str) -> Option<(u64, &str)> {
+    let rest = text.trim_start_matches(|character: char| character.is_ascii_digit());
+    Some((text.strip_suffix(rest)?.parse().ok()?, rest))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_wording_of_a_refusal_gives_its_size() {
+        let read =
+            |rest: &str| refused_request(std::format!("Out of memory while trying to allocate {rest}").as_bytes());
+        assert_eq!(read("12889096192 bytes."), Some((12_889_096_192, None)));
+        assert_eq!(read("1.50GiB. [executable_name='f']"), Some((3 << 29, None)));
+        assert_eq!(read("512B with allocator GPU_1_bfc on device 1."), Some((512, Some(Ordinal(1)))));
+        assert_eq!([read("a lot"), refused_request(b"shapes differ")], [None, None]);
     }
 }

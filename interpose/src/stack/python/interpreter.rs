@@ -63,7 +63,7 @@ fn known_version(text: &[u8]) -> Option<&'static Version> {
 
 fn load(version: &'static Version) -> Option<Interpreter> {
     // Only free-threaded builds and those that trace references have these, and their objects have other headers.
-    if symbol("_Py_DecRefShared").or_else(|| symbol("_Py_ForgetReference")).is_some() {
+    if symbol("_Py_DecRefShared").or_else(|| symbol("PyModule_Create2TraceRefs")).is_some() {
         return None;
     }
     let finalizing = symbol("Py_IsFinalizing").or_else(|| symbol("_Py_IsFinalizing"))?;

@@ -1,0 +1,143 @@
+"""Prints the table of docs/performance.md. Arguments choose groups of rows by name."""
+
+import os
+import re
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from contenders import Arena, in_turns, over_starts
+from harness import environments, programs
+from harness.binary import BINARY, MIB
+
+HERE = Path(__file__).resolve().parent
+TORCH_LOOP = HERE / "torch_loop.py"
+STARTS = 5
+WATCHED_S = 30
+
+# The work, what was measured, the target, and whether it is met.
+Row = tuple[str, str, str, bool]
+
+
+def torch_empty(arena: Arena) -> Iterator[Row]:
+    def measure() -> list[float]:
+        command = environments.python("torch"), TORCH_LOOP, "empty"
+        with arena.heat():
+            bare, tracked, peer = arena.bare(*command), arena.tracked(*command), arena.bare(*command)
+            peer.round("record")
+            return in_turns([bare, tracked, peer], 15)
+
+    bare, tracked, peer = over_starts(measure() for _ in range(STARTS))
+    share = (tracked - bare) / (peer - bare)
+    result = f"+{tracked - bare:.0f} ns on {bare:.0f}; PyTorch's recorder +{peer - bare:.0f} ns; ratio {share:.3f}"
+    yield "`torch.empty` + free, 20 Python frames deep", result, "0.1", share <= 0.1
+
+
+def gpt2(arena: Arena) -> Iterator[Row]:
+    def measure() -> list[float]:
+        command = environments.python("models"), TORCH_LOOP, "gpt2"
+        with arena.heat():
+            return in_turns([arena.bare(*command), arena.tracked(*command)], 60)
+
+    bare, tracked = over_starts(measure() for _ in range(STARTS))
+    yield (
+        "GPT-2 training step",
+        f"{tracked / bare:.3f} × untracked ({bare / 1e6:.1f} ms)",
+        "1.03",
+        tracked <= 1.03 * bare,
+    )
+
+
+def driver(arena: Arena) -> Iterator[Row]:
+    program = programs.build(str(HERE / "driver_loop.c"), "-O2", driver=True)
+    counting = ["--no-stacks"]
+
+    def loop(threads: int = 1, devices: int = 1, blocks: int = 1000) -> list[object]:
+        return [program, threads, devices, blocks, 200_000]
+
+    with arena.heat():
+        contenders = [arena.bare(*loop()), arena.tracked(*loop(), flags=counting), arena.tracked(*loop())]
+        contenders += [arena.bare(*loop(blocks=10**6)), arena.tracked(*loop(blocks=10**6), flags=counting)]
+        contenders += [arena.tracked(*loop(2, devices), flags=counting) for devices in (2, 1)]
+        bare, counted, stacks, bare_million, million, apart, together = in_turns(contenders, 31)
+        pause_ms = contenders[4].first / 1e6
+        resident = [status_bytes(pid, "RssAnon") for pid in (contenders[3].process.pid, contenders[4].program_pid())]
+
+    added, growth, block_bytes = (
+        counted - bare,
+        (million - bare_million) / (counted - bare),
+        (resident[1] - resident[0]) / 1e6,
+    )
+    work = "`cuMemAlloc` + `cuMemFree`, `--no-stacks`, 1,000 live blocks"
+    yield work, f"+{added:.0f} ns on {bare:.0f}", "+60 ns", added <= 60
+    yield "The same with native stacks, 12 frames", f"+{stacks - bare:.0f} ns", "+1,000 ns", stacks - bare <= 1000
+    result = f"{growth:.1f} × the added time; longest pause {pause_ms:.1f} ms"
+    yield "The same with a million live blocks", result, "8 ×; 5 ms", growth <= 8 and pause_ms <= 5
+    yield "Two threads on two devices", f"{apart / counted:.2f} × one thread", "1 (within 10%)", apart <= 1.1 * counted
+    yield "Two threads on one device", f"{together / counted:.2f} × one thread", "4", together <= 4 * counted
+    yield "Memory for each of a million live blocks", f"{block_bytes:.0f} B", "64 B", block_bytes <= 64
+
+
+def start(arena: Arena) -> Iterator[Row]:
+    true, bare = shutil.which("true"), arena.gpualloc.env
+    listing = arena.gpualloc("run", "--quiet", "--", "env", "-0").stdout
+    inside_job = dict(entry.split("=", 1) for entry in listing.split("\0") if entry)
+
+    def took_ms(command: list, env: dict[str, str]) -> float:
+        began = time.perf_counter()
+        subprocess.run(command, env=env, stderr=subprocess.DEVNULL, check=True)
+        return (time.perf_counter() - began) * 1e3
+
+    ways = [([true], bare), ([BINARY, "run", "--", true], bare), ([true], inside_job)]
+    alone, run, child = map(statistics.median, zip(*([took_ms(*way) for way in ways] for _ in range(300))))
+    yield "`gpualloc run -- true`", f"+{run - alone:.1f} ms on {alone:.1f}", "+10 ms", run - alone <= 10
+    yield "A child that never uses CUDA", f"+{child - alone:.2f} ms", "+0.5 ms", child - alone <= 0.5
+
+
+def beside(arena: Arena) -> Iterator[Row]:
+    with arena.heat():
+        job = arena.tracked(environments.python("models"), TORCH_LOOP, "gpt2", flags=["-o", "run.json"])
+        began, cpu_before = time.monotonic(), cpu_s(job.process.pid)
+        while time.monotonic() - began < WATCHED_S:
+            job.round()
+        share = 100 * (cpu_s(job.process.pid) - cpu_before) / (time.monotonic() - began)
+        resident = status_bytes(job.process.pid, "VmHWM") / MIB
+        newest = max(arena.gpualloc.folder.glob("state/job-*"), key=os.path.getmtime)
+        shared = sum(file.stat().st_blocks * 512 for file in newest.iterdir()) / MIB
+    yield "Shared memory of the GPT-2 job", f"{shared:.2f} MiB", "4 MiB", shared <= 4
+    result = f"{share:.2f}% of a core; at most {resident:.1f} MiB"
+    yield "`gpualloc run -o` beside the GPT-2 job", result, "0.5%; 30 MiB", share < 0.5 and resident < 30
+
+
+def status_bytes(pid: int, field: str) -> int:
+    return int(re.findall(rf"{field}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) * 1024
+
+
+def cpu_s(pid: int) -> float:
+    return sum(int(path.read_text().split()[0]) for path in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
+
+
+GROUPS: dict[str, Callable[[Arena], Iterator[Row]]] = {
+    group.__name__: group for group in (torch_empty, gpt2, driver, start, beside)
+}
+
+
+def main() -> None:
+    if unknown := set(sys.argv[1:]) - set(GROUPS):
+        sys.exit(f"there is no group {unknown.pop()}; choose from {', '.join(GROUPS)}")
+    model = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0]
+    print(f"{model}, {os.cpu_count()} cores, simulated driver\n")
+    print("| Work | Measured | Target | Met |\n|---|---|---|---|", flush=True)
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        arena = Arena(Path(folder))
+        for name in sys.argv[1:] or GROUPS:
+            for work, result, target, met in GROUPS[name](arena):
+                print(f"| {work} | {result} | {target} | {'yes' if met else 'no'} |", flush=True)
+
+
+main()
