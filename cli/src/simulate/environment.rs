@@ -14,6 +14,8 @@ const DEFAULTS: &[(&str, &str)] = &[
     ("NO_GCE_CHECK", "true"),
 ];
 
+const INDUCTOR_CACHE: &str = "TORCHINDUCTOR_CACHE_DIR";
+
 /// XLA would time kernels that do nothing, and record them in graphs that the simulated driver cannot build.
 const XLA_FLAGS: &str = "--xla_gpu_autotune_level=0 --xla_gpu_enable_command_buffer=";
 
@@ -27,6 +29,10 @@ pub fn for_child(libraries: &Path, inherited: impl Fn(&str) -> Option<OsString>)
     let unset = DEFAULTS.iter().filter(|(name, _)| inherited(name).is_none());
     let mut variables: Vec<_> = unset.map(|&(name, value)| (name.into(), value.into())).collect();
     variables.push(("LD_LIBRARY_PATH".into(), search_path));
+    // `torch.compile` would tune on empty kernels, and keep its choices for real runs.
+    if inherited(INDUCTOR_CACHE).is_none() {
+        variables.push((INDUCTOR_CACHE.into(), libraries.join("inductor").into()));
+    }
     variables.extend(xla_flags(inherited("XLA_FLAGS").unwrap_or_default()).map(|flags| ("XLA_FLAGS".into(), flags)));
     variables
 }
