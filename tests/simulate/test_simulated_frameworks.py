@@ -1,0 +1,67 @@
+"""Unmodified frameworks run under `--simulate`, with nothing else set."""
+
+import pytest
+from harness import environments, system
+from harness.binary import GIB, MIB
+from harness.cache import ROOT
+
+SCRIPTS = ROOT / "tests" / "scripts" / "simulator"
+
+
+@pytest.mark.parametrize(
+    ("packages", "allocator"),
+    [("torch", "backend:cudaMallocAsync"), ("torch-old", "expandable_segments:True"), ("torch-full", "")],
+)
+def test_pytorch_trains_a_transformer(gpualloc, packages, allocator):
+    script = SCRIPTS / "torch_training.py"
+    account = gpualloc.run(environments.python(packages), script, env={"PYTORCH_CUDA_ALLOC_CONF": allocator}).printed
+    # Weights, gradients and Adam's two moments.
+    assert account["live_bytes"] >= 4 * account["parameter_bytes"]
+    assert account["profiled"] == ("Async" not in allocator)
+    assert account["refused"]
+    assert account["loss"] == 0
+    assert account["copied"] == [1, 2, 3]
+    assert account["card"] == [16 * GIB, 8, 108]
+
+
+def test_torchrun_trains_two_ranks_over_gloo(gpualloc):
+    # Its store listens on every interface, so it gets a network with only loopback.
+    isolate = [system.program("unshare"), "--net", "--map-root-user", "sh", "-c", '"$0" link set lo up && exec "$@"']
+    torchrun = [environments.python("torch"), "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    command = [*isolate, system.program("ip"), *torchrun, "--master-addr=127.0.0.1", SCRIPTS / "torch_ranks.py"]
+    run = gpualloc.run(*command, env={"GLOO_SOCKET_IFNAME": "lo"})
+    assert sorted(run.stdout.split()) == ["cuda:0", "cuda:1"]
+
+
+def test_gpt2_resnet50_and_a_7b_model_take_a_step_in_under_1_gib_of_host_memory(gpualloc):
+    script = SCRIPTS / "models.py"
+    account = gpualloc.run(environments.python("models"), script, machine="80GiB", env={"HF_HUB_OFFLINE": "1"}).printed
+    for parameter_bytes, peak_bytes in account["models"].values():
+        assert peak_bytes >= 4 * parameter_bytes
+    assert account["models"]["llama7b"][0] > 12 * GIB
+    assert account["host_bytes"] < GIB
+
+
+@pytest.mark.parametrize(
+    ("packages", "allocator"),
+    [("jax", "default"), ("jax", "cuda_async"), ("jax", "vmm"), ("jax-old", "default"), ("jax-old", "platform")],
+)
+def test_jax_compiles_and_runs_a_step(gpualloc, packages, allocator):
+    script = SCRIPTS / "jax_training.py"
+    account = gpualloc.run(
+        environments.python(packages), script, env={"XLA_PYTHON_CLIENT_ALLOCATOR": allocator}
+    ).printed
+    assert account["platforms"] == ["gpu", "gpu"]
+    assert account["copied"] == [0, 1, 2]
+    if allocator in ("default", "cuda_async"):
+        assert account["stats"]["peak_bytes_in_use"] >= 2 * account["weight_bytes"]
+
+
+def test_tensorflow_runs_a_step_on_each_of_two_cards(gpualloc):
+    account = gpualloc.run(environments.python("tensorflow"), SCRIPTS / "tensorflow_training.py").printed
+    assert [peak >= account["weight_bytes"] for peak in account["peak_bytes"]] == [True, True]
+
+
+def test_cuda_bindings_and_numba_allocate(gpualloc):
+    account = gpualloc.run(environments.python("clients"), SCRIPTS / "clients.py").printed
+    assert account == {"bindings_bytes": 3 * MIB, "numba_bytes": 5 * MIB, "copied": [0, 1, 2]}
