@@ -1,8 +1,10 @@
 //! What a stub can do. Arguments are numbered from 1.
 
+use std::collections::BTreeMap;
 use std::ffi::CStr;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::{mem, ptr};
 
 const SUCCESS: usize = 0;
@@ -10,6 +12,12 @@ const PER_THREAD_STREAM: usize = 2;
 
 /// Handles must differ: PyTorch keeps a cuBLAS workspace for each.
 static NEXT_HANDLE: AtomicUsize = AtomicUsize::new(1 << 40);
+
+/// One setting for each handle, for callers that check what they have set.
+fn settings() -> MutexGuard<'static, BTreeMap<usize, u32>> {
+    static SETTINGS: Mutex<BTreeMap<usize, u32>> = Mutex::new(BTreeMap::new());
+    SETTINGS.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// The arguments of a call.
 pub struct Call(pub [usize; 11]);
@@ -58,6 +66,20 @@ impl Call {
 
     pub fn create_in(self, argument: usize) -> usize {
         self.put(argument, NEXT_HANDLE.fetch_add(16, Relaxed))
+    }
+
+    pub fn remember(self) -> usize {
+        settings().insert(self.0[0], self.0[1] as u32);
+        SUCCESS
+    }
+
+    pub fn recall(self) -> usize {
+        self.put(2, settings().get(&self.0[0]).copied().unwrap_or(0))
+    }
+
+    pub fn forget(self) -> usize {
+        settings().remove(&self.0[0]);
+        SUCCESS
     }
 
     /// For calls that take a `libraryPropertyType`.
