@@ -46,6 +46,8 @@ class Gpualloc:
         self.folder = folder
         self.report_path = folder / "report.json"
         self.env = {**os.environ, "GPUALLOC_DIR": str(folder / "state"), "GPUALLOC_QUEUE_DIR": str(folder / "queue")}
+        # Without its bytecode cache, a framework is compiled again at every import.
+        self.env.pop("PYTHONDONTWRITEBYTECODE", None)
         self._started = []
 
     def start(self, *arguments, env=None, binary=BINARY, **options):
