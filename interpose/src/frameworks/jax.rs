@@ -140,12 +140,12 @@ unsafe extern "C" fn error_message(arguments: *mut u64) -> usize {
 
 fn record_refusal(tracker: &Tracker, bytes: u64, named: Option<Ordinal>) -> Option<()> {
     let (clients, api) = (&tracker.process.frameworks.jax, TABLES.get()?.real);
-    // If the message names no device, it is taken to be the fullest.
+    // If the message names no device, it is taken to be the one that has been fullest.
     let fullest = gate::without_fork(|| {
         let devices = clients.devices.lock();
         let possible = devices.iter().filter(|device| named.is_none_or(|named| named == device.ordinal));
         let each = possible.filter_map(|device| Some((device.ordinal, api.stats(device.handle)?)));
-        each.min_by_key(|(_, stats)| Reverse((stats.live_bytes, stats.peak_bytes)))
+        each.min_by_key(|(_, stats)| Reverse((stats.peak_bytes, stats.live_bytes)))
     });
     let Some((ordinal, stats)) = fullest else { return Some(()) };
     // Each output of a computation that failed repeats its error.
