@@ -12,6 +12,7 @@ pub struct Peak {
     /// -1 for a layer that belongs to no device.
     ordinal: i32,
     peak_bytes: u64,
+    live_bytes: u64,
 }
 
 /// 1 if this process is part of a job.
@@ -47,11 +48,12 @@ unsafe fn read(handle: u64, end: bool, peaks: *mut Peak, capacity: usize) -> usi
     let mut count = 0;
     jax::poll();
     account::update(|tracker| {
-        tracker.read_region(handle, end, |layer, device, peak_bytes| {
+        tracker.read_region(handle, end, |layer, device, peak_bytes, live_bytes| {
             if count < capacity && !peaks.is_null() {
                 let ordinal = device.map_or(-1, |device| device.0 as i32);
+                let peak = Peak { layer: layer.c_name().as_ptr(), ordinal, peak_bytes, live_bytes };
                 // SAFETY: it is within the caller's room.
-                unsafe { peaks.add(count).write(Peak { layer: layer.c_name().as_ptr(), ordinal, peak_bytes }) };
+                unsafe { peaks.add(count).write(peak) };
             }
             count += 1;
         })

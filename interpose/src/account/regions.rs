@@ -50,19 +50,31 @@ impl Tracker<'_> {
         Some(handle)
     }
 
-    /// Gives each of an open region's peaks so far to `each`.
-    pub fn read_region(&self, handle: u64, end: bool, mut each: impl FnMut(Layer, Option<Ordinal>, u64)) -> Option<()> {
+    /// Gives each of an open region's peaks so far to `each`, followed by what is live.
+    pub fn read_region(
+        &self,
+        handle: u64,
+        end: bool,
+        mut each: impl FnMut(Layer, Option<Ordinal>, u64, u64),
+    ) -> Option<()> {
         let mut regions = self.process.regions.lock();
         self.close_windows(&mut regions)?;
         let Some(position) = regions.open.iter().rposition(|open| open.handle == handle) else { return Some(()) };
         for (number, peak_bytes) in regions.open.get(position)?.peaks.values() {
             let book = self.process.book_numbered(number)?;
-            each(book.layer, book.device.map(|device| device.ordinal), peak_bytes);
+            let live_bytes = book.state.lock().writer.totals().live_bytes;
+            each(book.layer, book.device.map(|device| device.ordinal), peak_bytes.max(live_bytes), live_bytes);
         }
         if end {
             regions.open.remove(position);
         }
         Some(())
+    }
+
+    /// Records the peaks of regions that the program will never end.
+    pub(super) fn settle_regions(&self) -> Option<()> {
+        let mut regions = self.process.regions.lock();
+        if regions.open.is_empty() { Some(()) } else { self.close_windows(&mut regions) }
     }
 
     fn close_windows(&self, Regions { rows, open, .. }: &mut Regions) -> Option<()> {

@@ -73,6 +73,7 @@ pub fn forget_parent() {
 
 /// Leaves what gpualloc could not read once the process is gone. Counting goes on, for later destructors.
 pub extern "C" fn say_farewell() {
+    super::update(|tracker| tracker.settle_regions());
     if let Some(Process { segment, .. }) = current() {
         let (rss_bytes, peak_rss_bytes) = identity::resident_bytes().unwrap_or_default();
         segment.set(Id::HEADER, field!(Header.rss_bytes), rss_bytes);
