@@ -1,0 +1,41 @@
+"""See how much GPU memory a program really uses.
+
+`stats` and `region` need a process that `gpualloc run` has started. The rest works in any process.
+"""
+
+from ._devices import Gpu, Occupant, PickedGpu, devices, pick
+from ._errors import Error, NotTrackedError
+from ._regions import Peak, Region, region
+from ._stats import load, stats
+from ._synchronize import synchronize
+from ._tracker import is_tracked
+from ._watch import Watch, watch
+from .report import Process, Report
+
+__all__ = [
+    "Error",
+    "Gpu",
+    "NotTrackedError",
+    "Occupant",
+    "Peak",
+    "PickedGpu",
+    "Process",
+    "Region",
+    "Report",
+    "Watch",
+    "devices",
+    "is_tracked",
+    "load",
+    "pick",
+    "region",
+    "stats",
+    "synchronize",
+    "watch",
+]
+
+
+def load_ipython_extension(shell: object) -> None:
+    """`%load_ext gpualloc` adds `%%gpualloc`."""
+    from ._magic import register
+
+    register(shell)

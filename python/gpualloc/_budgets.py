@@ -1,0 +1,59 @@
+"""Judges one test against its `gpu_budget` marks."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+
+from . import _stats, _tracker
+from ._regions import Peak
+from ._sizes import parse_size, show_size
+from .report import Report
+
+
+@dataclass(frozen=True)
+class Budget:
+    layer: str
+    limit_bytes: int
+
+    def __str__(self) -> str:
+        return f"gpu_budget of {show_size(self.limit_bytes)} for {self.layer}"
+
+    def breach(self, peaks: list[Peak]) -> str | None:
+        worst = max((peak for peak in peaks if peak.layer == self.layer), key=lambda p: p.peak_bytes, default=None)
+        if worst is None or worst.peak_bytes <= self.limit_bytes:
+            return None
+        excess = show_size(worst.peak_bytes - self.limit_bytes)
+        message = f"{self} is broken: it peaked at {show_size(worst.peak_bytes)} on {worst.place}, {excess} over"
+        if worst.start_bytes:
+            message += f"; {show_size(worst.start_bytes)} was held before the test began"
+        frameworks = [peak.layer for peak in peaks if peak.layer in _tracker.FRAMEWORKS]
+        if self.layer == "driver" and frameworks:
+            message += f'; driver includes the framework\'s cache, and layer="{frameworks[0]}" does not'
+        return message
+
+    def obstacle(self, peaks: list[Peak], report: Report, began_at: float) -> str | None:
+        """Why a peak within the limit still proves nothing."""
+        reason = _stats.doubt(report) or _other_process(report, began_at)
+        if not reason and all(peak.layer != self.layer for peak in peaks):
+            missing = (warning.message for warning in report.warnings if warning.code == "layer-missing")
+            reason = next(missing, f"this process has not used the {self.layer} layer")
+        return reason and f"{self} cannot be checked: {reason}"
+
+
+def gpu_budget(size: str | int, layer: str | None = None) -> Budget:
+    """The arguments of the mark."""
+    if layer is None and isinstance(size, str) and "=" in size:
+        layer, size = size.split("=", 1)
+    return Budget(_tracker.layer_named("driver" if layer is None else layer), parse_size(size))
+
+
+def _other_process(report: Report, began_at: float) -> str | None:
+    """A region measures one process, so it misses one that the test has started."""
+    began_s = began_at - report.started_at.timestamp()
+    for process in report.processes:
+        # Siblings run tests of their own. Among workers, only a child is known to belong to this one.
+        related = process.ppid != os.getppid() and "PYTEST_XDIST_WORKER" not in os.environ
+        if process.pid != os.getpid() and process.started_s >= began_s and (related or process.ppid == os.getpid()):
+            return f"the test used the GPU in another process (pid {process.pid}); `gpualloc run --budget` covers those"
+    return None

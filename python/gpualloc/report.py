@@ -1,0 +1,208 @@
+"""The types of a report. They have the fields of docs/report.schema.json, which describes each one.
+
+Sizes are bytes, times ending in `_s` count from `Report.started_at`, and what is unknown is None. `layers` maps a
+layer's name to its figures, and lacks a layer that was never used.
+"""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Optional
+
+
+@dataclass(frozen=True)
+class Counter:
+    live_bytes: int
+    peak_bytes: int
+    peak_at_s: Optional[float]
+    allocs: Optional[int]
+    frees: Optional[int]
+    exact: bool
+    limit_bytes: Optional[int]
+
+
+@dataclass(frozen=True)
+class Frame:
+    function: Optional[str]
+    file: Optional[str]
+    line: Optional[int]
+    library: Optional[str]
+
+
+@dataclass(frozen=True)
+class Site:
+    """A place that allocates. Its stack is innermost first."""
+
+    layer: str
+    library: Optional[str]
+    live_bytes: int
+    at_peak_bytes: int
+    allocs: int
+    stack: list[Frame]
+
+
+@dataclass(frozen=True)
+class Thread:
+    tid: Optional[int]
+    name: str
+    layers: dict[str, Counter]
+
+
+@dataclass(frozen=True)
+class Library:
+    name: str
+    live_bytes: int
+    at_peak_bytes: int
+
+
+@dataclass(frozen=True)
+class Share:
+    name: str
+    bytes: int
+
+
+@dataclass(frozen=True)
+class Breakdown:
+    """How the layers add up at the peak of `layer`."""
+
+    layer: str
+    in_use_bytes: int
+    cached_bytes: int
+    other_libraries_bytes: int
+    unattributed_bytes: Optional[int]
+    other_libraries: list[Share]
+
+
+@dataclass(frozen=True)
+class Holder:
+    live_bytes: int
+    stack: list[Frame]
+
+
+@dataclass(frozen=True)
+class Failure:
+    """An allocation that failed for lack of memory, and the state at that instant."""
+
+    layer: str
+    requested_bytes: int
+    live_bytes: int
+    cached_bytes: Optional[int]
+    other_libraries_bytes: Optional[int]
+    other_processes_bytes: Optional[int]
+    device_free_bytes: Optional[int]
+    cause: Optional[str]
+    tid: Optional[int]
+    thread_name: Optional[str]
+    at_s: float
+    recovered: bool
+    stack: list[Frame]
+    holders: list[Holder]
+
+
+@dataclass(frozen=True)
+class RegionPeak:
+    peak_bytes: int
+
+
+@dataclass(frozen=True)
+class Region:
+    """All the regions of one name."""
+
+    name: str
+    count: int
+    layers: dict[str, RegionPeak]
+
+
+@dataclass(frozen=True)
+class Timeline:
+    start_s: float
+    interval_s: float
+    layers: dict[str, list[Optional[int]]]
+
+
+@dataclass(frozen=True)
+class Usage:
+    """What one process did on one device. `ordinal` is the N of its `cuda:N`."""
+
+    uuid: str
+    ordinal: int
+    layers: dict[str, Counter]
+    last_alloc_s: Optional[float]
+    threads: list[Thread] = field(repr=False)
+    libraries: list[Library] = field(repr=False)
+    sites: list[Site] = field(repr=False)
+    breakdowns: list[Breakdown] = field(repr=False)
+    failures: list[Failure] = field(repr=False)
+    failures_dropped: int = field(repr=False)
+    regions: list[Region] = field(repr=False)
+    timeline: Timeline = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Process:
+    """One program in one process. `devices` has only those that it used."""
+
+    id: str
+    host: str
+    pid: int
+    ppid: int
+    command: list[str]
+    rank: Optional[int]
+    running: bool
+    started_s: float
+    ended_s: Optional[float]
+    rss_bytes: Optional[int]
+    peak_rss_bytes: Optional[int]
+    layers: dict[str, Counter]
+    sites: list[Site] = field(repr=False)
+    devices: list[Usage]
+
+    def device(self, ordinal: int) -> Usage:
+        """What it did on `cuda:ordinal`. Raises KeyError if it has not used that device."""
+        for usage in self.devices:
+            if usage.ordinal == ordinal:
+                return usage
+        raise KeyError(f"process {self.pid} has not used cuda:{ordinal}")
+
+
+@dataclass(frozen=True)
+class Device:
+    """One GPU, with the `driver` layer of the whole job."""
+
+    uuid: str
+    host: str
+    name: str
+    nvml_index: Optional[int]
+    total_bytes: int
+    layers: dict[str, Counter]
+
+
+@dataclass(frozen=True)
+class Exit:
+    code: Optional[int]
+    signal: Optional[int]
+
+
+@dataclass(frozen=True)
+class Warning:
+    code: str
+    message: str
+    process: Optional[str]
+
+
+@dataclass(frozen=True)
+class Report:
+    """What a job did with GPU memory. `complete` is False if anything went uncounted."""
+
+    format: str
+    version: int
+    run_id: Optional[str]
+    command: list[str]
+    host: str
+    started_at: datetime
+    duration_s: float
+    simulated: bool
+    exit: Optional[Exit]
+    complete: bool
+    warnings: list[Warning]
+    devices: list[Device]
+    processes: list[Process]
