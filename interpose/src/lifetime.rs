@@ -41,10 +41,7 @@ pub fn settings() -> Option<&'static Settings> {
 
 /// The settings are copied now, because the program may change its environment.
 extern "C" fn start() {
-    crate::thread::keeping_errno(|| {
-        settings();
-        loader::note_startup_modules();
-    });
+    crate::thread::keeping_errno(settings);
 }
 
 extern "C" fn in_child() {

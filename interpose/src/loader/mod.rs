@@ -6,18 +6,21 @@ mod dynamic;
 pub mod gate;
 mod module;
 
+use core::num::NonZeroUsize;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use core::sync::atomic::{AtomicU64, AtomicUsize};
 
-pub use module::{Module, containing, find};
+pub use module::{Module, at, containing, find, position_of};
+use once_cell::race::OnceNonZeroUsize;
 
 use crate::call::{Call, Returned};
 use crate::{stack, thread};
 
-/// How many unloads there have been, above the number of `dlclose` calls in progress.
+/// How many `dlclose` calls have unloaded something, above the number that are in progress.
 static UNLOADS: AtomicU64 = AtomicU64::new(0);
 const IN_PROGRESS: u64 = 0xffff;
-static STARTUP_MODULES: AtomicUsize = AtomicUsize::new(usize::MAX);
+/// The loader's own count, which can only be told to have changed: `dlmopen` makes it fall.
+static LOADERS_UNLOADS: AtomicU64 = AtomicU64::new(0);
 
 /// What was learnt about an address holds while this stays the same. There is none during an unload.
 #[inline]
@@ -29,11 +32,13 @@ pub fn epoch() -> Option<u64> {
 pub fn close(call: &Call) -> Returned {
     UNLOADS.fetch_add(1, SeqCst);
     let returned = call.forward();
-    let unloads = thread::keeping_errno(|| find(|module| Some(module.unloads))).unwrap_or(0) << 16;
-    if unloads > UNLOADS.load(Acquire) {
+    let changed = |module: &Module| Some(LOADERS_UNLOADS.swap(module.unloads, SeqCst) != module.unloads);
+    if thread::keeping_errno(|| find(changed)) == Some(true) {
         stack::forget_addresses();
+        UNLOADS.fetch_add(IN_PROGRESS + 1, SeqCst);
     }
-    let finish = |old: u64| Some((old & !IN_PROGRESS).max(unloads) | (old & IN_PROGRESS).saturating_sub(1));
+    // In the child of a destructor that forked, none is in progress.
+    let finish = |old: u64| (old & IN_PROGRESS != 0).then(|| old - 1);
     let _ = UNLOADS.fetch_update(SeqCst, SeqCst, finish);
     returned
 }
@@ -42,19 +47,22 @@ pub fn forget_unloads_in_progress() {
     UNLOADS.fetch_and(!IN_PROGRESS, SeqCst);
 }
 
-pub fn note_startup_modules() {
-    let mut count = 0;
-    find(|_| {
-        count += 1;
-        None::<()>
-    });
-    STARTUP_MODULES.store(count, Relaxed);
+/// The loader lists the executable and the preloaded libraries, then all that they need. What a constructor has opened
+/// comes after those, even if it ran before ours.
+fn count_startup_modules() -> Option<NonZeroUsize> {
+    let (mut last, mut position) = (find(|module| module.is_ours().then_some(module.position))?, 0);
+    while position <= last {
+        last = at(position)?.needed().filter_map(position_of).fold(last, usize::max);
+        position += 1;
+    }
+    NonZeroUsize::new(position)
 }
 
 impl Module {
     /// It was there before the program began, so every lookup reaches it.
     pub fn is_global(&self) -> bool {
-        self.position < STARTUP_MODULES.load(Relaxed)
+        static COUNT: OnceNonZeroUsize = OnceNonZeroUsize::new();
+        COUNT.get_or_try_init(|| count_startup_modules().ok_or(())).is_ok_and(|count| self.position < count.get())
     }
 }
 

@@ -51,6 +51,16 @@ pub fn containing(address: usize) -> Option<Module> {
     find(|module| module.contains(address).then_some(*module))
 }
 
+pub fn at(position: usize) -> Option<Module> {
+    find(|module| (module.position == position).then_some(*module))
+}
+
+/// Of the module that another's list of needs names so.
+pub fn position_of(needed: &[u8]) -> Option<usize> {
+    let named = |module: &Module| [module.file_name(), module.path.to_bytes(), module.name()].contains(&needed);
+    find(|module| named(module).then_some(module.position))
+}
+
 impl Module {
     pub fn contains(&self, address: usize) -> bool {
         self.bytes_from(address).is_some()

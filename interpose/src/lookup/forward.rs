@@ -70,13 +70,12 @@ pub fn among_dependencies<T>(root: Module, visit: impl Fn(&Module) -> Option<T>)
     let (mut next, mut length) = (0, 1);
     while let Some(&position) = queue.get(..length)?.get(next) {
         next += 1;
-        let module = loader::find(|module| (module.position == position.into()).then_some(*module))?;
+        let module = loader::at(position.into())?;
         if let Some(found) = visit(&module) {
             return Some(found);
         }
         for needed in module.needed() {
-            let named = |other: &Module| other.name() == needed || other.path.to_bytes() == needed;
-            if let Some(position) = loader::find(|other| named(other).then_some(other.position as u16))
+            if let Some(position) = loader::position_of(needed).map(|position| position as u16)
                 && !queue.get(..length)?.contains(&position)
                 && let Some(slot) = queue.get_mut(length)
             {
