@@ -22,6 +22,9 @@ struct Root {
 }
 
 static ROOT: AtomicPtr<Root> = AtomicPtr::new(ptr::null_mut());
+/// LeakSanitizer does not search that page, and would fail the program for all that hangs from it.
+#[used]
+static REACHABLE: AtomicPtr<Process> = AtomicPtr::new(ptr::null_mut());
 
 #[inline]
 fn root() -> Option<&'static Root> {
@@ -42,7 +45,9 @@ pub fn start() -> Option<&'static Process> {
         let process = root().or_else(make_root).and_then(|root| {
             let mut tried = root.tried.lock();
             if !core::mem::replace(&mut *tried, true) {
-                root.process.set(Process::new(settings)?).ok()?;
+                let process = Process::new(settings)?;
+                REACHABLE.swap(ptr::from_ref(process).cast_mut(), AcqRel);
+                root.process.set(process).ok()?;
             }
             root.process.get()
         });
