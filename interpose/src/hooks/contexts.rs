@@ -40,7 +40,10 @@ pub fn destroy(call: &Call) -> Returned {
 fn end_created(call: &Call, whatever_uses: bool) -> Returned {
     // Looked up first, because another thread's new context can be given the same handle.
     let created = account::update(|tracker| Some(tracker.created_context(call.argument::<u64>(0)))).flatten();
-    end(call, |tracker| created.map_or(Some(()), |context| tracker.context_dropped(context, whatever_uses)))
+    end(call, |tracker| match created {
+        Some(context) => tracker.context_dropped(context, whatever_uses),
+        None => end_inactive_primaries(tracker),
+    })
 }
 
 pub fn reset_primary(call: &Call) -> Returned {
@@ -50,10 +53,12 @@ pub fn reset_primary(call: &Call) -> Returned {
 /// The runtime can retain a primary context unseen, so the driver is asked whether this release was the last. A green
 /// context holds one too, and does not say whose.
 pub fn release_primary(call: &Call) -> Returned {
-    end(call, |tracker| {
-        let mut ended = tracker.process.ordinals().filter(|&device| driver::primary_is_active(device) == Some(false));
-        ended.try_for_each(|device| tracker.primary_ended(device))
-    })
+    end(call, end_inactive_primaries)
+}
+
+fn end_inactive_primaries(tracker: &Tracker) -> Option<()> {
+    let mut ended = tracker.process.ordinals().filter(|&device| driver::primary_is_active(device) == Some(false));
+    ended.try_for_each(|device| tracker.primary_ended(device))
 }
 
 fn end(call: &Call, count: impl FnOnce(&Tracker) -> Option<()>) -> Returned {
