@@ -16,14 +16,16 @@ pub fn make_segment(jobs: &'static [u8]) -> Option<Segment> {
     let pid = getpid().as_raw_nonzero().get() as u32;
     let mut buffer = heap::collect(repeat_n(0, MAX_TEXT_BYTES))?;
     let rank = gpualloc_stats::job::RANK_VARIABLES.into_iter().find_map(|name| number(lifetime::variable(name)?));
+    // The fine clock, so that the programs before and after an exec can be put in order.
+    let started_ns = super::clock_ns(libc::CLOCK_MONOTONIC);
     let identity = Identity {
         // A pid alone is used again, and kept by exec.
-        token: Token(mix(u64::from(pid) << 40, super::clock_ns(libc::CLOCK_MONOTONIC)) | 1),
+        token: Token(mix(u64::from(pid) << 40, started_ns) | 1),
         pid,
         ppid: getppid().map_or(0, |parent| parent.as_raw_nonzero().get() as u32),
         rank: rank.and_then(|rank| rank.try_into().ok()),
         command: read(c"/proc/self/cmdline", &mut buffer).unwrap_or_default(),
-        started_ns: super::now_ns(),
+        started_ns,
     };
     Segment::create(jobs, &identity)
 }

@@ -132,7 +132,7 @@ fn convert(source: &Source, snapshot: &Snapshot, running: bool, detail: Detail, 
         (Device { uuid: uuid(device), host, name, total_bytes, ..Device::default() }, device.uuid)
     };
     Entry {
-        order: (snapshot.rank, started_ns, snapshot.pid),
+        order: (snapshot.rank, snapshot.started_ns, snapshot.pid),
         process: used_cuda.then_some(process),
         devices: snapshot.devices.iter().map(describe).collect(),
         warnings,
