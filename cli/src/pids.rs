@@ -27,6 +27,7 @@ pub struct Status {
     pub name: String,
     pub ppid: u32,
     pub uid: u32,
+    pub stopped: bool,
 }
 
 impl Status {
@@ -39,7 +40,8 @@ impl Status {
         let number = |key| field(key)?.split('\t').next()?.parse().ok();
         // A thread's number opens a folder too.
         (number("Tgid")? == pid).then_some(())?;
-        Some(Self { name: field("Name")?.to_owned(), ppid: number("PPid")?, uid: number("Uid")? })
+        let stopped = field("State")?.starts_with(['T', 't']);
+        Some(Self { name: field("Name")?.to_owned(), ppid: number("PPid")?, uid: number("Uid")?, stopped })
     }
 }
 

@@ -51,8 +51,8 @@ impl Attendant {
 
         let shared = monitor.clone();
         let answer = move |detail| shared.lock().report(detail, None);
-        if let Some(serve) = folder.as_ref().and_then(|folder| server::serve(folder, answer).ok()) {
-            spawn(serve);
+        if let Some(listener) = folder.as_ref().and_then(|folder| folder.take_listener()) {
+            spawn(server::serve(listener, answer));
         }
         let (shared, (saves, asked)) = (monitor.clone(), bounded(1));
         let poller = spawn(move || {

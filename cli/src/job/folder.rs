@@ -7,7 +7,9 @@ use std::io::Read;
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -16,7 +18,7 @@ use gpualloc_stats::read::{SegmentFile, tally_peak};
 use rustix::fs::{FlockOperation, flock};
 use rustix::process::geteuid;
 
-use super::Description;
+use super::{Description, server};
 use crate::folders;
 
 const PREFIX: &str = "job-";
@@ -32,6 +34,8 @@ pub struct Folder {
     handle: File,
     /// The names of the jobs around this one, as in [`VARIABLE`].
     outer: Option<OsString>,
+    /// It listens before the job can be found, so that whoever asks early waits for an answer.
+    listener: Mutex<Option<UnixListener>>,
 }
 
 impl Folder {
@@ -53,8 +57,9 @@ impl Folder {
             let limit = rustix::process::getrlimit(rustix::process::Resource::Fsize).current;
             ensure!(limit.is_none_or(|bytes| bytes >= text.len() as u64), "the limit on file size is too low");
             fs::write(folder.file(DESCRIPTION), text)?;
+            let listener = Mutex::new(server::listen(&folder).ok());
             fs::rename(&draft, &path)?;
-            Ok(folder)
+            Ok(Self { listener, ..folder })
         };
         create()
             .inspect_err(|_| drop(fs::remove_dir_all(&draft)))
@@ -64,7 +69,7 @@ impl Folder {
     fn open(path: &Path) -> Result<Self> {
         let handle = File::options().read(true).custom_flags(libc::O_DIRECTORY | libc::O_NOFOLLOW).open(path)?;
         ensure!(geteuid().is_root() || handle.metadata()?.uid() == geteuid().as_raw(), "it is another user's");
-        Ok(Self { path: path.to_owned(), handle, outer: None })
+        Ok(Self { path: path.to_owned(), handle, outer: None, listener: Mutex::default() })
     }
 
     /// The jobs in a state folder that this user may read.
@@ -79,6 +84,10 @@ impl Folder {
             value.extend([OsStr::new(","), outer]);
         }
         (variable_name().into(), value)
+    }
+
+    pub fn take_listener(&self) -> Option<UnixListener> {
+        self.listener.lock().ok()?.take()
     }
 
     pub fn is_nested(&self) -> bool {

@@ -44,7 +44,7 @@ impl Live {
     }
 
     fn read(&self, detail: Detail) -> Report {
-        server::ask(&self.folder, detail).unwrap_or_else(|_| {
+        server::ask(&self.folder, self.description.pid, detail).unwrap_or_else(|_| {
             let mut monitor = Monitor::onlooker(self.description.clone(), self.folder.clone());
             let message = "its gpualloc run is stopped or was killed, so processes that have ended may be missing";
             monitor.mark_incomplete(Warning { code: "unattended".into(), message: message.into(), process: None });

@@ -9,19 +9,26 @@ use std::{fs, io};
 use anyhow::{Result, ensure};
 
 use super::{Detail, Folder};
+use crate::pids;
 use crate::report::Report;
 
 const SOCKET: &str = "socket";
 const MOST_REPORT_BYTES: u64 = 1 << 30;
 /// A stopped run still takes connections, so it answers with one byte before it starts to work.
 const GREETING_TIME: Duration = Duration::from_millis(500);
+/// For either side, if it is only slow: the machine is loaded, or the run is answering someone else.
+const BUSY_TIME: Duration = Duration::from_secs(10);
 const ANSWER_TIME: Duration = Duration::from_secs(30);
 
-/// Gives the loop that answers. Only those who can enter the folder can ask.
-pub fn serve<F: Fn(Detail) -> Report>(folder: &Folder, report: F) -> io::Result<impl FnOnce() + use<F>> {
-    let listener = UnixListener::bind(folder.file(SOCKET))?;
+/// Only those who can enter the folder can ask.
+pub fn listen(folder: &Folder) -> io::Result<UnixListener> {
+    UnixListener::bind(folder.file(SOCKET))
+}
+
+/// Gives the loop that answers.
+pub fn serve(listener: UnixListener, report: impl Fn(Detail) -> Report) -> impl FnOnce() {
     let answer = move |mut stream: UnixStream| -> Result<()> {
-        stream.set_read_timeout(Some(GREETING_TIME))?;
+        stream.set_read_timeout(Some(BUSY_TIME))?;
         stream.set_write_timeout(Some(ANSWER_TIME))?;
         let mut wanted = [0];
         stream.read_exact(&mut wanted)?;
@@ -29,15 +36,19 @@ pub fn serve<F: Fn(Detail) -> Report>(folder: &Folder, report: F) -> io::Result<
         let detail = if wanted[0] == Detail::Totals as u8 { Detail::Totals } else { Detail::Everything };
         Ok(serde_json::to_writer(io::BufWriter::new(stream), &report(detail))?)
     };
-    Ok(move || listener.incoming().map_while(Result::ok).for_each(|stream| drop(answer(stream))))
+    move || listener.incoming().map_while(Result::ok).for_each(|stream| drop(answer(stream)))
 }
 
-pub fn ask(folder: &Folder, detail: Detail) -> Result<Report> {
+pub fn ask(folder: &Folder, run_pid: u32, detail: Detail) -> Result<Report> {
     ensure!(fs::symlink_metadata(folder.file(SOCKET))?.file_type().is_socket(), "it is not a socket");
     let mut stream = connect(folder)?;
     stream.set_read_timeout(Some(GREETING_TIME))?;
     stream.write_all(&[detail as u8])?;
-    stream.read_exact(&mut [0])?;
+    if stream.read_exact(&mut [0]).is_err() {
+        ensure!(pids::Status::of(run_pid).is_some_and(|status| !status.stopped), "it is stopped");
+        stream.set_read_timeout(Some(BUSY_TIME))?;
+        stream.read_exact(&mut [0])?;
+    }
     stream.set_read_timeout(Some(ANSWER_TIME))?;
     let mut text = Vec::new();
     stream.take(MOST_REPORT_BYTES).read_to_end(&mut text)?;
