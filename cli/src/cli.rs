@@ -37,10 +37,14 @@ pub enum Command {
     Queue(commands::queue::Args),
     /// Print or serve metrics for Prometheus
     Metrics(commands::metrics::Args),
+    /// Check on this machine's driver that tracking works and counts right
+    Doctor(commands::doctor::Args),
     /// Print completions for a shell
     Completions(commands::completions::Args),
     #[command(name = crate::choice::visible::COMMAND, hide = true)]
     CudaOrder,
+    #[command(name = crate::doctor::probe::COMMAND, hide = true)]
+    DoctorProbe,
 }
 
 impl Command {
@@ -55,6 +59,8 @@ impl Command {
             Self::Pick(args) => commands::pick::execute(args),
             Self::Queue(args) => commands::queue::execute(args),
             Self::Metrics(args) => commands::metrics::execute(args),
+            Self::Doctor(args) => commands::doctor::execute(args),
+            Self::DoctorProbe => crate::doctor::probe::execute(),
             Self::Completions(args) => commands::completions::execute(args),
             Self::CudaOrder => commands::cuda_order::execute(),
         }

@@ -4,6 +4,7 @@
 mod choice;
 mod cli;
 mod commands;
+mod doctor;
 mod embedded;
 mod exit;
 mod folders;

@@ -4,6 +4,7 @@ pub mod completions;
 pub mod cuda_order;
 pub mod devices;
 pub mod diff;
+pub mod doctor;
 pub mod metrics;
 pub mod pick;
 pub mod queue;

@@ -1,0 +1,30 @@
+//! `gpualloc doctor`.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use crate::exit::{self, Status};
+use crate::output::Style;
+use crate::{doctor, simulate};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Print the checks and the verdict as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    simulate: simulate::Flag,
+}
+
+pub fn execute(args: Args) -> Result<ExitCode> {
+    let diagnosis = doctor::examine(args.simulate.machine()?);
+    let text = match args.json {
+        true => serde_json::to_string(&diagnosis)? + "\n",
+        false => doctor::render(&diagnosis, Style::for_stdout()),
+    };
+    io::stdout().write_all(text.as_bytes())?;
+    diagnosis.problem.iter().for_each(exit::say);
+    Ok(if diagnosis.ok { ExitCode::SUCCESS } else { Status::Failed.into() })
+}
