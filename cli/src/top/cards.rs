@@ -14,6 +14,7 @@ use crate::survey::table::{UNKNOWN, percent, size};
 use crate::text::printable;
 
 const NARROWEST_CARD: usize = 38;
+const CLAIMED_WIDTH: usize = " + 1000 MiB claimed".len();
 const GUTTER: usize = 2;
 const LEVELS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 
@@ -61,6 +62,9 @@ impl Card<'_> {
         let figures = format!(" {} of {}", size(device.used_bytes), size(device.total_bytes));
         let claimed = device.claimed_bytes.filter(|&bytes| bytes > 0);
         let claimed = claimed.map(|bytes| format!(" + {} claimed", size(Some(bytes)))).unwrap_or_default();
+        // The same room on every card, so that the bars share a scale.
+        let any_claims = self.state.survey.devices.iter().any(|device| device.claimed_bytes > Some(0));
+        let claimed = format!("{claimed:>0$}", if any_claims { CLAIMED_WIDTH } else { 0 });
         let mut users: Vec<_> = self.state.rows.iter().filter(|row| row.device == self.at).collect();
         users.sort_by_key(|row| &row.user);
         let mut users: Vec<_> = users.into_iter().filter_map(|row| row.user.as_deref()).collect();
