@@ -1,4 +1,6 @@
 //! Every function that the library stands in for. A row yields the export, the lookup entry and the forwarding.
+//!
+//! The library exports nothing else but `dlsym`, which hands these out, and the `gpualloc_v1_` functions of api.rs.
 
 use crate::call::{Hook, Kind};
 use crate::frameworks::{tensorflow, torch};

@@ -62,7 +62,9 @@ impl Context<'_> {
 }
 
 fn cause(failure: &Failure, card_bytes: u64, limit_bytes: Option<u64>) -> &'static str {
-    let [cached, libraries, others] = [failure.cached_bytes, failure.other_libraries_bytes, failure.other_processes_bytes].map(|bytes| bytes.unwrap_or(0));
+    let [cached, libraries, others] =
+        [failure.cached_bytes, failure.other_libraries_bytes, failure.other_processes_bytes]
+            .map(|bytes| bytes.unwrap_or(0));
     // The driver cannot be asked on a thread that has no context there.
     let unaccounted = || Some(card_bytes.saturating_sub(total([failure.live_bytes, cached, libraries, others])));
     let free = failure.device_free_bytes.or_else(|| limit_bytes.and_then(|_| unaccounted())).unwrap_or(0);

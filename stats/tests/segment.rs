@@ -1,0 +1,224 @@
+//! What the writer counts is what the reader finds, and nothing in a segment can make the reader panic.
+
+use std::fs::{self, File};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+
+use gpualloc_stats::job::Token;
+use gpualloc_stats::layout::{self, Counts, Id, book};
+use gpualloc_stats::read::{self, SegmentFile, Timeline};
+use gpualloc_stats::write::{BookWriter, Change, Identity, Rows, Segment};
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+const MILLISECOND: u64 = 1_000_000;
+const HOUR: u64 = 3_600_000 * MILLISECOND;
+const START: u64 = 7 * HOUR;
+const THREADS: usize = 3;
+const SITES: usize = 4;
+
+/// One book on one device. Thread N has tid N, and site N has one frame at line N.
+struct Fixture {
+    _folder: tempfile::TempDir,
+    path: PathBuf,
+    writer: BookWriter,
+    threads: [Id; THREADS],
+    sites: [Id; SITES],
+}
+
+impl Fixture {
+    fn new() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let identity =
+            Identity { token: Token(1), pid: 2, ppid: 3, rank: None, command: b"train\0", started_ns: START };
+        let segment = Segment::create(folder.path().as_os_str().as_bytes().to_vec().leak(), &identity).unwrap();
+        let name = segment.text(b"name").unwrap();
+        let device = segment.device(layout::Device { name, ..Default::default() }).unwrap();
+        let writer = BookWriter::new(&segment, device, "driver").unwrap();
+        let (book, code) = (writer.id(), segment.append(layout::Code { function: name, file: name }).unwrap());
+        let threads = std::array::from_fn(|tid| {
+            let thread = segment.append(layout::Thread { tid: tid as u64, name }).unwrap();
+            segment.append(layout::ThreadRow { book, thread, ..Default::default() }).unwrap()
+        });
+        let library = segment.append(layout::Module { path: name, build_id: name }).unwrap();
+        let sites = std::array::from_fn(|line| {
+            let stack = segment.stack(&[(code, line as u32), (library, 0)]).unwrap();
+            segment.append(layout::SiteRow { book, library, stack, ..Default::default() }).unwrap()
+        });
+        segment.append(layout::Failure { number: 1, book, site: sites[0], ..Default::default() }).unwrap();
+        let region = segment.append(layout::Region { name, count: 1 }).unwrap();
+        segment.append(layout::RegionPeak { region, book, peak_bytes: 1 }).unwrap();
+        Self { path: folder.path().join(identity.token.to_string()), _folder: folder, writer, threads, sites }
+    }
+
+    fn apply(&mut self, thread: usize, site: usize, change: Change, now_ns: u64) {
+        self.writer.apply(Rows { thread: self.threads[thread], site: self.sites[site] }, change, now_ns);
+    }
+
+    fn book(&self) -> read::Book {
+        SegmentFile::open(&self.path).unwrap().snapshot().unwrap().devices.remove(0).books.remove(0)
+    }
+
+    fn overwrite(&self, word: usize, bytes: &[u8]) {
+        File::options().write(true).open(&self.path).unwrap().write_all_at(bytes, word as u64 * 8).unwrap();
+    }
+}
+
+/// The same counts, kept the plain way.
+#[derive(Default)]
+struct Model {
+    blocks: Vec<(usize, usize, u64)>,
+    totals: Counts,
+    threads: [Counts; THREADS],
+    at_peak: [u64; SITES],
+    /// After each event: its time, and the live bytes.
+    history: Vec<(u64, u64)>,
+}
+
+/// Allocates `bytes` for a thread and a site, or frees a block. Then time passes.
+type Step = (Option<prop::sample::Index>, usize, usize, u64, u64);
+
+fn steps() -> impl Strategy<Value = Vec<Step>> {
+    let pause = prop_oneof![20 => 0..2 * MILLISECOND, 4 => 0..1000 * MILLISECOND, 1 => 0..HOUR];
+    prop::collection::vec((any::<Option<prop::sample::Index>>(), 0..THREADS, 0..SITES, 1..6u64, pause), 1..150)
+}
+
+impl Model {
+    fn play(fixture: &mut Fixture, steps: &[Step]) -> Self {
+        let (mut model, mut now_ns) = (Self::default(), START);
+        for &(freed, thread, site, bytes, pause_ns) in steps {
+            match freed.filter(|_| !model.blocks.is_empty()) {
+                Some(index) => {
+                    let (thread, site, bytes) = model.blocks.remove(index.index(model.blocks.len()));
+                    fixture.apply(thread, site, Change::Free(bytes), now_ns);
+                    for counts in [&mut model.totals, &mut model.threads[thread]] {
+                        (counts.live_bytes, counts.frees) = (counts.live_bytes - bytes, counts.frees + 1);
+                    }
+                }
+                None => {
+                    model.blocks.push((thread, site, bytes));
+                    fixture.apply(thread, site, Change::Alloc(bytes), now_ns);
+                    if model.totals.live_bytes + bytes > model.totals.peak_bytes {
+                        model.at_peak = model.by_site();
+                    }
+                    for counts in [&mut model.totals, &mut model.threads[thread]] {
+                        (counts.live_bytes, counts.allocs) = (counts.live_bytes + bytes, counts.allocs + 1);
+                        if counts.live_bytes > counts.peak_bytes {
+                            (counts.peak_bytes, counts.peak_at_ns) = (counts.live_bytes, now_ns);
+                        }
+                    }
+                }
+            }
+            model.history.push((now_ns - START, model.totals.live_bytes));
+            now_ns += pause_ns;
+        }
+        model
+    }
+
+    fn by_site(&self) -> [u64; SITES] {
+        std::array::from_fn(|site| self.blocks.iter().filter(|block| block.1 == site).map(|block| block.2).sum())
+    }
+
+    fn highest_between(&self, from_ns: u64, until_ns: u64) -> u64 {
+        let [first, end] = [from_ns, until_ns].map(|limit| self.history.partition_point(|event| event.0 < limit));
+        self.history[first.saturating_sub(1)..end].iter().map(|event| event.1).max().unwrap_or(0)
+    }
+
+    fn assert_same_as(&self, book: &read::Book) {
+        let (mut threads, mut live, mut at_peak) = ([Counts::default(); THREADS], [0; SITES], [0; SITES]);
+        for (thread, counts) in &book.threads {
+            threads[thread.as_ref().unwrap().tid as usize] = *counts;
+        }
+        for site in &book.sites {
+            let read::Frame::Python { line, .. } = site.stack[0] else { panic!("the frame has changed its kind") };
+            (live[line as usize], at_peak[line as usize]) = (site.live_bytes, site.at_peak_bytes);
+        }
+        assert_eq!((book.totals, threads, live, at_peak), (self.totals, self.threads, self.by_site(), self.at_peak));
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 100, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn totals_threads_sites_and_timeline_equal_a_plain_model(steps in steps(), idle_ns in 0..HOUR, shift in 0..30) {
+        let mut fixture = Fixture::new();
+        let model = Model::play(&mut fixture, &steps);
+        let book = fixture.book();
+        model.assert_same_as(&book);
+
+        let elapsed_ns = model.history.last().unwrap().0 + (idle_ns >> shift);
+        let interval_ns = Timeline::interval_ns(elapsed_ns);
+        let starts = (0..=elapsed_ns).step_by(interval_ns as usize);
+        let expected: Vec<u64> = starts.map(|start| model.highest_between(start, start + interval_ns)).collect();
+        prop_assert_eq!(book.timeline.values(elapsed_ns), expected);
+    }
+
+    #[test]
+    fn rows_that_a_killed_writer_left_half_written_are_redone(steps in steps(), written in prop::bits::u64::ANY) {
+        let mut fixture = Fixture::new();
+        Model::play(&mut fixture, &steps[..steps.len() - 1]);
+        let before = fs::read(&fixture.path).unwrap();
+
+        let mut fixture = Fixture::new();
+        let model = Model::play(&mut fixture, &steps);
+        let rows = fixture.threads.iter().chain(&fixture.sites).map(|row| row.0 as usize * layout::LINE_WORDS);
+        for (index, word) in rows.flat_map(|start| start..start + layout::LINE_WORDS).enumerate() {
+            if written >> index & 1 == 0 {
+                fixture.overwrite(word, &before[word * 8..][..8]);
+            }
+        }
+        model.assert_same_as(&fixture.book());
+    }
+
+    #[test]
+    fn damage_gives_an_error_or_figures_and_never_a_panic(
+        steps in steps(),
+        damage in prop::collection::vec((any::<prop::sample::Index>(), any::<u64>(), 0..64u32), 1..40),
+        cut in any::<prop::sample::Index>(),
+    ) {
+        let mut fixture = Fixture::new();
+        Model::play(&mut fixture, &steps);
+        let original = fs::read(&fixture.path).unwrap();
+        let book_at = fixture.writer.id().0 as usize * layout::LINE_WORDS;
+        let rows_at = book_at + book::WORDS;
+        let newest_at = book_at + book::event(fixture.writer.changes());
+        let targets: Vec<usize> =
+            (0..book_at + book::timeline(0)).chain(newest_at..newest_at + 16).chain(rows_at..rows_at + 240).collect();
+        let file = SegmentFile::open(&fixture.path).unwrap();
+
+        // Small values pass for references and lengths. Damage that has been noticed would hide what follows it.
+        for (target, value, shift) in damage {
+            let word = *target.get(&targets);
+            fixture.overwrite(word, &(value >> shift).to_ne_bytes());
+            let snapshots = [file.snapshot(), file.totals()];
+            for book in snapshots.iter().flatten().flat_map(|snapshot| &snapshot.devices).flat_map(|one| &one.books) {
+                prop_assert!(book.timeline.values(value >> 8).len() <= book::INTERVALS);
+            }
+            if snapshots[0].is_err() {
+                fixture.overwrite(word, &original[word * 8..][..8]);
+            }
+        }
+        File::options().write(true).open(&fixture.path).unwrap().set_len(cut.index(book_at * 8) as u64).unwrap();
+        prop_assert!(file.snapshot().is_err());
+    }
+}
+
+#[test]
+fn a_spike_of_a_millisecond_in_ten_hours_is_at_full_height() {
+    let mut fixture = Fixture::new();
+    // The spike is not the peak, which the reader would put back by itself.
+    let blocks = [(0, 10 * HOUR, 1), (HOUR, MILLISECOND, 1000), (6 * HOUR, MILLISECOND, 500)];
+    let events = blocks.map(|(at, lasts, bytes)| [(at, Change::Alloc(bytes)), (at + lasts, Change::Free(bytes))]);
+    let mut events = events.concat();
+    events.sort_by_key(|event| event.0);
+    events.into_iter().for_each(|(at_ns, change)| fixture.apply(0, 0, change, START + at_ns));
+
+    let mut values = fixture.book().timeline.values(10 * HOUR);
+    assert_eq!(values[(6 * HOUR / Timeline::interval_ns(10 * HOUR)) as usize], 501);
+    values.dedup();
+    assert_eq!(values, [1, 1001, 1, 501, 1]);
+}

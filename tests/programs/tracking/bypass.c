@@ -1,0 +1,7 @@
+/* Preloaded ahead of the tracker, it sends every lookup straight to the loader. */
+#define _GNU_SOURCE
+#include <dlfcn.h>
+
+void *dlsym(void *handle, const char *name) {
+    return ((void *(*)(void *, const char *))dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.2.5"))(handle, name);
+}
