@@ -94,7 +94,7 @@ impl Image {
         let (mut records, mut at) = (Vec::new(), 0);
         while let Some(&head) = self.0.get(at) {
             let words = (head >> 32) as usize;
-            if words == 0 || words % LINE_WORDS != 0 {
+            if words == 0 || !words.is_multiple_of(LINE_WORDS) {
                 return Err(damaged("a record has no length"));
             }
             records.push((Id((at / LINE_WORDS) as u64), head as u32));
