@@ -22,6 +22,8 @@ pub struct Thread {
     pub attempts: Cell<u32>,
     /// The lowest and highest address of its stack, once known.
     pub stack: Cell<(usize, usize)>,
+    /// Null until it is first needed.
+    errno: Cell<*mut libc::c_int>,
 
     /// The process to which the rest belongs. In a forked child it is the parent.
     pub process: Cell<usize>,
@@ -65,7 +67,12 @@ pub fn with<T>(work: impl FnOnce(&Thread) -> T) -> T {
 pub fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
     // SAFETY: the location is this thread's for its whole life.
     unsafe {
-        let errno = libc::__errno_location();
+        let errno = with(|thread| {
+            if thread.errno.get().is_null() {
+                thread.errno.set(libc::__errno_location());
+            }
+            thread.errno.get()
+        });
         let saved = *errno;
         let result = work();
         *errno = saved;

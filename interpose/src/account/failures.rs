@@ -65,7 +65,7 @@ impl Tracker<'_> {
         let device_free_bytes = driver::free_bytes(ordinal).unwrap_or(UNKNOWN);
         let beneath = process.existing_book(ordinal, Layer::Driver);
         let backdrop = beneath.map(|book| book.state.lock().as_backdrop(segment)).unwrap_or_default();
-        let (site, state) = self.site(call, book);
+        let (site, state) = self.site(call, book, place.layer);
         let (live_bytes, holders) = (state.writer.totals().live_bytes, state.largest_sites(segment));
         drop(state);
 

@@ -5,7 +5,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use gpualloc_stats::layout::{Id, Note, SiteRow};
 use gpualloc_stats::write::Guard;
 
-use super::Tracker;
+use super::{Layer, Tracker};
 use super::book::{Book, State};
 use crate::call::Call;
 use crate::map::Map;
@@ -46,8 +46,8 @@ fn content(library: Id, stack: Id) -> u64 {
 impl Tracker<'_> {
     /// Locks the book too, since the caller is about to change it.
     #[inline(always)]
-    pub(super) fn site(&self, call: &Call, book: &'static Book) -> (Site, Guard<'static, State>) {
-        let wanted = Wanted { frames: self.process.stacks, library: !book.layer.is_framework() };
+    pub(super) fn site(&self, call: &Call, book: &'static Book, layer: Layer) -> (Site, Guard<'static, State>) {
+        let wanted = Wanted { frames: self.process.stacks, library: !layer.is_framework() };
         let fingerprint = stack::fingerprint(call, self.thread, wanted);
         let state = book.state.lock();
         match fingerprint.and_then(|fingerprint| state.sites.by_fingerprint.get(fingerprint)) {

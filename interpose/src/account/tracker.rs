@@ -104,7 +104,7 @@ impl Tracker<'_> {
         self.freed(stale)
     }
 
-    #[inline]
+    #[inline(never)]
     pub fn charge(&self, call: &Call, bytes: u64, place: Place) -> Option<Block> {
         let (process, bytes) = (self.process, bytes.min(Block::MAX_BYTES));
         self.count_attempt();
@@ -112,10 +112,10 @@ impl Tracker<'_> {
         let (number, record) = self.identify();
         let now_ns = now_ns();
 
-        let (site, mut state) = self.site(call, book);
+        let (site, mut state) = self.site(call, book, place.layer);
         let rows = Rows { thread: book.thread_row(&mut state, &process.segment, number, record), site: site.row };
         let next_bytes = state.writer.totals().live_bytes.saturating_add(bytes);
-        self.before_rise(book, &mut state, next_bytes, place.pool_bytes);
+        self.before_rise(book, &mut state, next_bytes, place);
         let live_bytes = book.apply(&mut state, rows, Change::Alloc(bytes), now_ns);
         drop(state);
 
@@ -129,7 +129,7 @@ impl Tracker<'_> {
         Some(Block::new(bytes, place.owner, book.number, rows))
     }
 
-    #[inline]
+    #[inline(never)]
     pub fn freed(&self, block: Block) -> Option<()> {
         let (book, now_ns) = (self.process.book_numbered(block.book())?, now_ns());
         book.apply(&mut book.state.lock(), block.rows(), Change::Free(block.bytes()), now_ns);
@@ -142,7 +142,7 @@ impl Tracker<'_> {
         let mut state = book.state.lock();
         let totals = *state.writer.totals();
         if peak_bytes > totals.peak_bytes {
-            self.before_rise(book, &mut state, peak_bytes, place.pool_bytes);
+            self.before_rise(book, &mut state, peak_bytes, place);
             book.apply(
                 &mut state,
                 book.other_rows,
@@ -158,7 +158,7 @@ impl Tracker<'_> {
     pub fn observed(&self, place: Place, live_bytes: u64, peak_bytes: u64, allocs: u64) -> Option<()> {
         let book = self.process.book(place.device, place.layer)?;
         let mut state = book.state.lock();
-        self.before_rise(book, &mut state, peak_bytes.max(live_bytes), place.pool_bytes);
+        self.before_rise(book, &mut state, peak_bytes.max(live_bytes), place);
         state.window_bytes = state.writer.observe(live_bytes, peak_bytes, allocs, now_ns()).max(state.window_bytes);
         Some(())
     }
@@ -175,12 +175,13 @@ impl Tracker<'_> {
 
     /// If a framework's peak is about to rise, records what lies beneath it.
     #[inline(always)]
-    fn before_rise(&self, book: &Book, state: &mut State, bytes: u64, pool_bytes: Option<u64>) {
-        if book.layer.is_framework() && bytes > state.writer.totals().peak_bytes {
-            self.record_backdrop(book, state, bytes, pool_bytes);
+    fn before_rise(&self, book: &Book, state: &mut State, bytes: u64, place: Place) {
+        if place.layer.is_framework() && bytes > state.writer.totals().peak_bytes {
+            self.record_backdrop(book, state, bytes, place.pool_bytes);
         }
     }
 
+    #[cold]
     fn record_backdrop(&self, book: &Book, state: &mut State, from_peak: u64, pool_bytes: Option<u64>) -> Option<()> {
         let beneath = self.process.existing_book(book.device?.ordinal, Layer::Driver)?.state.lock();
         let version = Some((beneath.writer.changes(), pool_bytes));

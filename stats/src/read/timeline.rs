@@ -31,7 +31,7 @@ impl Timeline {
         if start_of(self.highest.len()) <= elapsed_ns {
             values[index_at(start_of(self.highest.len()))..].fill(self.totals.live_bytes);
         }
-        // A writer that was stopped within an event can leave the timeline one step ahead of the totals.
+        // A writer that was stopped within an event can leave the timeline one step apart from the totals.
         for (own_index, &bytes) in self.highest.iter().enumerate() {
             let value = &mut values[index_at(start_of(own_index))];
             *value = bytes.min(self.totals.peak_bytes).max(*value);

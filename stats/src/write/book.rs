@@ -1,6 +1,9 @@
 //! Counts one layer on one device, so that its sums add up wherever the writer is stopped.
 
-use super::mapping::Mapping;
+use core::sync::atomic::Ordering::{Relaxed, Release};
+use core::sync::atomic::{AtomicU64, fence};
+
+use super::mapping::{Mapping, load, store};
 use super::segment::Segment;
 use super::timeline::Timeline;
 use crate::field;
@@ -21,9 +24,13 @@ pub enum Change {
     Spike(u64),
 }
 
+type Line = [AtomicU64; LINE_WORDS];
+
 /// The caller keeps it under a lock.
 pub struct BookWriter {
-    mapping: Mapping,
+    // With their sizes known, an event needs only two checks of bounds.
+    lines: &'static [Line; MAX_SEGMENT_BYTES / size_of::<Line>()],
+    record: &'static [AtomicU64; book::WORDS],
     id: Id,
     published: u64,
     totals: Counts,
@@ -36,7 +43,8 @@ impl BookWriter {
     pub fn new(segment: &Segment, device: Id, layer: &str) -> Option<Self> {
         let id = segment.book(device, segment.text(layer.as_bytes())?)?;
         Some(Self {
-            mapping: segment.mapping,
+            lines: segment.mapping.0.as_chunks().0.first_chunk()?,
+            record: segment.mapping.0.get(id.word()..)?.first_chunk()?,
             id,
             published: 0,
             totals: Counts::default(),
@@ -61,10 +69,10 @@ impl BookWriter {
 
     #[inline(always)]
     pub fn apply(&mut self, rows: Rows, change: Change, now_ns: u64) {
-        let thread_at = rows.thread.word() + field!(ThreadRow.counts);
-        let site_at = rows.site.word() + field!(SiteRow.counts);
-        let mut thread: Counts = self.mapping.load(thread_at);
-        let mut site: SiteCounts = self.mapping.load(site_at);
+        let counts = |row: Id, field: usize| self.lines.get(row.0 as usize)?.get(field..);
+        let thread_row = counts(rows.thread, field!(ThreadRow.counts));
+        let Some((thread_row, site_row)) = thread_row.zip(counts(rows.site, field!(SiteRow.counts))) else { return };
+        let (mut thread, mut site): (Counts, SiteCounts) = (load(thread_row), load(site_row));
         site.saved_bytes = site.at_peak(self.totals.peak_bytes);
         site.saved_for_peak = self.totals.peak_bytes;
 
@@ -93,10 +101,10 @@ impl BookWriter {
                 }
             }
         }
-        self.timeline.record(now_ns, before, highest);
         self.publish(rows.thread.0 | rows.site.0 << 32, thread, site);
-        self.mapping.store(thread_at, thread);
-        self.mapping.store(site_at, site);
+        store(thread_row, thread, Relaxed);
+        store(site_row, site, Relaxed);
+        self.timeline.record(now_ns, before, highest);
     }
 
     /// For a layer whose owner does the counting, and which has no rows. Returns the most that it is known to have
@@ -121,16 +129,19 @@ impl BookWriter {
     fn publish(&mut self, rows: u64, thread: Counts, site: SiteCounts) {
         self.published += 1;
         let event = Event { rows, totals: self.totals, last_alloc_ns: self.last_alloc_ns, thread, site };
-        self.mapping.store(self.id.word() + book::event(self.published), event);
-        self.mapping.store(self.id.word() + field!(Book.published), self.published);
+        let (record, number) = (self.record, self.published);
+        store(record.get(book::event(number)..).unwrap_or_default(), event, Relaxed);
+        Mapping(record).store(field!(Book.published), number);
+        // The rows, and the next event, come after the number.
+        fence(Release);
     }
 
     /// Call it before the change that raises the peak to `backdrop.from_peak`.
     pub fn set_backdrop(&mut self, backdrop: Backdrop) {
         self.backdrop_side ^= 1;
-        let at = self.id.word() + book::backdrop(self.backdrop_side);
-        self.mapping.store(at, Backdrop { from_peak: 0, ..backdrop });
-        self.mapping.store(at, backdrop.from_peak);
+        let at = book::backdrop(self.backdrop_side);
+        Mapping(self.record).store(at, Backdrop { from_peak: 0, ..backdrop });
+        Mapping(self.record).store(at, backdrop.from_peak);
     }
 }
 

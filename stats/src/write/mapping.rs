@@ -30,23 +30,31 @@ impl Mapping {
 
     #[inline]
     pub fn load<T: Pod>(self, at: usize) -> T {
-        let mut value = T::zeroed();
-        if let Some(source) = self.0.get(at..at + words::<T>()) {
-            for (word, source) in bytemuck::cast_slice_mut(slice::from_mut(&mut value)).iter_mut().zip(source) {
-                *word = source.load(Ordering::Relaxed);
-            }
-        }
-        value
+        self.0.get(at..at + words::<T>()).map_or(T::zeroed(), load)
     }
 
     /// Each word becomes visible after all that was stored before it.
     #[inline]
     pub fn store<T: Pod>(self, at: usize, value: T) {
         if let Some(target) = self.0.get(at..at + words::<T>()) {
-            for (word, target) in bytemuck::cast_slice(slice::from_ref(&value)).iter().zip(target) {
-                target.store(*word, Ordering::Release);
-            }
+            store(target, value, Ordering::Release);
         }
+    }
+}
+
+#[inline(always)]
+pub fn load<T: Pod>(source: &[AtomicU64]) -> T {
+    let mut value = T::zeroed();
+    for (word, source) in bytemuck::cast_slice_mut(slice::from_mut(&mut value)).iter_mut().zip(source) {
+        *word = source.load(Ordering::Relaxed);
+    }
+    value
+}
+
+#[inline(always)]
+pub fn store<T: Pod>(target: &[AtomicU64], value: T, ordering: Ordering) {
+    for (word, target) in bytemuck::cast_slice(slice::from_ref(&value)).iter().zip(target) {
+        target.store(*word, ordering);
     }
 }
 

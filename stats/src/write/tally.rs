@@ -67,6 +67,7 @@ impl Tally {
         }
     }
 
+    #[inline(never)]
     fn sum_with_others(&self, own_bytes: u64) -> u64 {
         // Of two processes that rise at once, at least one must see the other.
         fence(SeqCst);
