@@ -1,5 +1,4 @@
 //! The `gpualloc` command.
-#![allow(dead_code)]
 
 mod choice;
 mod cli;
