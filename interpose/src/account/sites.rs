@@ -5,8 +5,8 @@ use core::sync::atomic::Ordering::Relaxed;
 use gpualloc_stats::layout::{Id, Note, SiteRow};
 use gpualloc_stats::write::Guard;
 
-use super::{Layer, Tracker};
 use super::book::{Book, State};
+use super::{Layer, Tracker};
 use crate::call::Call;
 use crate::map::Map;
 use crate::stack::{self, Wanted};

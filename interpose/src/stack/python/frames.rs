@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 
 use super::interpreter::Interpreter;
 use super::strings;
-use super::versions::Instruction;
+use super::versions::{Instruction, VERSIONS, Version};
 use crate::map::mix;
 
 pub const TYPE: usize = 8;
@@ -16,6 +16,7 @@ const FIRST_OWNER_WITHOUT_CODE: u8 = 3;
 /// It lasts only during [`walk`].
 pub struct Frame {
     python: &'static Interpreter,
+    version: &'static Version,
     pub address: usize,
     code: usize,
     /// Of the current instruction, in bytes.
@@ -30,10 +31,27 @@ unsafe fn field<T: Copy>(base: usize, offset: usize) -> T {
     unsafe { *((base + offset) as *const T) }
 }
 
+/// None if the thread has no frames.
+#[inline]
+pub fn fingerprint(python: &'static Interpreter, most: usize) -> Option<u64> {
+    // With one copy for each version the offsets are constants, which halves the work.
+    fn of<const INDEX: usize>(python: &'static Interpreter, most: usize) -> Option<u64> {
+        let mut hash = 0;
+        walk_as(VERSIONS.get(INDEX)?, python, most, |frame| hash = mix(hash, frame.code_key() ^ frame.offset as u64));
+        Some(hash).filter(|&hash| hash != 0)
+    }
+    let copies: [_; VERSIONS.len()] = [of::<0>, of::<1>, of::<2>, of::<3>, of::<4>, of::<5>];
+    copies.get((python.version.minor - VERSIONS[0].minor) as usize)?(python, most)
+}
+
 /// Innermost first.
+pub fn walk(python: &'static Interpreter, most: usize, each: impl FnMut(&Frame)) {
+    walk_as(python.version, python, most, each);
+}
+
 #[inline(always)]
-pub fn walk(python: &'static Interpreter, most: usize, mut each: impl FnMut(&Frame)) {
-    let (version, state) = (python.version, (python.thread_state)());
+fn walk_as(version: &'static Version, python: &'static Interpreter, most: usize, mut each: impl FnMut(&Frame)) {
+    let state = (python.thread_state)();
     // At exit, the states of daemon threads are freed while those threads run on.
     if state == 0 || (python.is_finalizing)() != 0 {
         return;
@@ -51,13 +69,15 @@ pub fn walk(python: &'static Interpreter, most: usize, mut each: impl FnMut(&Fra
             }
             next = field(address, version.frame.previous);
             if let Instruction::Pointer { owner, .. } = version.frame.instruction
+                && version.minor >= 12
                 && field::<u8>(address, owner) >= FIRST_OWNER_WITHOUT_CODE
             {
                 continue;
             }
-            // The lowest bits can say that the reference is borrowed.
-            let code = field::<usize>(address, version.frame.code) & !3;
-            if code == 0 || field::<usize>(code, TYPE) != python.code_type {
+            // From 3.13 on a frame can run something else, and a reference can be tagged as borrowed.
+            let tags = if version.minor >= 13 { 3 } else { 0 };
+            let code = field::<usize>(address, version.frame.code) & !tags;
+            if version.minor >= 13 && (code == 0 || field::<usize>(code, TYPE) != python.code_type) {
                 continue;
             }
             let offset = match version.frame.instruction {
@@ -71,7 +91,7 @@ pub fn walk(python: &'static Interpreter, most: usize, mut each: impl FnMut(&Fra
                     offset
                 }
             };
-            each(&Frame { python, address, code, offset });
+            each(&Frame { python, version, address, code, offset });
         }
     }
 }
@@ -80,11 +100,11 @@ impl Frame {
     /// Stands for the code's name, file and lines. Its address would not do: a freed one's is used again.
     #[inline(always)]
     pub fn code_key(&self) -> u64 {
-        let layout = &self.python.version.code;
+        let layout = &self.version.code;
         // SAFETY: the code object is alive.
         let first_line = unsafe { field::<u32>(self.code, layout.first_line) };
         let names = self.content(layout.file) ^ self.content(layout.name).rotate_left(21);
-        mix(names ^ self.content(layout.line_table).rotate_left(42), first_line.into())
+        names ^ self.content(layout.line_table).rotate_left(42) ^ u64::from(first_line) << 32
     }
 
     /// The hash that Python keeps in one of the code's strings.
@@ -95,20 +115,12 @@ impl Frame {
             let object: usize = field(self.code, offset);
             (object, field::<u64>(object, CACHED_HASH))
         };
-        if hash == u64::MAX { self.first_hash(object) } else { hash }
-    }
-
-    /// Python works it out and keeps it, which allocates nothing. A subclass could run code of its own.
-    #[cold]
-    fn first_hash(&self, object: usize) -> u64 {
-        // SAFETY: the object is alive.
-        let class = unsafe { field::<usize>(object, TYPE) };
-        if [self.python.str_type, self.python.bytes_type].contains(&class) { (self.python.hash)(object) } else { 0 }
+        if hash == u64::MAX { first_hash(self.python, object) } else { hash }
     }
 
     /// Each is empty if it cannot be read.
     pub fn name_and_file(&self) -> [Vec<u8>; 2] {
-        let layout = &self.python.version.code;
+        let layout = &self.version.code;
         [layout.name, layout.file].map(|offset| {
             // SAFETY: the code object is alive and so are its strings, and only the parts of a string are copied.
             unsafe {
@@ -125,4 +137,12 @@ impl Frame {
     pub fn line(&self) -> u32 {
         (self.python.line_of)(self.code, self.offset as i32).try_into().unwrap_or(0)
     }
+}
+
+/// Python works it out and keeps it, which allocates nothing. A subclass could run code of its own.
+#[cold]
+fn first_hash(python: &Interpreter, object: usize) -> u64 {
+    // SAFETY: the object is alive.
+    let class = unsafe { field::<usize>(object, TYPE) };
+    if [python.str_type, python.bytes_type].contains(&class) { (python.hash)(object) } else { 0 }
 }

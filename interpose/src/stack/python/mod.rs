@@ -11,16 +11,11 @@ pub use interpreter::{detect, forget};
 pub use thread_name::thread_name;
 
 use crate::account::Process;
-use crate::map::mix;
 
 /// None if the thread has no Python frames.
 #[inline]
 pub fn fingerprint() -> Option<u64> {
-    let mut hash = None;
-    frames::walk(interpreter::current()?, MAX_FRAMES, |frame| {
-        hash = Some(mix(hash.unwrap_or(0), frame.code_key().wrapping_add(frame.offset as u64)));
-    });
-    hash
+    frames::fingerprint(interpreter::current()?, MAX_FRAMES)
 }
 
 /// Gives each frame's code record and line, innermost first.

@@ -39,7 +39,8 @@ const fn pointer(owner: usize, bytecode: usize, first_traceable: usize) -> Instr
     Instruction::Pointer { at: 56, owner, bytecode, first_traceable }
 }
 
-pub static VERSIONS: [Version; 6] = [
+/// In order, with no gaps.
+pub const VERSIONS: &[Version; 6] = &[
     Version {
         minor: 9,
         current_frame: 24,
