@@ -15,14 +15,14 @@ pub fn printable(text: &str) -> Cow<'_, str> {
 }
 
 /// The same for JSON, whose own escapes stop at the controls of ASCII. Its meaning does not change.
-pub fn printable_json(json: &str) -> String {
+pub fn printable_json(json: String) -> String {
+    let is_unsafe = |character| character != '\n' && is_obeyed(character);
+    if !json.contains(is_unsafe) {
+        return json;
+    }
     let mut safe = String::with_capacity(json.len());
     for character in json.chars() {
-        if character != '\n' && is_obeyed(character) {
-            safe += &format!("\\u{:04x}", u32::from(character));
-        } else {
-            safe.push(character);
-        }
+        if is_unsafe(character) { safe += &format!("\\u{:04x}", u32::from(character)) } else { safe.push(character) }
     }
     safe
 }

@@ -64,3 +64,10 @@ def test_markup_escapes_and_invalid_text_stay_text_in_every_output(gpualloc, ope
     diff = gpualloc("diff", gpualloc.report_path, "leak.json").stdout
     assert shown["file"] in diff
     assert not re.search("[\x1b\x07]", run.stderr + trace + diff + (gpualloc.folder / "page.html").read_text())
+
+
+def test_json_has_no_character_that_a_terminal_obeys(gpualloc):
+    word = "\x9b2J\u202e"
+    assert gpualloc.run("true", word).report["command"] == ["true", word]
+    for flags in (["--json"], ["--perfetto", "-"]):
+        assert gpualloc("report", gpualloc.report_path, *flags).stdout.isascii()

@@ -69,8 +69,8 @@ impl Args {
     fn render(&self, survey: &Survey, is_first: bool) -> Result<String> {
         let watching = self.watch.is_some() || self.count.is_some();
         Ok(match (self.json, self.csv) {
-            (true, _) if watching => printable_json(&serde_json::to_string(survey)?) + "\n",
-            (true, _) => printable_json(&serde_json::to_string_pretty(survey)?) + "\n",
+            (true, _) if watching => printable_json(serde_json::to_string(survey)?) + "\n",
+            (true, _) => printable_json(serde_json::to_string_pretty(survey)?) + "\n",
             (_, true) => csv::render(survey, self.nvlink, is_first)?,
             _ => table::render(survey, Style::for_stdout(), watching),
         })

@@ -10,6 +10,7 @@ use crate::exit::Status;
 use crate::gates::{self, Growth};
 use crate::output::{self, Style};
 use crate::report::{self, diff::Diff};
+use crate::text::printable_json;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -32,7 +33,7 @@ pub fn execute(args: Args) -> Result<ExitCode> {
     let (old, new) = (report::read(&args.old)?, report::read(&args.new)?);
     let diff = Diff::between(&old, &new);
     let text = if args.json {
-        serde_json::to_string_pretty(&diff)? + "\n"
+        printable_json(serde_json::to_string_pretty(&diff)?) + "\n"
     } else {
         output::diff::render(&old, &new, &diff, Style::for_stdout())
     };

@@ -27,7 +27,7 @@ pub fn execute(args: Args) -> Result<ExitCode> {
     let entries = Queue::of(machine.as_ref()).entries()?;
     let listing = Listing::of(&entries, &nvml.cards()?, machine.is_some());
     let text = if args.json {
-        printable_json(&serde_json::to_string_pretty(&listing)?) + "\n"
+        printable_json(serde_json::to_string_pretty(&listing)?) + "\n"
     } else {
         listing.text(Style::for_stdout())
     };

@@ -10,6 +10,7 @@ use crate::exit::Status;
 use crate::job;
 use crate::output::{Destination, Style, summary};
 use crate::report::{self, Report};
+use crate::text::printable_json;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -41,13 +42,13 @@ pub fn execute(args: Args) -> Result<ExitCode> {
         }
         _ => {}
     }
-    let reports = jobs.iter().map(job::Live::report).collect::<Result<Vec<Report>>>()?;
+    let reports: Vec<Report> = jobs.iter().map(job::Live::report).collect();
     if let Some(file) = &file {
         file.write(&report::to_json(&reports[0]))?;
     }
     let text = match () {
         _ if file.is_some_and(|file| file.is_stdout()) => String::new(),
-        _ if args.json => serde_json::to_string(&reports)? + "\n",
+        _ if args.json => printable_json(serde_json::to_string(&reports)?) + "\n",
         _ if reports.is_empty() => format!("gpualloc: {NONE_RUNNING}\n"),
         _ => reports.iter().map(|report| summary::render(report, Style::for_stdout())).collect::<Vec<_>>().join("\n"),
     };

@@ -5,10 +5,6 @@ use std::fmt;
 use crate::report::Layer;
 use crate::units::Size;
 
-/// The layers whose blocks a program frees.
-const FREED: &[&str] = &["driver", "torch", "jax", "tensorflow", "managed", "pinned"];
-const OTHERS: &[&str] = &["graph", "nvml"];
-
 #[derive(Clone, Debug)]
 pub struct Limit {
     pub layer: Option<Layer>,
@@ -19,17 +15,20 @@ pub struct Limit {
 
 impl Limit {
     pub fn on_peak(text: &str) -> Result<Self, String> {
-        Self::parse(text, &[FREED, OTHERS].concat())
+        Self::parse(text, &[Layer::GRAPH, Layer::NVML])
     }
 
     pub fn on_leak(text: &str) -> Result<Self, String> {
-        Self::parse(text, FREED)
+        Self::parse(text, &[])
     }
 
-    fn parse(text: &str, layers: &[&str]) -> Result<Self, String> {
+    /// `others` are allowed besides the layers whose blocks a program frees.
+    fn parse(text: &str, others: &[Layer]) -> Result<Self, String> {
+        let freed = [Layer::DRIVER].into_iter().chain(Layer::frameworks()).chain([Layer::MANAGED, Layer::PINNED]);
+        let layers: Vec<String> = freed.chain(others.iter().cloned()).map(|layer| layer.to_string()).collect();
         let (name, size) = text.split_once('=').map_or((None, text), |(name, size)| (Some(name.trim()), size));
         let known = |name: &str| match layers.iter().find(|layer| layer.eq_ignore_ascii_case(name)) {
-            Some(layer) => Ok(Layer::named(*layer)),
+            Some(layer) => Ok(Layer::named(layer)),
             None => Err(format!("'{name}' is not a layer that it can check; use one of {}", layers.join(", "))),
         };
         Ok(Self { layer: name.map(known).transpose()?, size: size.parse()?, typed: text.to_owned() })

@@ -23,13 +23,13 @@ pub fn list() -> Result<Vec<Live>> {
 }
 
 impl Live {
-    pub fn report(&self) -> Result<Report> {
-        Ok(self.read(Detail::Everything))
+    pub fn report(&self) -> Report {
+        self.read(Detail::Everything)
     }
 
     /// Without threads, sites and timelines, which makes it cheap enough to poll.
-    pub fn totals(&self) -> Result<Report> {
-        Ok(self.read(Detail::Totals))
+    pub fn totals(&self) -> Report {
+        self.read(Detail::Totals)
     }
 
     pub fn description(&self) -> &Description {

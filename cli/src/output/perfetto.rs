@@ -37,7 +37,7 @@ struct Track<'a> {
 pub fn render(report: &Report) -> Vec<u8> {
     let names = Names::of(report);
     let about = json!({
-        "command": wording::command_line(&report.command),
+        "command": printable(&wording::command_line(&report.command)),
         "started_at": report.started_at,
         "simulated": report.simulated,
         "complete": report.complete,

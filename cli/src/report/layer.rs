@@ -33,6 +33,10 @@ impl Layer {
         &self.0
     }
 
+    pub fn frameworks() -> impl Iterator<Item = Self> {
+        POOLS.into_iter().map(|(layer, _)| layer)
+    }
+
     pub fn is_framework(&self) -> bool {
         POOLS.iter().any(|(layer, _)| layer == self)
     }

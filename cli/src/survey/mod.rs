@@ -105,16 +105,16 @@ impl Surveyor {
         }
     }
 
-    /// A job that cannot be read, as when it has just ended, is no reason to show nothing.
+    /// Live state that cannot be listed is no reason to show nothing.
     fn jobs(&self, devices: &[Device], in_full: Option<&str>) -> Vec<Report> {
         let is_here = |report: &Report| {
             let known = |uuid| devices.iter().any(|device| device.uuid.as_ref() == Some(uuid));
             report.devices.iter().any(|device| known(&device.uuid))
         };
         let read = |live: &job::Live| {
-            let totals = live.totals().ok().filter(is_here)?;
+            let totals = Some(live.totals()).filter(is_here)?;
             let wanted = totals.processes.iter().any(|process| Some(process.id.as_str()) == in_full);
-            Some(if wanted { live.report().unwrap_or(totals) } else { totals })
+            Some(if wanted { live.report() } else { totals })
         };
         let mut jobs = job::list().unwrap_or_default();
         jobs.retain(|live| live.description().simulated == self.simulated);

@@ -43,7 +43,10 @@ pub fn about_process(snapshot: &Snapshot, process: &Process, machine: Option<&Ma
     let complete = notes.iter().all(|(_, complete)| *complete);
     let mut warnings: Vec<Warning> = notes.into_iter().map(|(warning, _)| warning).collect();
     if snapshot.torn {
-        warnings.push(warning("torn", "it allocated too fast to be read at one instant, so its rows may not add up"));
+        warnings.push(warning(
+            "torn",
+            "the process allocated too fast to be read at one instant, so its rows may not add up",
+        ));
     }
     if warnings.iter().all(|warning| warning.code != "layer-missing") {
         warnings.extend(missing_layers(process));
@@ -67,7 +70,7 @@ fn noted(note: Note, subject: &str) -> (Warning, bool) {
         Note::UnknownFunction => (
             "unknown-function",
             false,
-            format!("the driver gave it a form of {subject} that this gpualloc does not know; upgrade gpualloc"),
+            format!("the driver handed out a form of {subject} that this gpualloc does not know; upgrade gpualloc"),
         ),
         Note::UnseenFree => (
             "uncounted",
@@ -120,7 +123,7 @@ fn stray_contexts(snapshot: &Snapshot, process: &Process) -> Option<Warning> {
         None => format!("cuda:{}", usage.ordinal),
     });
     let message = format!(
-        "it has a context on {} but never allocates there; choose the device before the first CUDA call, \
+        "the process has a context on {} but never allocates there; choose the device before the first CUDA call, \
          or set CUDA_VISIBLE_DEVICES",
         names.collect::<Vec<_>>().join(", ")
     );
