@@ -49,12 +49,12 @@ def pool(size, library="libc10_cuda.so"):
 
 
 def torch_usage(size, **more):
-    return usage(site(size, frame("/work/model.py", 88, "attention")), pool(size), **more)
+    return usage(site(size, frame("/project/model.py", 88, "attention")), pool(size), **more)
 
 
 def failure(requested, live, **more):
     facts = dict(layer="torch", requested_bytes=requested, live_bytes=live, cached_bytes=0, tid=7, at_s=2.0)
-    return facts | dict(recovered=False, stack=[frame("/work/model.py", 90, "expand")], holders=[]) | more
+    return facts | dict(recovered=False, stack=[frame("/project/model.py", 90, "expand")], holders=[]) | more
 
 
 def process(*usages, pid=100, host="node", **more):

@@ -4,7 +4,7 @@ import pytest
 from harness.binary import GIB, MIB
 from harness.reports import counter, failure, frame, pool, process, report, site, torch_usage, usage
 
-MAIN = frame("/work/train.py", 5, "main")
+MAIN = frame("/project/train.py", 5, "main")
 LINEAR = frame("/env/site-packages/torch/linear.py", 9, "linear")
 
 
@@ -18,8 +18,8 @@ def page_of(gpualloc, show, open_page):
 
 
 def training():
-    attention = site(3 * GIB, LINEAR, frame("/work/model.py", 88, "attention"), MAIN)
-    optimizer = site(GIB, frame("/work/optim.py", 41, "step"), MAIN, live=GIB)
+    attention = site(3 * GIB, LINEAR, frame("/project/model.py", 88, "attention"), MAIN)
+    optimizer = site(GIB, frame("/project/optim.py", 41, "step"), MAIN, live=GIB)
     threads = [dict(tid=7, name="loader", layers={"torch": counter(GIB)})]
     regions = [dict(name="forward", count=2, layers={"torch": dict(peak_bytes=3 * GIB)})]
     terms = dict(in_use_bytes=4 * GIB, cached_bytes=GIB, other_libraries_bytes=0, unattributed_bytes=None)
@@ -109,8 +109,8 @@ def test_the_rank_that_died_is_shown_first_and_any_other_can_be_chosen(page_of):
 
 
 def test_the_smallest_of_very_many_sites_stay_counted(page_of):
-    small = [site(MIB, frame("/work/many.py", line, "f"), MAIN) for line in range(32 * 1024)]
-    page = page_of(report(process(usage(*small, site(8 * GIB, frame("/work/big.py", 1, "g"), MAIN)))))
+    small = [site(MIB, frame("/project/many.py", line, "f"), MAIN) for line in range(32 * 1024)]
+    page = page_of(report(process(usage(*small, site(8 * GIB, frame("/project/big.py", 1, "g"), MAIN)))))
     assert "40.0 GiB" in page.locator(".flame button", has_text="main").inner_text()
     assert "g big.py:1" in frames(page) and "counted in their callers" in page.inner_text(".status")
 

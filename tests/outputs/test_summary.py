@@ -44,7 +44,7 @@ def test_what_limits_the_figures_is_said_first(show, change, words):
 
 
 def test_sites_are_grouped_by_the_users_own_line(show):
-    own = frame("/work/train.py", 41, "step")
+    own = frame("/project/train.py", 41, "step")
     inner = [frame(f"/env/site-packages/llm/{name}.py", 3, name) for name in ("mlp", "norm")]
     text = show(report(process(usage(site(3 * GIB, inner[0], own), site(GIB, inner[1], own), pool(4 * GIB))))).stdout
     assert re.search(r"4.00 GiB +train.py:41 +step\n +3.00 GiB +└ mlp.py:3 +mlp\n +1.00 GiB +└ norm.py:3", text)
@@ -125,7 +125,7 @@ def test_a_thousand_ranks_fit_a_screen_with_the_worst_first(show):
 
 @pytest.mark.parametrize("no_colour", ["", "1"])
 def test_a_terminal_gets_colour_unless_refused_and_no_line_wider_than_it(gpualloc, no_colour):
-    long = site(GIB, frame("/work/" + "long_" * 30 + ".py", 1, "name_" * 30))
+    long = site(GIB, frame("/project/" + "long_" * 30 + ".py", 1, "name_" * 30))
     used = usage(long, pool(GIB), failures=[failure(GIB, GIB, cause="neighbour", other_processes_bytes=70 * GIB)])
     (path,) = save(gpualloc.folder, report(process(used), code=1))
     terminal, device = pty.openpty()
