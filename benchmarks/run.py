@@ -96,7 +96,7 @@ def start(arena: Arena) -> Iterator[Row]:
     ways = [([true], bare), ([BINARY, "run", "--", true], bare), ([true], inside_job)]
     alone, run, child = map(statistics.median, zip(*([took_ms(*way) for way in ways] for _ in range(300))))
     yield "`gpualloc run -- true`", f"+{run - alone:.1f} ms on {alone:.1f}", "+10 ms", run - alone <= 10
-    yield "A child that never uses CUDA", f"+{child - alone:.2f} ms", "+0.5 ms", child - alone <= 0.5
+    yield "A child that never uses CUDA", f"{child - alone:+.2f} ms", "+0.5 ms", child - alone <= 0.5
 
 
 def beside(arena: Arena) -> Iterator[Row]:

@@ -73,9 +73,16 @@ impl Steps {
         }
     }
 
+    /// A lone sample above its neighbours is passed over: NVML shows a block a moment before its hook counts it.
     pub fn nearest(&self, at_ns: u64) -> Option<u64> {
+        let is_blip = |index: usize, step: &Step| {
+            let neighbours = [index.wrapping_sub(1), index + 1].into_iter().filter_map(|index| self.0.get(index));
+            step.first_ns == step.last_ns
+                && neighbours.map(|other| other.bytes).max().is_some_and(|most| most < step.bytes)
+        };
+        let steady = self.0.iter().enumerate().filter(|&(index, step)| !is_blip(index, step)).map(|(_, step)| step);
         let distance = |step: &&Step| step.first_ns.saturating_sub(at_ns).max(at_ns.saturating_sub(step.last_ns));
-        self.0.iter().min_by_key(distance).map(|step| step.bytes)
+        steady.min_by_key(distance).map(|step| step.bytes)
     }
 }
 
@@ -95,7 +102,16 @@ mod tests {
     #[test]
     fn the_nearest_step_is_found_on_either_side() {
         let mut steps = Steps::default();
-        [(10, 1), (50, 1), (60, 2)].into_iter().for_each(|(at, bytes)| steps.add(at, bytes));
+        [(10, 1), (50, 1), (60, 2), (70, 2)].into_iter().for_each(|(at, bytes)| steps.add(at, bytes));
         assert_eq!([0, 54, 56, 99].map(|at| steps.nearest(at)), [1, 1, 2, 2].map(Some));
+    }
+
+    #[test]
+    fn a_sample_taken_in_the_middle_of_an_allocation_is_passed_over() {
+        for blip in 0..3 {
+            let mut steps = Steps::default();
+            (0..3).for_each(|at| steps.add(at, if at == blip { 9 } else { 1 }));
+            assert_eq!(steps.nearest(blip), Some(1));
+        }
     }
 }
