@@ -52,9 +52,9 @@ class Arena:
 
 
 def in_turns(contenders: Sequence[Contender], rounds: int) -> list[float]:
-    """Each one's median round."""
+    """Each one's fifth percentile. On a shared host the median moves with the neighbours, by more than is measured."""
     times = [[contender.round() for contender in contenders] for _ in range(rounds)]
-    return [statistics.median(own) for own in zip(*times)]
+    return [statistics.quantiles(own, n=20)[0] for own in zip(*times)]
 
 
 def over_starts(measures: Iterator[list[float]]) -> list[float]:

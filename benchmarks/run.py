@@ -30,7 +30,7 @@ def torch_empty(arena: Arena) -> Iterator[Row]:
         with arena.heat():
             bare, tracked, peer = arena.bare(*command), arena.tracked(*command), arena.bare(*command)
             peer.round("record")
-            return in_turns([bare, tracked, peer], 15)
+            return in_turns([bare, tracked, peer], 200)
 
     bare, tracked, peer = over_starts(measure() for _ in range(STARTS))
     share = (tracked - bare) / (peer - bare)
@@ -42,7 +42,7 @@ def gpt2(arena: Arena) -> Iterator[Row]:
     def measure() -> list[float]:
         command = environments.python("models"), TORCH_LOOP, "gpt2"
         with arena.heat():
-            return in_turns([arena.bare(*command), arena.tracked(*command)], 60)
+            return in_turns([arena.bare(*command), arena.tracked(*command)], 200)
 
     bare, tracked = over_starts(measure() for _ in range(STARTS))
     yield (
@@ -58,13 +58,13 @@ def driver(arena: Arena) -> Iterator[Row]:
     counting = ["--no-stacks"]
 
     def loop(threads: int = 1, devices: int = 1, blocks: int = 1000) -> list[object]:
-        return [program, threads, devices, blocks, 200_000]
+        return [program, threads, devices, blocks, 20_000]
 
     with arena.heat():
         contenders = [arena.bare(*loop()), arena.tracked(*loop(), flags=counting), arena.tracked(*loop())]
         contenders += [arena.bare(*loop(blocks=10**6)), arena.tracked(*loop(blocks=10**6), flags=counting)]
         contenders += [arena.tracked(*loop(2, devices), flags=counting) for devices in (2, 1)]
-        bare, counted, stacks, bare_million, million, apart, together = in_turns(contenders, 31)
+        bare, counted, stacks, bare_million, million, apart, together = in_turns(contenders, 400)
         pause_ms = contenders[4].first / 1e6
         resident = [status_bytes(pid, "RssAnon") for pid in (contenders[3].process.pid, contenders[4].program_pid())]
 

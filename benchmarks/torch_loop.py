@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import torch
 
-PAIRS = 20_000
+PAIRS = 2_000
 PYTHON_FRAMES = 20
 
 
