@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 from harness.binary import Gpualloc
@@ -12,6 +13,13 @@ def gpualloc(tmp_path):
     binary = Gpualloc(tmp_path)
     yield binary
     binary.close()
+
+
+def pytest_configure():
+    # Under `nohup` or `&` these are ignored, which the tests' programs would inherit. A handler is not inherited.
+    for number in signal.SIGHUP, signal.SIGINT, signal.SIGQUIT:
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 def pytest_sessionfinish(session):
