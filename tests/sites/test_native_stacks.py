@@ -1,3 +1,5 @@
+import math
+import mmap
 import os
 import shutil
 import subprocess
@@ -77,7 +79,9 @@ def test_a_hundred_million_events_need_no_more_room_than_a_million(gpualloc):
     rooms = []
     for events in (1_000_000, 100_000_000):
         job = churn(gpualloc, programs.build("sites/churn.c", driver=True), events)
-        rooms.append(sum(file.stat().st_blocks for file in (gpualloc.folder / "state").glob("job-*/*")))
+        # In pages, as shared memory counts. On a disk, st_blocks also has the file system's own records.
+        files = (gpualloc.folder / "state").glob("job-*/*")
+        rooms.append(sum(math.ceil(file.stat().st_size / mmap.PAGESIZE) for file in files))
         job.communicate(timeout=60)
         (usage,) = gpualloc.report()["processes"][0]["devices"]
         assert usage["layers"]["driver"]["allocs"] + usage["layers"]["driver"]["frees"] == events
