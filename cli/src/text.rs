@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use serde::Serialize;
+
 /// Spells out the characters that a terminal would obey: controls, line breaks and changes of direction.
 pub fn printable(text: &str) -> Cow<'_, str> {
     if !text.contains(is_obeyed) {
@@ -14,8 +16,16 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     Cow::Owned(safe)
 }
 
-/// The same for JSON, whose own escapes stop at the controls of ASCII. Its meaning does not change.
-pub fn printable_json(json: String) -> String {
+pub fn json_line(value: &impl Serialize) -> serde_json::Result<String> {
+    Ok(printable_json(serde_json::to_string(value)?) + "\n")
+}
+
+pub fn json_indented(value: &impl Serialize) -> serde_json::Result<String> {
+    Ok(printable_json(serde_json::to_string_pretty(value)?) + "\n")
+}
+
+/// JSON's own escapes stop at the controls of ASCII. Its meaning does not change.
+fn printable_json(json: String) -> String {
     let is_unsafe = |character| character != '\n' && is_obeyed(character);
     if !json.contains(is_unsafe) {
         return json;

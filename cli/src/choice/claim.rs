@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use crate::nvml::{Card, Nvml, Sharing};
 use crate::queue::Ticket;
-use crate::report::Uuid;
+use crate::report::{Uuid, total};
 
 pub struct Claim {
     nvml: Nvml,
@@ -38,13 +38,13 @@ impl Claim {
     pub fn update(&mut self, used: &[(Uuid, u64)]) {
         for share in &mut self.ticket.record.shares {
             let here = used.iter().filter(|(uuid, _)| *uuid == share.uuid);
-            let mut used_bytes = here.map(|&(_, bytes)| bytes).fold(0, u64::saturating_add);
+            let mut used_bytes = total(here.map(|&(_, bytes)| bytes));
             let card = self.nvml.card(&share.uuid).ok().filter(|card| card.processes_known);
             let seen: Option<Vec<_>> =
                 card.and_then(|card| card.processes.iter().map(|p| Some((p.pid, p.used_bytes?))).collect());
             // The job may have freed memory since its bytes were read.
             if let Some(seen) = seen.as_ref().filter(|seen| !seen.is_empty()) {
-                used_bytes = used_bytes.min(seen.iter().map(|&(_, bytes)| bytes).fold(0, u64::saturating_add));
+                used_bytes = used_bytes.min(total(seen.iter().map(|&(_, bytes)| bytes)));
             }
             share.started |= used_bytes > 0 && used_bytes <= share.used_bytes;
             (share.used_bytes, share.seen) = (used_bytes, seen.unwrap_or_default());

@@ -4,6 +4,7 @@ use std::process;
 
 use crate::nvml::{Card, Sharing};
 use crate::queue::{Entry, Share, Stage, Tick};
+use crate::report::total;
 
 pub struct Standing<'a> {
     pub card: &'a Card,
@@ -25,7 +26,7 @@ impl<'a> Standing<'a> {
         let is_ahead = |entry: &&Entry| {
             own.is_empty() && entry.record.arrived < arrived && has_prospect_on(card, entry, cards, entries)
         };
-        let claimed_bytes = holders.iter().map(|entry| entry.claimed_bytes(card)).fold(0, u64::saturating_add);
+        let claimed_bytes = total(holders.iter().map(|entry| entry.claimed_bytes(card)));
         let ahead = at(Stage::Waiting).filter(is_ahead).collect();
         Self { card, holders, ahead, takers: at(Stage::Taking).collect(), claimed_bytes }
     }
@@ -47,7 +48,7 @@ impl<'a> Standing<'a> {
 
     /// Memory that was freed between NVML's two answers is still held against its job's claim, so it counts here.
     fn promised_bytes(&self) -> u64 {
-        let listed = self.card.processes.iter().filter_map(|process| process.used_bytes).fold(0, u64::saturating_add);
+        let listed = total(self.card.processes.iter().filter_map(|process| process.used_bytes));
         let freed = self.card.used_bytes.filter(|_| !self.holders.is_empty()).map(|used| listed.saturating_sub(used));
         self.claimed_bytes.saturating_add(freed.unwrap_or(0))
     }

@@ -10,7 +10,7 @@ use anyhow::Result;
 use crate::output::Style;
 use crate::simulate;
 use crate::survey::{Survey, Surveyor, csv, table};
-use crate::text::printable_json;
+use crate::text::{json_indented, json_line};
 use crate::units::parse_interval;
 
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(1);
@@ -69,8 +69,8 @@ impl Args {
     fn render(&self, survey: &Survey, is_first: bool) -> Result<String> {
         let watching = self.watch.is_some() || self.count.is_some();
         Ok(match (self.json, self.csv) {
-            (true, _) if watching => printable_json(serde_json::to_string(survey)?) + "\n",
-            (true, _) => printable_json(serde_json::to_string_pretty(survey)?) + "\n",
+            (true, _) if watching => json_line(survey)?,
+            (true, _) => json_indented(survey)?,
             (_, true) => csv::render(survey, self.nvlink, is_first)?,
             _ => table::render(survey, Style::for_stdout(), watching),
         })

@@ -10,7 +10,7 @@ use crate::exit::Status;
 use crate::gates::{self, Growth};
 use crate::output::{self, Style};
 use crate::report::{self, diff::Diff};
-use crate::text::printable_json;
+use crate::text::json_indented;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -32,11 +32,8 @@ pub fn execute(args: Args) -> Result<ExitCode> {
     }
     let (old, new) = (report::read(&args.old)?, report::read(&args.new)?);
     let diff = Diff::between(&old, &new);
-    let text = if args.json {
-        printable_json(serde_json::to_string_pretty(&diff)?) + "\n"
-    } else {
-        output::diff::render(&old, &new, &diff, Style::for_stdout())
-    };
+    let text =
+        if args.json { json_indented(&diff)? } else { output::diff::render(&old, &new, &diff, Style::for_stdout()) };
     let printed = io::stdout().write_all(text.as_bytes());
     let broken = args.max_growth.and_then(|growth| growth.check(&old, &new, &diff));
     gates::conclude(broken.as_slice(), printed)

@@ -7,6 +7,7 @@ use anyhow::Result;
 
 use crate::exit::{self, Status};
 use crate::output::Style;
+use crate::text::json_line;
 use crate::{doctor, simulate};
 
 #[derive(clap::Args)]
@@ -21,7 +22,7 @@ pub struct Args {
 pub fn execute(args: Args) -> Result<ExitCode> {
     let diagnosis = doctor::examine(args.simulate.machine()?);
     let text = match args.json {
-        true => serde_json::to_string(&diagnosis)? + "\n",
+        true => json_line(&diagnosis)?,
         false => doctor::render(&diagnosis, Style::for_stdout()),
     };
     io::stdout().write_all(text.as_bytes())?;

@@ -9,7 +9,7 @@ use crate::nvml::Nvml;
 use crate::output::Style;
 use crate::queue::{Listing, Queue};
 use crate::simulate;
-use crate::text::printable_json;
+use crate::text::json_indented;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -26,11 +26,7 @@ pub fn execute(args: Args) -> Result<ExitCode> {
     let nvml = Nvml::of(machine.as_ref())?;
     let entries = Queue::of(machine.as_ref()).entries()?;
     let listing = Listing::of(&entries, &nvml.cards()?, machine.is_some());
-    let text = if args.json {
-        printable_json(serde_json::to_string_pretty(&listing)?) + "\n"
-    } else {
-        listing.text(Style::for_stdout())
-    };
+    let text = if args.json { json_indented(&listing)? } else { listing.text(Style::for_stdout()) };
     io::stdout().write_all(text.as_bytes())?;
     Ok(ExitCode::SUCCESS)
 }

@@ -96,13 +96,13 @@ fn run(
     file: Option<Arc<Destination>>,
 ) -> Result<(Program, Report)> {
     let description = Description::starting_now(&args.command, machine.is_some());
-    let gap = |code: &str, message| Warning { code: code.into(), message, process: None };
     let name = &description.command[0];
-    let mut gaps =
-        Vec::from_iter(executable.obstacle.map(|why| gap("not-injected", format!("{name} is not tracked: {why}"))));
+    let mut gaps = Vec::from_iter(
+        executable.obstacle.map(|why| Warning::new("not-injected", format!("{name} is not tracked: {why}"))),
+    );
     let tracking =
         (!executable.foreign_libc).then(|| Tracking::prepare(&description, !args.no_stacks)).and_then(|prepared| {
-            let warn = |error| gap("state-unavailable", format!("the program is not tracked: {error:#}"));
+            let warn = |error| Warning::new("state-unavailable", format!("the program is not tracked: {error:#}"));
             prepared.map_err(warn).inspect_err(|gap| exit::say(&gap.message)).map_err(|gap| gaps.push(gap)).ok()
         });
     let folder = tracking.as_ref().map(|tracking| tracking.folder.clone());

@@ -10,7 +10,7 @@ use crate::exit::Status;
 use crate::job;
 use crate::output::{Destination, Style, summary};
 use crate::report::{self, Report};
-use crate::text::printable_json;
+use crate::text::json_line;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -48,7 +48,7 @@ pub fn execute(args: Args) -> Result<ExitCode> {
     }
     let text = match () {
         _ if file.is_some_and(|file| file.is_stdout()) => String::new(),
-        _ if args.json => printable_json(serde_json::to_string(&reports)?) + "\n",
+        _ if args.json => json_line(&reports)?,
         _ if reports.is_empty() => format!("gpualloc: {NONE_RUNNING}\n"),
         _ => reports.iter().map(|report| summary::render(report, Style::for_stdout())).collect::<Vec<_>>().join("\n"),
     };

@@ -47,7 +47,7 @@ impl Live {
         server::ask(&self.folder, self.description.pid, detail).unwrap_or_else(|_| {
             let mut monitor = Monitor::onlooker(self.description.clone(), self.folder.clone());
             let message = "its gpualloc run is stopped or was killed, so processes that have ended may be missing";
-            monitor.mark_incomplete(Warning { code: "unattended".into(), message: message.into(), process: None });
+            monitor.mark_incomplete(Warning::new("unattended", message));
             monitor.report(detail, None)
         })
     }

@@ -14,7 +14,7 @@ const MOST_ROWS: usize = 8;
 pub fn render(old: &Report, new: &Report, diff: &Diff, style: Style) -> String {
     let mut sheet = Sheet::new(style);
     for (name, report) in [("old", old), ("new", new)] {
-        let simulated = if report.simulated { " (simulated GPUs)" } else { "" };
+        let simulated = wording::simulated_mark(report);
         let doubt = report.doubt().map_or_else(String::new, |doubt| format!(", and {doubt}"));
         let (command, outcome) = (wording::short_command(&report.command), wording::outcome(report));
         sheet.say(0, Tone::Strong, format_args!("{name}: {command} {outcome}{simulated}{doubt}"));

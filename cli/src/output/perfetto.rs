@@ -66,7 +66,7 @@ pub fn render(report: &Report) -> Vec<u8> {
 fn title(report: &Report, process: &Process, names: Names) -> String {
     let rank = process.rank.map_or_else(String::new, |rank| format!("rank {rank}: "));
     let host = if names.several_hosts { format!(" on {}", process.host) } else { String::new() };
-    let simulated = if report.simulated { " (simulated GPUs)" } else { "" };
+    let simulated = wording::simulated_mark(report);
     format!("{rank}{}{host}{simulated}", wording::short_command(&process.command))
 }
 

@@ -8,6 +8,11 @@ const LONGEST_COMMAND: usize = 100;
 
 pub const INCOMPLETE: &str = "Incomplete: some memory went uncounted, so the true figures may be higher.";
 
+/// What follows the name of a run.
+pub fn simulated_mark(report: &Report) -> &'static str {
+    if report.simulated { " (simulated GPUs)" } else { "" }
+}
+
 /// What a layer measures.
 pub fn layer_title(layer: &Layer) -> &str {
     match layer.name() {
@@ -35,6 +40,13 @@ pub fn framework_name(layer: &Layer) -> &str {
         "tensorflow" => "TensorFlow",
         other => other,
     }
+}
+
+/// By [`layer_order`].
+pub fn in_layer_order<'a>(layers: impl IntoIterator<Item = (&'a Layer, &'a Counter)>) -> Vec<(&'a Layer, &'a Counter)> {
+    let mut layers = Vec::from_iter(layers);
+    layers.sort_by_key(|(layer, _)| layer_order(layer));
+    layers
 }
 
 /// Sorts layers from the innermost, which the program asked for, to the outermost, which the machine sees.

@@ -2,6 +2,7 @@
 
 use super::{LEASE, Record, Share, Stage, Tick};
 use crate::nvml::Card;
+use crate::report::total;
 use crate::{pids, users};
 
 #[derive(Clone, Debug)]
@@ -50,7 +51,7 @@ impl Entry {
     /// Never more than the job has, or memory would be counted neither as used nor as claimed.
     fn used_bytes(&self, share: &Share, card: &Card) -> u64 {
         let own = card.processes.iter().filter(|process| self.covers(process.pid));
-        let observed = own.filter_map(|process| process.used_bytes).fold(0, u64::saturating_add);
+        let observed = total(own.filter_map(|process| process.used_bytes));
 
         // Where PIDs do not match, the job's own word counts, less whatever anybody has freed since.
         let now = |pid| card.processes.iter().find(|process| process.pid == pid).and_then(|process| process.used_bytes);

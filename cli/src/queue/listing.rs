@@ -8,7 +8,7 @@ use crate::nvml::Card;
 use crate::output::Style;
 use crate::output::sheet::{Cell, Sheet, Tone};
 use crate::output::wording::duration;
-use crate::report::Uuid;
+use crate::report::{Uuid, total};
 use crate::units::Need;
 use crate::users;
 
@@ -123,7 +123,7 @@ impl Request {
             Cell::text(self.demand),
         ];
         if place.is_none() && self.demand.need.is_some() {
-            row.push(Cell::size(self.devices.iter().map(|at| at.claimed_bytes).fold(0, u64::saturating_add)));
+            row.push(Cell::size(total(self.devices.iter().map(|at| at.claimed_bytes))));
         }
         row
     }

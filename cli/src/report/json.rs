@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{FORMAT, Report, VERSION};
-use crate::text::printable_json;
+use crate::text::json_line;
 use crate::units::Size;
 
 const LARGEST_FILE_BYTES: u64 = 2 << 30;
@@ -25,8 +25,7 @@ const HOW_TO_SAVE: &str = "`gpualloc run -o FILE` saves one";
 
 /// One line of JSON.
 pub fn to_json(report: &Report) -> Vec<u8> {
-    let json = serde_json::to_string(report).expect("a report has only text for keys");
-    (printable_json(json) + "\n").into()
+    json_line(report).expect("a report has only text for keys").into()
 }
 
 /// The one report in a file. `-` is standard input.

@@ -97,7 +97,7 @@ fn without_repeats(mut reports: Vec<Report>) -> Vec<Report> {
 /// Signs that the files are not the whole of one job.
 fn doubts(reports: &[Report]) -> Vec<Warning> {
     let mut warnings = Vec::new();
-    let mut warn = |code: &str, message| warnings.push(Warning { code: code.to_owned(), message, process: None });
+    let mut warn = |code: &str, message: String| warnings.push(Warning::new(code, message));
     let ranks: BTreeSet<u32> =
         reports.iter().flat_map(|report| &report.processes).filter_map(|process| process.rank).collect();
     if let Some(((first, _), &last)) = (0..).zip(&ranks).find(|(expected, rank)| expected != *rank).zip(ranks.last()) {

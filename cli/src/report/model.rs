@@ -55,6 +55,13 @@ pub struct Warning {
     pub process: Option<String>,
 }
 
+impl Warning {
+    /// About the job as a whole.
+    pub fn new(code: &str, message: impl Into<String>) -> Self {
+        Self { code: code.into(), message: message.into(), process: None }
+    }
+}
+
 /// A GPU's name in NVML and in every process: "GPU-…", or "MIG-…" for a slice.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]

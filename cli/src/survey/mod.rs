@@ -14,7 +14,7 @@ use jiff::{Timestamp, Unit};
 use crate::job;
 use crate::nvml::{Card, LinkTotals, Nvml};
 use crate::queue::{Entry, Queue, Stage};
-use crate::report::{Report, Uuid};
+use crate::report::{Report, Uuid, total};
 use crate::simulate::Machine;
 pub use model::{Device, Link, Occupant, Survey, Tracked, tracked_on};
 use owners::Owners;
@@ -85,7 +85,7 @@ impl Surveyor {
             };
             past.links.iter().enumerate().map(link).collect()
         });
-        let claimed = |entries: &[Entry]| entries.iter().map(|e| e.claimed_bytes(card)).fold(0, u64::saturating_add);
+        let claimed = |entries: &[Entry]| total(entries.iter().map(|e| e.claimed_bytes(card)));
         Device {
             label: card.label(),
             index: card.index,

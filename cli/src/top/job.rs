@@ -10,7 +10,7 @@ use super::rows::Inside;
 use super::state::Opened;
 use crate::output::Style;
 use crate::output::sheet::{Cell, Sheet};
-use crate::output::wording::{layer_order, layer_title, short_command};
+use crate::output::wording::{in_layer_order, layer_title, short_command};
 use crate::report::{Label, Layer, Usage};
 use crate::survey::{Survey, tracked_on};
 use crate::text::printable;
@@ -50,8 +50,7 @@ fn heading(second: &str, subject: &str) -> Vec<Vec<Cell>> {
 }
 
 fn layers(usage: &Usage) -> Vec<Vec<Cell>> {
-    let mut layers: Vec<_> = usage.layers.iter().collect();
-    layers.sort_by_key(|(layer, _)| layer_order(layer));
+    let layers = in_layer_order(&usage.layers);
     let mut rows = heading("Peak", "Layer");
     rows.extend(layers.into_iter().map(|(layer, counter)| {
         vec![Cell::size(counter.live_bytes), Cell::size(counter.peak_bytes), Cell::text(layer_title(layer))]
@@ -75,7 +74,7 @@ fn threads(usage: &Usage, layer: &Layer) -> Vec<Vec<Cell>> {
 fn sites(usage: &Usage, layer: &Layer) -> Vec<Vec<Cell>> {
     let layer = if usage.sites.iter().any(|site| site.layer == *layer) { layer } else { &Layer::DRIVER };
     let mut sums: BTreeMap<Label, (u64, u64)> = BTreeMap::new();
-    for site in usage.sites.iter().filter(|site| site.layer == *layer) {
+    for site in usage.sites_of(layer) {
         let (live, at_peak) = sums.entry(Label::of(&site.stack, site.library.as_deref())).or_default();
         (*live, *at_peak) = (live.saturating_add(site.live_bytes), at_peak.saturating_add(site.at_peak_bytes));
     }

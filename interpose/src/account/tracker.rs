@@ -78,12 +78,16 @@ impl Tracker<'_> {
     #[inline(always)]
     pub fn allocated(&self, call: &Call, key: Key, bytes: u64, place: Place) -> Option<()> {
         // Until a context's end is counted, its blocks' addresses can already be someone else's.
-        if self.process.contexts.any_ending()
-            && let Some(ended) = self.process.ledger.take(key)
-        {
-            self.freed(ended)?;
+        if self.process.contexts.any_ending() {
+            self.released(key)?;
         }
         self.keep(key, self.charge(call, bytes, place)?)
+    }
+
+    /// Frees the block that has this key, if there is one.
+    #[inline(always)]
+    pub fn released(&self, key: Key) -> Option<()> {
+        self.process.ledger.take(key).map_or(Some(()), |block| self.freed(block))
     }
 
     /// Puts a block that is charged in the ledger.

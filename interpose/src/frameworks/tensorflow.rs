@@ -64,7 +64,7 @@ pub fn allocate<const HAS_ATTRIBUTES: bool>(call: &Call) -> Returned {
 /// `DeallocateRaw(this, pointer)`. Counting it first keeps the layer from ever passing TensorFlow's own figure.
 pub fn deallocate(call: &Call) -> Returned {
     let key = Key::tensor(call.argument::<u64>(1));
-    account::update(|tracker| tracker.process.ledger.take(key).map_or(Some(()), |block| tracker.freed(block)));
+    account::update(|tracker| tracker.released(key));
     call.forward()
 }
 

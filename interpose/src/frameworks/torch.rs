@@ -11,7 +11,7 @@ pub fn usage(call: &Call) -> Returned {
         if bytes as i64 > 0 {
             account::count(|tracker| tracker.allocated(call, key, bytes, place));
         } else {
-            account::update(|tracker| tracker.process.ledger.take(key).map_or(Some(()), |block| tracker.freed(block)));
+            account::update(|tracker| tracker.released(key));
         }
     }
     call.forward()

@@ -174,7 +174,6 @@ impl Decoder<'_> {
             live_bytes: record.live_bytes,
             device_free_bytes: Some(record.device_free_bytes).filter(|&bytes| bytes != UNKNOWN),
             backdrop: self.backdrop(&record.backdrop)?,
-            library: self.library(site.library)?,
             stack: self.stack(site.stack)?,
             holders,
         })

@@ -134,7 +134,6 @@ pub struct Failure {
     pub live_bytes: u64,
     pub device_free_bytes: Option<u64>,
     pub backdrop: Backdrop,
-    pub library: Option<Arc<Module>>,
     pub stack: Stack,
     pub holders: Vec<(Stack, u64)>,
 }

@@ -11,30 +11,26 @@ use crate::report::{Layer, Process, Report, Usage, Warning};
 use crate::simulate::Machine;
 use crate::units::Size;
 
-fn warning(code: &str, message: impl Into<String>) -> Warning {
-    Warning { code: code.into(), message: message.into(), process: None }
-}
-
 pub fn state_lost() -> Warning {
     let message = "the folder for live state was full, unwritable or removed, so some processes may be uncounted; \
                    set GPUALLOC_DIR to another";
-    warning("state-unavailable", message)
+    Warning::new("state-unavailable", message)
 }
 
 pub fn damaged(error: &io::Error, process: Option<&Process>) -> Warning {
     let message = format!("a process's counts cannot be read ({error}); the program may have written over them");
-    Warning { process: process.map(|process| process.id.clone()), ..warning("state-damaged", message) }
+    Warning { process: process.map(|process| process.id.clone()), ..Warning::new("state-damaged", message) }
 }
 
 pub fn about_job(report: &Report) -> Option<Warning> {
     if report.processes.is_empty() {
-        return Some(warning("no-cuda-activity", "no CUDA use was seen"));
+        return Some(Warning::new("no-cuda-activity", "no CUDA use was seen"));
     }
     let left = report.processes.iter().filter(|process| process.running).map(|process| process.pid.to_string());
     let left = left.collect::<Vec<_>>().join(", ");
     let message =
         format!("the command has left processes running (pid {left}); what they do from here on is not counted");
-    (report.exit.is_some() && !left.is_empty()).then(|| warning("still-running", message))
+    (report.exit.is_some() && !left.is_empty()).then(|| Warning::new("still-running", message))
 }
 
 /// Also gives whether everything was counted.
@@ -43,7 +39,7 @@ pub fn about_process(snapshot: &Snapshot, process: &Process, machine: Option<&Ma
     let complete = notes.iter().all(|(_, complete)| *complete);
     let mut warnings: Vec<Warning> = notes.into_iter().map(|(warning, _)| warning).collect();
     if snapshot.torn {
-        warnings.push(warning(
+        warnings.push(Warning::new(
             "torn",
             "the process allocated too fast to be read at one instant, so its rows may not add up",
         ));
@@ -56,7 +52,7 @@ pub fn about_process(snapshot: &Snapshot, process: &Process, machine: Option<&Ma
     if machine.is_some_and(|machine| machine.read_uncomputed(process.pid)) {
         let message = "the program read back results that no kernel computed, and got zeros; \
                        if its shapes or branches depend on them, a real run will differ";
-        warnings.push(warning("uncomputed-read", message));
+        warnings.push(Warning::new("uncomputed-read", message));
     }
     (warnings, complete)
 }
@@ -95,7 +91,7 @@ fn noted(note: Note, subject: &str) -> (Warning, bool) {
             format!("this version of {framework} is unknown, so there is no {layer} layer; see driver"),
         ),
     };
-    (warning(code, message), complete)
+    (Warning::new(code, message), complete)
 }
 
 /// A framework has taken memory from the driver and said nothing about its use.
@@ -108,7 +104,10 @@ fn missing_layers(process: &Process) -> impl Iterator<Item = Warning> {
     };
     frameworks.into_iter().filter(move |layer| !seen(layer)).map(|layer| {
         let why = "its own allocator is switched off, or its version is unknown";
-        warning("layer-missing", format!("there is no {layer} layer for {}: {why}; see driver", framework_name(&layer)))
+        Warning::new(
+            "layer-missing",
+            format!("there is no {layer} layer for {}: {why}; see driver", framework_name(&layer)),
+        )
     })
 }
 
@@ -127,11 +126,11 @@ fn stray_contexts(snapshot: &Snapshot, process: &Process) -> Option<Warning> {
          or set CUDA_VISIBLE_DEVICES",
         names.collect::<Vec<_>>().join(", ")
     );
-    (!strays.is_empty() && process.devices.iter().any(allocates)).then(|| warning("stray-context", message))
+    (!strays.is_empty() && process.devices.iter().any(allocates)).then(|| Warning::new("stray-context", message))
 }
 
 fn out_of_memory(usage: &Usage) -> Option<Warning> {
     let failure = usage.failures.iter().rfind(|failure| !failure.recovered)?;
     let message = format!("cuda:{} had no room for {} more", usage.ordinal, Size(failure.requested_bytes));
-    Some(warning("out-of-memory", message))
+    Some(Warning::new("out-of-memory", message))
 }

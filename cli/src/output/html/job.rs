@@ -56,8 +56,7 @@ fn out_of_memory(out_of_memory: &OutOfMemory, usages: &[Placed]) -> Value {
 
 fn row(placed: Placed, names: Names) -> Value {
     let Placed { process, usage, device } = placed;
-    let mut layers: Vec<_> = usage.layers.iter().collect();
-    layers.sort_by_key(|(layer, _)| wording::layer_order(layer));
+    let layers = wording::in_layer_order(&usage.layers);
     json!({
         "name": wording::capitalized(&names.usage(placed)),
         "process": names.process(process),

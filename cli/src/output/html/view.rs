@@ -29,8 +29,7 @@ impl Detail {
 
 pub fn describe<'a>(placed: Placed<'a>, detail: Detail, frames: &mut Frames<'a>) -> Value {
     let Placed { process, usage, .. } = placed;
-    let mut layers: Vec<_> = usage.layers.iter().chain(&process.layers).collect();
-    layers.sort_by_key(|(layer, _)| wording::layer_order(layer));
+    let layers = wording::in_layer_order(usage.layers.iter().chain(&process.layers));
     let layers = layers.into_iter().map(|(name, counter)| layer(placed, name, counter, detail, frames));
     let breakdowns = usage.breakdowns.iter();
     let breakdowns = breakdowns.map(|one| json!({ "layer": one.layer, "terms": findings::breakdown_terms(one) }));

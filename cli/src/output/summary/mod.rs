@@ -44,7 +44,7 @@ pub fn render(report: &Report, style: Style) -> String {
 }
 
 fn header(sheet: &mut Sheet, report: &Report) {
-    let simulated = if report.simulated { " (simulated GPUs)" } else { "" };
+    let simulated = wording::simulated_mark(report);
     let unused = match (report.processes.is_empty(), report.exit) {
         (false, _) => "",
         (true, None) => "; no CUDA use has been seen so far",

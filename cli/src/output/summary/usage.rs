@@ -12,8 +12,7 @@ use crate::units::Size;
 const MOST_ROWS: usize = 8;
 
 pub fn layers(sheet: &mut Sheet, placed: Placed, names: Names) {
-    let mut layers: Vec<_> = placed.usage.layers.iter().collect();
-    layers.sort_by_key(|(layer, _)| wording::layer_order(layer));
+    let layers = wording::in_layer_order(&placed.usage.layers);
     let largest_bytes = layers.iter().map(|(_, counter)| counter.peak_bytes).max().unwrap_or(0);
     let card = placed.device.filter(|_| !names.several_hosts).map_or("", |device| &device.name);
     let running = placed.process.running;
