@@ -70,9 +70,9 @@ def test_a_wrong_option_installs_nothing(gpualloc, jupyter):
 
 
 def test_the_magic_says_how_to_get_tracked(gpualloc, jupyter):
-    code = "%load_ext gpualloc\nget_ipython().run_cell('%%gpualloc\\nprint(6 * 7)')"
+    code = "%load_ext gpualloc\nran = False\nget_ipython().run_cell('%%gpualloc\\nran = True')\nprint('ran:', ran)"
     done = gpualloc("-m", "IPython", "-c", code, status=None, **jupyter)
-    assert "python -m gpualloc.kernel install" in done.stderr and "42" not in done.stdout
+    assert "python -m gpualloc.kernel install" in done.stderr and done.stdout.splitlines() == ["ran: False"]
 
 
 def ends(pid):
