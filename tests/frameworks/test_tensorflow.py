@@ -20,7 +20,7 @@ def test_the_layer_equals_get_memory_info_by_device_and_thread_and_survives_a_re
     for ordinal, info in enumerate(facts["devices"]):
         assert_equals_memory_info(usages[ordinal], info)
     held = {str(row["tid"]): row["layers"].get("tensorflow", {}).get("live_bytes") for row in usages[0]["threads"]}
-    assert facts["held"].items() <= held.items()
+    assert len(set(facts["held"].values())) == 3 and facts["held"].items() <= held.items()
     assert_equals_memory_info(after_reset[0], reset)
 
     (breakdown,) = usages[0]["breakdowns"]

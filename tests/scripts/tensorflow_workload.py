@@ -18,22 +18,27 @@ def info(device=0):
 
 
 def threads():
-    kept, tids, devices = [], {}, range(min(len(tf.config.list_logical_devices("GPU")), 2))
+    kept, held, devices = [], {}, range(min(len(tf.config.list_logical_devices("GPU")), 2))
+    raced, turn = threading.Barrier(3), threading.Lock()
     # The first operation on a device takes some scratch space.
     filled(MIB)
 
     def work(number):
-        tids[number] = threading.get_native_id()
         for size in range(1, 200):
             filled(size * 40_000 * number, size % len(devices))
-        kept.append(filled(number * 16 * MIB))
+        # While threads race, a tensor can get a larger chunk than it asked for, or even another thread's shape.
+        raced.wait()
+        with turn:
+            before = info()["current"]
+            kept.append(filled(number * 16 * MIB))
+            held[threading.get_native_id()] = info()["current"] - before
 
     workers = [threading.Thread(target=work, args=(number,)) for number in (1, 2, 3)]
     for worker in workers:
         worker.start()
     for worker in workers:
         worker.join()
-    return kept, {"devices": [info(device) for device in devices], "held": {tids[n]: n * 16 * MIB for n in tids}}
+    return kept, {"devices": [info(device) for device in devices], "held": held}
 
 
 def second_card_only():
