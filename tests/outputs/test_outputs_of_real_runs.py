@@ -4,10 +4,10 @@ import json
 import re
 from pathlib import Path
 
-from harness import environments, programs
+from harness import environments, frameworks, programs
 
 GROWING = Path(__file__).parent / "scripts" / "growing.py"
-LEAKING_LINE = next(number for number, line in enumerate(GROWING.read_text().splitlines(), 1) if "# the leak" in line)
+LEAKING_LINE = frameworks.line_of(GROWING, "the leak")
 
 
 def test_two_moments_of_pytorch_show_the_line_that_grows_and_budgets_hold_to_the_byte(gpualloc):
