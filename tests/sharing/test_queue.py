@@ -239,3 +239,31 @@ def test_a_queue_folder_that_cannot_be_used_is_named_and_does_not_hide_the_devic
     (tmp_path / "queue").write_text("")
     assert "GPUALLOC_QUEUE_DIR" in lab("run", "--gpus", "1", "--", "true", status=125).stderr
     assert lab.devices()[0]["claimed_bytes"] is None
+
+
+def remove_claims(lab):
+    for path in (lab.gpualloc.folder / "queue").iterdir():
+        path.unlink()
+
+
+def test_a_newcomer_does_not_take_a_card_whose_claim_file_was_just_removed(machine):
+    lab = machine("1x16GiB")
+    lab.job("--need", "12G")
+    for _ in range(2):
+        remove_claims(lab)
+        assert "4.00 GiB free and unclaimed" in lab.refusal("--need", "12G")
+
+
+def test_a_waiter_remembers_a_stopped_holder_whose_claim_file_is_removed(machine):
+    lab = machine("1x16GiB")
+    holder = lab.job("--need", "12G")
+    waiter = lab.waiter("--need", "12G")
+    holder.signal(signal.SIGSTOP)
+    for _ in range(3):
+        # The waiter makes its own file again each time that it has looked.
+        remove_claims(lab)
+        until(lambda: any((lab.gpualloc.folder / "queue").iterdir()))
+    assert not waiter.has_started()
+    holder.signal(signal.SIGCONT)
+    holder.finish()
+    waiter.started().finish()

@@ -49,6 +49,11 @@ impl Claim {
             share.started |= used_bytes > 0 && used_bytes <= share.used_bytes;
             (share.used_bytes, share.seen) = (used_bytes, seen.unwrap_or_default());
         }
+        self.renew();
+    }
+
+    /// Shows that the holder is not stopped, and leaves its figures as they were.
+    pub fn renew(&mut self) {
         // If this fails, the last record stands, and the job must not suffer for it.
         let _ = self.ticket.publish();
     }

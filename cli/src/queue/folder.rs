@@ -1,12 +1,14 @@
 //! The shared folder. Anybody can put anything there, so nothing in it is followed, waited for or trusted.
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use anyhow::{Context, Result, ensure};
@@ -14,7 +16,7 @@ use rustix::fs::{AtFlags, Dir, Mode, OFlags};
 use rustix::process::{geteuid, umask};
 
 use super::record::checksum;
-use super::{Entry, Record, Tick};
+use super::{Entry, Record, Stage, Tick, marks};
 use crate::simulate::Machine;
 
 const PREFIX: &str = "gpualloc-claim-";
@@ -24,12 +26,23 @@ const PUBLISHED: u32 = 0o644;
 const REREADS: u32 = 8;
 /// Junk must not use up the descriptors.
 const MOST_UNREAD: usize = 64;
+const MOST_REMEMBERED: usize = 256;
+/// A holder writes its record every second, which makes its file again.
+const RETURN_TIME: Duration = Duration::from_secs(2);
+const RETURN_POLL: Duration = Duration::from_millis(20);
+
+/// An open record, its name and its owner.
+type Found = (File, String, u32);
 
 /// The claims on one machine.
 pub struct Queue {
     path: PathBuf,
     /// How its files' names start. Each simulated machine has its own.
     prefix: String,
+    /// The holders at the last reading. An open file can still be read when its name has been removed.
+    holders: RefCell<Vec<Found>>,
+    /// Marks whose files were waited for in vain.
+    abandoned: RefCell<BTreeSet<i64>>,
 }
 
 impl Queue {
@@ -42,51 +55,87 @@ impl Queue {
 
     fn at(path: PathBuf, key: &str) -> Self {
         // Without a final slash, which would make the kernel follow a link.
-        Self { path: path.components().collect(), prefix: format!("{PREFIX}{key}-") }
+        let (path, prefix) = (path.components().collect(), format!("{PREFIX}{key}-"));
+        Self { path, prefix, holders: RefCell::default(), abandoned: RefCell::default() }
     }
 
     /// Every live record: holders first, then in order of arrival. Removes this user's dead ones.
     pub fn entries(&self) -> Result<Vec<Entry>> {
+        // Asked first, because a holder unlocks its old file only after it has made a new one.
+        let mut earlier = self.holders.take();
+        earlier.retain(|(file, ..)| is_locked(file).unwrap_or(false));
         let now = Tick::now();
-        let folder = match self.open() {
-            Err(error) if error.downcast_ref::<io::Error>().is_some_and(|e| e.kind() == ErrorKind::NotFound) => {
-                return Ok(Vec::new());
-            }
-            other => other.with_context(|| self.complaint("read"))?,
+        let (mut entries, mut holders, mut unread) = (Vec::new(), Vec::new(), Vec::new());
+        let mut take = |found: Found| -> Option<Found> {
+            let Some(record) = read(&found.0) else { return Some(found) };
+            let is_kept = record.stage == Stage::Holding && holders.len() < MOST_REMEMBERED;
+            entries.push(Entry::new(found.1.clone(), found.2, record, now));
+            holders.extend(is_kept.then_some(found));
+            None
         };
-        let (mut entries, mut unread) = (Vec::new(), Vec::new());
-        let mut take = |(file, name, uid): &(File, String, u32)| {
-            read(file).map(|record| entries.push(Entry::new(name.clone(), *uid, record, now))).is_some()
+        let listed = match self.open() {
+            Err(error) if error.downcast_ref::<io::Error>().is_some_and(|e| e.kind() == ErrorKind::NotFound) => None,
+            other => Some(other.and_then(|folder| Ok((self.names(&folder, &earlier)?, folder)))),
         };
-        for item in Dir::read_from(&folder).with_context(|| self.complaint("read"))? {
-            let item = item.with_context(|| self.complaint("read"))?;
-            let Some(name) = item.file_name().to_str().ok().filter(|name| name.starts_with(PREFIX)) else { continue };
-            let Some((file, uid)) = open_published(&folder, name) else { continue };
-            if lock(&file, libc::F_OFD_GETLK, libc::F_RDLCK).with_context(|| self.complaint("read"))? == libc::F_UNLCK {
-                if uid == geteuid().as_raw() {
-                    let _ = rustix::fs::unlinkat(&folder, name, AtFlags::empty());
+        if let Some((names, folder)) = listed.transpose().with_context(|| self.complaint("read"))? {
+            for name in names {
+                let Some((file, uid)) = open_published(&folder, &name) else { continue };
+                if !is_locked(&file).with_context(|| self.complaint("read"))? {
+                    if uid == geteuid().as_raw() {
+                        let _ = rustix::fs::unlinkat(&folder, &name, AtFlags::empty());
+                    }
+                } else if name.starts_with(&self.prefix) {
+                    earlier.retain(|(_, old, owner)| (marks::of_name(old), *owner) != (marks::of_name(&name), uid));
+                    unread.extend(take((file, name, uid)));
+                    unread.truncate(MOST_UNREAD);
                 }
-            } else if name.starts_with(&self.prefix) {
-                unread.extend(Some((file, name.to_owned(), uid)).filter(|found| !take(found)));
-                unread.truncate(MOST_UNREAD);
             }
         }
+        unread.extend(earlier.into_iter().filter_map(&mut take));
         // Their owners may have been in the middle of a write.
         for attempt in 0..REREADS {
             if !unread.is_empty() {
                 thread::sleep(Duration::from_micros(250 << attempt));
-                unread.retain(|found| !take(found));
+                unread = unread.into_iter().filter_map(&mut take).collect();
             }
         }
+        self.holders.replace(holders);
         entries.sort_by_key(|entry| (entry.record.stage, entry.record.arrived));
         Ok(entries)
     }
 
-    /// A new file with this content, locked for as long as it is open, and its name.
-    pub(super) fn create(&self, content: &[u8]) -> Result<(File, String)> {
+    /// The names of all machines' records. It waits for a holder whose file was removed, unless that one is `known`.
+    fn names(&self, folder: &OwnedFd, known: &[Found]) -> Result<Vec<String>> {
+        let began = Instant::now();
+        loop {
+            let mut names = Vec::new();
+            for item in Dir::read_from(folder)? {
+                names.extend(item?.file_name().to_str().ok().filter(|name| name.starts_with(PREFIX)).map(String::from));
+            }
+            let present = names.iter().chain(known.iter().map(|(_, name, _)| name));
+            let mut explained = self.abandoned.borrow().clone();
+            explained.extend(present.filter_map(|name| marks::of_name(name)));
+            let Some(missing) = marks::other_than(folder, &explained) else { return Ok(names) };
+            if began.elapsed() > RETURN_TIME {
+                self.abandoned.borrow_mut().insert(missing);
+                return Ok(names);
+            }
+            thread::sleep(RETURN_POLL);
+        }
+    }
+
+    /// Tells readers that the file `name` should be there, until the result is dropped.
+    pub(super) fn mark(&self, name: &str) -> Option<OwnedFd> {
+        let folder = self.open().ok()?;
+        marks::set(&folder, marks::of_name(name)?);
+        Some(folder)
+    }
+
+    /// A new file for request number `id` with this content, locked for as long as it is open, and its name.
+    pub(super) fn create(&self, id: i64, content: &[u8]) -> Result<(File, String)> {
         self.make_folder()?;
         let folder = self.open()?;
-        let name = format!("{}{:016x}", self.prefix, fastrand::u64(..));
+        let name = format!("{}{id:016x}-{:08x}", self.prefix, fastrand::u32(..));
         let flags = OFlags::RDWR | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
         let file = File::from(rustix::fs::openat(&folder, &name, flags, Mode::RUSR | Mode::WUSR)?);
         let published = lock(&file, libc::F_OFD_SETLK, libc::F_WRLCK)
@@ -151,6 +200,10 @@ fn read(file: &File) -> Option<Record> {
     Record::decode(&bytes[..length])
 }
 
+fn is_locked(file: &File) -> io::Result<bool> {
+    Ok(lock(file, libc::F_OFD_GETLK, libc::F_RDLCK)? != libc::F_UNLCK)
+}
+
 /// Takes or asks about a lock on the whole file. Unlike with `flock`, asking takes nothing, and only a process that
 /// may write to the file can make it look alive.
 fn lock(file: &File, command: i32, kind: i32) -> io::Result<i32> {
@@ -183,6 +236,21 @@ mod tests {
         assert!(ticket.others().unwrap().is_empty());
         drop(ticket);
         assert_eq!(fs::read_dir(folder.path().join("new")).unwrap().count(), 0);
+    }
+
+    #[test]
+    fn a_holder_that_was_seen_counts_without_its_folder_until_it_ends() {
+        let folder = tempfile::tempdir().unwrap();
+        let queue = || Queue::at(folder.path().join("new"), "a");
+        let (mut ticket, reader) = (Ticket::new(queue(), Record { stage: Stage::Holding, ..record() }), queue());
+        ticket.publish().unwrap();
+        assert_eq!(reader.entries().unwrap().len(), 1);
+        fs::remove_dir_all(folder.path().join("new")).unwrap();
+        assert_eq!(reader.entries().unwrap().len(), 1);
+        ticket.publish().unwrap();
+        assert_eq!(reader.entries().unwrap().len(), 1);
+        drop(ticket);
+        assert!(reader.entries().unwrap().is_empty());
     }
 
     #[test]
