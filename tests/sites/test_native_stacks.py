@@ -87,3 +87,10 @@ def test_a_hundred_million_events_need_no_more_room_than_a_million(gpualloc):
         assert usage["layers"]["driver"]["allocs"] + usage["layers"]["driver"]["frees"] == events
         assert len(usage["sites"]) == 2 and len(usage["timeline"]["layers"]["driver"]) <= 1024
     assert rooms[0] == rooms[1] > 0
+
+
+def test_sites_behind_a_static_runtime_are_named_after_the_programs_functions(gpualloc):
+    run = gpualloc.run(programs.build("sites/static_runtime.c", "-O0", "-g0", driver=True))
+    sites = [(site["library"], site["stack"][0]["function"], site["live_bytes"]) for site in run.usage()["sites"]]
+    assert sites == [("static_runtime", "load_weights", 300 * MIB), ("static_runtime", "make_scratch", 20 * MIB)]
+    assert "load_weights" in run.stderr and "libcudart_static" not in run.stderr

@@ -68,8 +68,33 @@ impl Symbols {
         let start = frames.iter().position(|frame| frame.function.as_deref() == Some("__libc_start_main"));
         frames.truncate(start.unwrap_or(frames.len()));
         frames.truncate(frames.iter().rposition(|frame| !in_libc(frame)).map_or(frames.len(), |last| last + 1));
+        frames.drain(..runtime_frames(&frames));
         frames
     }
+}
+
+/// The runtime's functions that can allocate.
+#[rustfmt::skip]
+const RUNTIME_CALLS: &[&str] = &[
+    "cudaMalloc", "cudaMalloc3D", "cudaMalloc3DArray", "cudaMallocArray", "cudaMallocAsync", "cudaMallocFromPoolAsync",
+    "cudaMallocHost", "cudaMallocManaged", "cudaMallocMipmappedArray", "cudaMallocPitch", "cudaHostAlloc",
+    "cudaHostRegister", "cudaGraphAddMemAllocNode", "cudaGraphAddNode",
+];
+/// How its inner functions' names start, in one version or another.
+const RUNTIME_INTERNALS: &[&str] = &["libcudart_static_", "__cudart", "cudart::"];
+
+/// How many of the innermost frames are the CUDA runtime's. `nvcc` links it into the program, where only names tell
+/// it from the program's own code. Zero if no frame would be left.
+fn runtime_frames(frames: &[Frame]) -> usize {
+    let is_runtime = |name: &str| {
+        // Without the arguments of the header's templates, and suffixes such as `_ptsz`.
+        let call = name.split('<').next().unwrap_or(name).trim_end_matches("_ptsz").trim_end_matches("_v2");
+        RUNTIME_CALLS.contains(&call) || RUNTIME_INTERNALS.iter().any(|start| name.starts_with(start))
+    };
+    let native = frames.iter().take_while(|frame| frame.library.is_some()).map(|frame| frame.function.as_deref());
+    let inner = native.take_while(|name| name.is_none_or(is_runtime)).enumerate();
+    let count = inner.filter(|(_, name)| name.is_some()).last().map_or(0, |(at, _)| at + 1);
+    if count < frames.len() { count } else { 0 }
 }
 
 /// A file that has been replaced since the process loaded it gives no names.
@@ -126,6 +151,19 @@ const MOST_NAME_CHARACTERS: usize = 200;
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_static_runtimes_frames_are_told_from_the_programs() {
+        let count = |names: &[&str]| {
+            let function = |name: &str| Some(name.to_owned()).filter(|name| !name.is_empty());
+            let frame = |name| Frame { function: function(name), library: Some("app".into()), ..Frame::default() };
+            runtime_frames(&names.iter().copied().map(frame).collect::<Vec<_>>())
+        };
+        assert_eq!(count(&["libcudart_static_5f", "", "cudaMalloc", "cudaMalloc<float>", "", "main"]), 4);
+        assert_eq!(count(&["__cudart602", "cudaMallocAsync_ptsz", "cudaMallocChecked", "main"]), 2);
+        assert_eq!(count(&["load", "cudaMalloc", "main"]), 0);
+        assert_eq!(count(&["__cudart602", "cudaMalloc"]), 0);
+    }
 
     #[test]
     fn names_of_each_language_are_readable() {
