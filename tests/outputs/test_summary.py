@@ -29,6 +29,11 @@ def test_a_run_without_cuda_is_one_line(show):
     assert text == "gpualloc: python train.py exited 0 after 3.0s; no CUDA use was seen\n"
 
 
+def test_a_run_that_could_not_be_counted_is_not_said_to_have_left_cuda_unused(show):
+    text = show({**report(warnings=[warning("state-unavailable", "the folder was full")]), "complete": False}).stdout
+    assert text.splitlines()[0].endswith("; nothing could be counted") and "no CUDA use" not in text
+
+
 @pytest.mark.parametrize(
     "change, words",
     [

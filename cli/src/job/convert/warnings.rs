@@ -24,7 +24,7 @@ pub fn damaged(error: &io::Error, process: Option<&Process>) -> Warning {
 
 pub fn about_job(report: &Report) -> Option<Warning> {
     if report.processes.is_empty() {
-        return Some(Warning::new("no-cuda-activity", "no CUDA use was seen"));
+        return report.complete.then(|| Warning::new("no-cuda-activity", "no CUDA use was seen"));
     }
     let left = report.processes.iter().filter(|process| process.running).map(|process| process.pid.to_string());
     let left = left.collect::<Vec<_>>().join(", ");

@@ -27,6 +27,7 @@ pub fn describe(report: &Report, usages: &[Placed]) -> Value {
         "host": if names.several_hosts { "several hosts" } else { &report.host },
         "started": report.started_at.strftime("%Y-%m-%d %H:%M UTC").to_string(),
         "simulated": report.simulated,
+        "complete": report.complete,
         "usedCuda": !report.processes.is_empty(),
         "failure": OutOfMemory::of(report).map(|failure| out_of_memory(&failure, usages)),
         "warnings": warnings,

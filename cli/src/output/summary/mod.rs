@@ -47,6 +47,7 @@ fn header(sheet: &mut Sheet, report: &Report) {
     let simulated = wording::simulated_mark(report);
     let unused = match (report.processes.is_empty(), report.exit) {
         (false, _) => "",
+        (true, _) if !report.complete => "; nothing could be counted",
         (true, None) => "; no CUDA use has been seen so far",
         (true, Some(_)) => "; no CUDA use was seen",
     };
@@ -74,7 +75,7 @@ fn devices(sheet: &mut Sheet, report: &Report, detailed: bool) {
             usage::details(sheet, *placed);
         }
     }
-    if shown.is_empty() && !report.processes.is_empty() {
+    if shown.is_empty() && !report.processes.is_empty() && report.complete {
         sheet.gap();
         sheet.say(0, Tone::Plain, "CUDA was used, but no device memory was allocated.");
     }

@@ -137,6 +137,7 @@ document.body.append(
     job.warnings.map((warning) => el("p.notice.caution", {}, prose(warning))),
     job.advice.map((advice) => el("p.notice.good", {}, prose(advice))),
     !job.rows.length &&
+      job.complete &&
       el("p.notice", {}, job.usedCuda ? "CUDA was used, but no device memory was allocated." : "No CUDA use was seen."),
     job.rows.length > 1 && rankCard(),
     viewHolder,
