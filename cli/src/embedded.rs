@@ -1,8 +1,9 @@
 //! Unpacks the libraries that the binary carries, to where the loader can use them.
 
-use std::fs;
+use std::fs::{self, File};
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -52,14 +53,50 @@ fn loadable(cache: PathBuf, name: &str) -> Result<PathBuf> {
 
 /// Gives `path` this content. It is replaced by rename, since running programs may have it mapped.
 pub fn place(path: &Path, bytes: &[u8]) -> Result<()> {
-    if fs::read(path).is_ok_and(|present| present == bytes) {
+    let is_there = || fs::read(path).is_ok_and(|present| present == bytes);
+    if is_there() {
         return Ok(());
     }
     let write = || -> Result<()> {
         let mut file = tempfile::NamedTempFile::new_in(path.parent().context("it has no folder")?)?;
         file.write_all(bytes)?;
-        file.persist(path)?;
+        // Another run may have just put it there, and would take a new file for the loss of its own.
+        if let Err(refused) = file.persist_noclobber(path)
+            && !is_there()
+        {
+            refused.file.persist(path)?;
+        }
         Ok(())
     };
     write().with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// An unpacked library that must stay in place, since the loader opens it anew for each program.
+pub struct Unpacked {
+    pub path: PathBuf,
+    bytes: &'static [u8],
+    /// While it is open, no later file can get its inode number.
+    file: File,
+}
+
+impl Unpacked {
+    pub fn open(path: PathBuf, bytes: &'static [u8]) -> Result<Self> {
+        let file = File::open(&path).with_context(|| format!("cannot read {}", path.display()))?;
+        Ok(Self { path, bytes, file })
+    }
+
+    /// False if it has been removed or replaced, even if an equal file is there now.
+    pub fn is_intact(&self) -> bool {
+        let (Ok(held), Ok(found)) = (self.file.metadata(), fs::metadata(&self.path)) else { return false };
+        (found.dev(), found.ino(), found.len()) == (held.dev(), held.ino(), self.bytes.len() as u64)
+    }
+
+    pub fn restore(&mut self) -> Result<()> {
+        // As in `loadable`: another user may have made these folders meanwhile.
+        let folders: Vec<&Path> = self.path.ancestors().skip(1).take(2).collect();
+        folders.into_iter().rev().try_for_each(|folder| folders::private(folder.to_owned()).map(drop))?;
+        place(&self.path, self.bytes)?;
+        *self = Self::open(self.path.clone(), self.bytes)?;
+        Ok(())
+    }
 }

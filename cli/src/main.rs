@@ -29,5 +29,8 @@ fn main() -> ExitCode {
     if std::env::args_os().next().is_some_and(|name| name == launch::witness::NAME) {
         return launch::witness::serve().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }
+    if std::env::args_os().next().is_some_and(|name| name.as_encoded_bytes() == launch::fallback::NAME.to_bytes()) {
+        return exit::conclude(launch::fallback::wait());
+    }
     exit::conclude(cli::parse().and_then(cli::Command::execute))
 }

@@ -22,6 +22,7 @@ mod lifetime;
 mod loader;
 mod lookup;
 mod map;
+mod sanitizer;
 mod stack;
 mod table;
 mod thread;

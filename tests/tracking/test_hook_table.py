@@ -76,4 +76,4 @@ def test_the_injected_library_needs_only_libc_and_exports_only_what_the_table_de
     assert "libc.so.6" in needed and set(needed) <= {"libc.so.6", "libdl.so.2", "libpthread.so.0"}
     assert not re.search(r" (cu[A-Zd]|nvml)", tool("nm", "--dynamic", "--undefined-only", library))
     own = set(re.findall(r"fn (gpualloc_v1_\w+)", (ROOT / "interpose" / "src" / "api.rs").read_text()))
-    assert exports(library) == HOOKS | own | {"dlsym"}
+    assert exports(library) == HOOKS | own | {"dlsym", "__asan_default_options"}

@@ -52,9 +52,17 @@ def test_a_program_in_a_group_of_its_own_gets_what_is_sent_to_gpuallocs(gpualloc
         os.kill(pid, signal.SIGKILL)
 
 
+@pytest.mark.parametrize("send", ["kill -USR1 $PPID", "(kill -USR1 $PPID; read _)"], ids=["itself", "a child"])
+def test_a_signal_that_the_program_sends_to_its_parent_reaches_gpuallocs(gpualloc, send):
+    parent = ["-c", "trap 'echo ready' USR1; exec 3<&0; \"$@\" <&3 & wait $!; wait $!", "-", BINARY]
+    run = gpualloc.start(*parent, *gpualloc.run_arguments(["sh", "-c", f"{send}; read _; exit 0"]), binary="bash")
+    assert run.stdout.readline() == "ready\n"
+    assert finish(gpualloc, run)["exit"] == {"code": 0, "signal": None}
+
+
 def test_ignored_and_blocked_signals_are_inherited(gpualloc):
     def prepare():
-        for number in [signal.SIGHUP, signal.SIGINT, signal.SIGPIPE, signal.SIGCHLD]:
+        for number in [signal.SIGHUP, signal.SIGINT, signal.SIGPIPE, signal.SIGXFSZ, signal.SIGCHLD]:
             signal.signal(number, signal.SIG_IGN)
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1, signal.SIGTERM])
 
@@ -137,3 +145,28 @@ def test_ctrl_c_ends_the_job_with_its_report(gpualloc, terminal):
     terminal.type("echo status $?\n")
     assert terminal.expect(r"status (\d+)")[1] == "130"
     assert gpualloc.report()["exit"]["signal"] == signal.SIGINT
+
+
+@pytest.mark.timeout(120)
+def test_a_program_that_makes_its_own_group_keeps_the_terminal_and_job_control(gpualloc, terminal):
+    pid = terminal.run("timeout", 100, "sh", "-c", "'echo $$; while read x; do echo got-$x; done'")
+    for word in "before", "after":
+        terminal.type(f"{word}\n")
+        terminal.expect(f"got-{word}")
+        terminal.type("\x1a")
+        terminal.expect(r"Stopped.*\n")
+        eventually(lambda: state_of(pid) == "T")
+        terminal.type("fg\n")
+        eventually(lambda: os.tcgetpgrp(terminal.master) == os.getpgid(pid))
+    terminal.type("last\n\x04")
+    terminal.expect("(?s)got-last.*exited")
+    assert gpualloc.report()["exit"]["code"] == 0
+
+
+@pytest.mark.timeout(120)
+def test_a_pager_behind_such_a_program_gets_the_terminal_back(terminal):
+    program = "timeout 100 sh -c 'echo $$; read x; echo go; sleep 100'"
+    pager = "sh -c 'read pid; echo $pid; read go; read y </dev/tty; echo pager-$y'"
+    terminal.run(program, "|", pager)
+    terminal.type("one\ntwo\n")
+    terminal.expect("pager-two")

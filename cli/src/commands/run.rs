@@ -2,17 +2,18 @@
 
 use std::ffi::OsString;
 use std::io::{self, Write};
+use std::panic::{self, AssertUnwindSafe};
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result, anyhow};
 use clap::builder::{OsStringValueParser, TypedValueParser};
 
 use crate::choice::{Choice, Claim};
 use crate::exit::{self, Status};
 use crate::gates::Gates;
 use crate::job::{Attendant, Description, Monitor};
-use crate::launch::{self, Event, Executable, Pattern, Program, Tracking};
+use crate::launch::{self, Event, Executable, Inherited, Pattern, Program, Tracking};
 use crate::output::{Destination, Style, html, summary};
 use crate::report::{self, Exit, Report, Warning};
 use crate::simulate::{self, Machine};
@@ -43,6 +44,7 @@ pub struct Args {
 }
 
 pub fn execute(args: Args) -> Result<ExitCode> {
+    let inherited = Inherited::list();
     args.choice.check_command(&args.command)?;
     let executable = Executable::find(&args.command[0])?;
     let prepare =
@@ -60,7 +62,7 @@ pub fn execute(args: Args) -> Result<ExitCode> {
     }
 
     let file = json.clone().filter(|json| !json.is_stream());
-    let (program, report) = run(&args, &executable, machine, claim, file)?;
+    let (program, report) = run(&args, &executable, machine, claim, file, inherited)?;
 
     // Files come first. A pipe can wait for ever for its reader, so by then Ctrl-C must work.
     type Render = fn(&Report) -> Vec<u8>;
@@ -94,13 +96,14 @@ fn run(
     machine: Option<Machine>,
     claim: Option<Claim>,
     file: Option<Arc<Destination>>,
+    inherited: Inherited,
 ) -> Result<(Program, Report)> {
     let description = Description::starting_now(&args.command, machine.is_some());
     let name = &description.command[0];
     let mut gaps = Vec::from_iter(
         executable.obstacle.map(|why| Warning::new("not-injected", format!("{name} is not tracked: {why}"))),
     );
-    let tracking =
+    let mut tracking =
         (!executable.foreign_libc).then(|| Tracking::prepare(&description, !args.no_stacks)).and_then(|prepared| {
             let warn = |error| Warning::new("state-unavailable", format!("the program is not tracked: {error:#}"));
             prepared.map_err(warn).inspect_err(|gap| exit::say(&gap.message)).map_err(|gap| gaps.push(gap)).ok()
@@ -109,15 +112,24 @@ fn run(
 
     let mut command = launch::command(&args.command, tracking.as_ref(), machine.as_ref());
     command.envs(claim.iter().flat_map(Claim::environment));
-    let mut program =
-        Program::start(command, &args.command).map_err(|error| Executable::refusal(&args.command[0], &error))?;
-    let mut monitor = Monitor::new(description, folder.clone(), machine);
-    gaps.into_iter().for_each(|gap| monitor.mark_incomplete(gap));
-    let attendant = Attendant::start(monitor, folder, file, claim);
-    loop {
-        match program.next_event()? {
-            Event::Warned => attendant.save_now(),
-            Event::Ended(exit) => return Ok((program, attendant.finish(exit))),
+    let mut program = Program::start(command, &args.command, inherited)
+        .map_err(|error| Executable::refusal(&args.command[0], &error))?;
+    let library = tracking.as_mut().and_then(Tracking::take_library);
+    let watch = || -> Result<(Attendant, Exit)> {
+        let mut monitor = Monitor::new(description, folder.clone(), machine);
+        gaps.into_iter().for_each(|gap| monitor.mark_incomplete(gap));
+        let attendant = Attendant::start(monitor, folder, library, file, claim);
+        loop {
+            match program.next_event()? {
+                Event::Warned => attendant.save_now(),
+                Event::Ended(exit) => return Ok((attendant, exit)),
+            }
         }
-    }
+    };
+    let outcome = panic::catch_unwind(AssertUnwindSafe(watch)).unwrap_or_else(|_| Err(anyhow!("it panicked")));
+    let (attendant, exit) = outcome.context("gpualloc cannot watch the program").inspect_err(|error| {
+        exit::say(format_args!("{error:#}"));
+        launch::fallback::enter();
+    })?;
+    Ok((program, attendant.finish(exit)))
 }

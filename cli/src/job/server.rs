@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 use std::os::unix::fs::FileTypeExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::time::Duration;
-use std::{fs, io};
+use std::{fs, io, thread};
 
 use anyhow::{Result, ensure};
 
@@ -19,6 +19,7 @@ const GREETING_TIME: Duration = Duration::from_millis(500);
 /// For either side, if it is only slow: the machine is loaded, or the run is answering someone else.
 const BUSY_TIME: Duration = Duration::from_secs(10);
 const ANSWER_TIME: Duration = Duration::from_secs(30);
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(100);
 
 /// Only those who can enter the folder can ask.
 pub fn listen(folder: &Folder) -> io::Result<UnixListener> {
@@ -36,7 +37,15 @@ pub fn serve(listener: UnixListener, report: impl Fn(Detail) -> Report) -> impl 
         let detail = if wanted[0] == Detail::Totals as u8 { Detail::Totals } else { Detail::Everything };
         Ok(serde_json::to_writer(io::BufWriter::new(stream), &report(detail))?)
     };
-    move || listener.incoming().map_while(Result::ok).for_each(|stream| drop(answer(stream)))
+    move || {
+        for connection in listener.incoming() {
+            match connection {
+                Ok(stream) => drop(answer(stream)),
+                // Running out of descriptors or memory passes.
+                Err(_) => thread::sleep(PAUSE_AFTER_FAILURE),
+            }
+        }
+    }
 }
 
 pub fn ask(folder: &Folder, run_pid: u32, detail: Detail) -> Result<Report> {

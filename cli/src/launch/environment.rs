@@ -10,6 +10,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use gpualloc_stats::job::NO_STACKS_VARIABLE;
 
+use crate::embedded::Unpacked;
 use crate::job::{Description, Folder};
 use crate::simulate::Machine;
 use crate::{embedded, embedded_library};
@@ -21,6 +22,7 @@ const BINARY_VARIABLE: &str = "GPUALLOC_BIN";
 pub struct Tracking {
     pub folder: Arc<Folder>,
     library: PathBuf,
+    unpacked: Option<Unpacked>,
     stacks: bool,
 }
 
@@ -28,8 +30,14 @@ impl Tracking {
     pub fn prepare(description: &Description, stacks: bool) -> Result<Self> {
         let library = embedded_library!("gpualloc_interpose");
         let place = |folder: &Path| embedded::place(&folder.join(LIBRARY), library.bytes);
-        let library = embedded::unpack(&format!("tracker-{}", library.hash), place)?.join(LIBRARY);
-        Ok(Self { folder: Arc::new(Folder::create(description)?), library, stacks })
+        let path = embedded::unpack(&format!("tracker-{}", library.hash), place)?.join(LIBRARY);
+        let unpacked = Some(Unpacked::open(path.clone(), library.bytes)?);
+        Ok(Self { folder: Arc::new(Folder::create(description)?), library: path, unpacked, stacks })
+    }
+
+    /// For whoever keeps the library in place while the program runs.
+    pub fn take_library(&mut self) -> Option<Unpacked> {
+        self.unpacked.take()
     }
 
     fn add_to(&self, command: &mut Command) {
@@ -41,7 +49,7 @@ impl Tracking {
         } else if !self.folder.is_nested() {
             command.env(no_stacks, "1");
         }
-        // AddressSanitizer refuses to start after any preloaded library, though this one replaces nothing of its.
+        // The library gives AddressSanitizer this option too, but a program's own default options would hide that.
         let mut options = OsString::from("verify_asan_link_order=0");
         match env::var_os("ASAN_OPTIONS") {
             Some(given) if given.as_bytes().starts_with(options.as_bytes()) => options = given,

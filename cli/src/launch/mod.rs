@@ -1,12 +1,16 @@
 //! Starts a program under the tracker, and stands in for it toward whoever started gpualloc.
 
+mod descriptors;
 mod environment;
 mod executable;
+pub mod fallback;
 mod pattern;
 mod signals;
 mod supervise;
+mod terminal;
 pub mod witness;
 
+pub use descriptors::Inherited;
 pub use environment::{Tracking, command};
 pub use executable::Executable;
 pub use pattern::Pattern;

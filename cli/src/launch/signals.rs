@@ -1,4 +1,4 @@
-//! Signals, taken by waiting for them and never by a handler.
+//! Signals, taken by waiting for them. Only gpualloc's own faults have a handler.
 
 use std::mem::MaybeUninit;
 use std::ptr;
@@ -6,6 +6,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use libc::c_int;
+
+#[derive(Clone, Copy)]
+pub struct Received {
+    pub signal: c_int,
+    /// None if the kernel raised it. Zero if the sender is outside this PID namespace.
+    pub sender: Option<u32>,
+}
 
 #[derive(Clone, Copy)]
 pub struct Set(libc::sigset_t);
@@ -32,13 +39,28 @@ impl Set {
     }
 
     /// Takes one of these signals, which must be blocked.
-    pub fn wait(&self, patience: Option<Duration>) -> Option<c_int> {
+    pub fn wait(&self, patience: Option<Duration>) -> Option<Received> {
         let limit =
             patience.map(|time| libc::timespec { tv_sec: time.as_secs() as _, tv_nsec: time.subsec_nanos().into() });
-        // SAFETY: the set is valid, and the limit is valid or null.
-        let signal =
-            unsafe { libc::sigtimedwait(&self.0, ptr::null_mut(), limit.as_ref().map_or(ptr::null(), ptr::from_ref)) };
-        (signal > 0).then_some(signal)
+        let mut details = MaybeUninit::<libc::siginfo_t>::zeroed();
+        // SAFETY: the set is valid, the limit is valid or null, and these codes come with a sender.
+        unsafe {
+            let limit = limit.as_ref().map_or(ptr::null(), ptr::from_ref);
+            let signal = libc::sigtimedwait(&self.0, details.as_mut_ptr(), limit);
+            let details = details.assume_init();
+            let was_sent = matches!(details.si_code, libc::SI_USER | libc::SI_QUEUE | libc::SI_TKILL);
+            (signal > 0).then(|| Received { signal, sender: was_sent.then(|| details.si_pid() as u32) })
+        }
+    }
+}
+
+/// The handler runs on the thread's spare stack, so it also works after a stack overflow.
+pub fn handle(signal: c_int, handler: extern "C" fn(c_int)) {
+    // SAFETY: zeroes are a valid action with an empty mask, and the handler has the type that these flags ask for.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        (action.sa_sigaction, action.sa_flags) = (handler as usize, libc::SA_ONSTACK);
+        libc::sigaction(signal, &action, ptr::null_mut());
     }
 }
 
@@ -48,6 +70,7 @@ pub fn set_ignored(signal: c_int, ignored: bool) -> bool {
     unsafe { libc::signal(signal, if ignored { libc::SIG_IGN } else { libc::SIG_DFL }) == libc::SIG_IGN }
 }
 
+/// A `pid` of zero is this process's group.
 pub fn send(pid: u32, signal: c_int) {
     // SAFETY: it has no precondition.
     unsafe { libc::kill(pid as libc::pid_t, signal) };
@@ -62,18 +85,26 @@ pub fn suffer(signal: c_int) {
     old.apply(libc::SIG_SETMASK);
 }
 
-static PIPE_WAS_IGNORED: AtomicBool = AtomicBool::new(false);
+/// gpualloc ignores these, so that a write to a closed pipe or past `ulimit -f` fails and does not kill it.
+/// Each is listed with whether it was ignored already.
+static WRITE_SIGNALS: [(c_int, AtomicBool); 2] =
+    [(libc::SIGPIPE, AtomicBool::new(false)), (libc::SIGXFSZ, AtomicBool::new(false))];
 
 /// Rust ignores SIGPIPE before `main`, so what gpualloc was started with can be seen only here.
 #[used]
 #[unsafe(link_section = ".init_array")]
-static NOTE_PIPE: extern "C" fn() = {
-    extern "C" fn note() {
-        PIPE_WAS_IGNORED.store(set_ignored(libc::SIGPIPE, true), Ordering::Relaxed);
+static IGNORE_WRITE_SIGNALS: extern "C" fn() = {
+    extern "C" fn ignore() {
+        for (signal, was_ignored) in &WRITE_SIGNALS {
+            was_ignored.store(set_ignored(*signal, true), Ordering::Relaxed);
+        }
     }
-    note
+    ignore
 };
 
-pub fn pipe_was_ignored() -> bool {
-    PIPE_WAS_IGNORED.load(Ordering::Relaxed)
+/// Sets them as they were when gpualloc started.
+pub fn restore_write_signals() {
+    for (signal, was_ignored) in &WRITE_SIGNALS {
+        set_ignored(*signal, was_ignored.load(Ordering::Relaxed));
+    }
 }

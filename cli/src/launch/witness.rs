@@ -14,6 +14,7 @@ use std::time::{Duration, Instant};
 
 use libc::c_int;
 
+use super::Inherited;
 use super::signals::{self, Set};
 
 pub const NAME: &str = "signal-witness";
@@ -62,6 +63,7 @@ impl Drop for Witness {
 /// The witness's own `main`. It ends when gpualloc does.
 pub fn serve() -> io::Result<()> {
     let _ = rustix::thread::set_name(c"signal-witness");
+    Inherited::list().close();
     let (mut question, mut last) = ([0], None);
     loop {
         io::stdin().read_exact(&mut question)?;
