@@ -5,7 +5,7 @@ import pytest
 from harness.binary import Gpualloc
 from harness.frameworks import ON_GPU
 
-collect_ignore = [] if ON_GPU else ["gpu"]
+collect_ignore = [] if ON_GPU else ["gpu/test_real_gpu.py"]
 
 
 @pytest.fixture

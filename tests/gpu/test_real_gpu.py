@@ -23,8 +23,11 @@ def test_cupy_is_counted_through_its_static_runtime(gpualloc):
     assert run.usage()["layers"]["driver"]["peak_bytes"] == run.printed["taken"]
 
 
-def test_an_nvcc_program_is_counted_through_its_static_runtime(gpualloc, tmp_path):
+@pytest.mark.parametrize("flags", [[], ["-g"]], ids=["default", "-g"])
+def test_an_nvcc_program_is_counted_through_its_static_runtime(gpualloc, tmp_path, flags):
     source, program = programs.PROGRAMS / "gpu" / "kernel.cu", tmp_path / "kernel"
-    subprocess.run([system.program("nvcc"), "-g", "-arch=native", source, "-o", program], check=True, timeout=120)
-    driver = gpualloc.run(program, machine=None).usage()["layers"]["driver"]
+    subprocess.run([system.program("nvcc"), *flags, "-arch=native", source, "-o", program], check=True, timeout=120)
+    usage = gpualloc.run(program, machine=None).usage()
+    driver = usage["layers"]["driver"]
     assert (driver["live_bytes"], driver["peak_bytes"]) == (5 * MIB, 70 * MIB)
+    assert {(site["library"], site["stack"][0]["function"]) for site in usage["sites"]} == {("kernel", "main")}
