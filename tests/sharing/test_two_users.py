@@ -37,6 +37,7 @@ def users(gpualloc, public):
     driver.mkdir()
     for name in "libcuda.so.1", "libnvidia-ml.so.1":
         shutil.copyfile(Path(libraries) / name, driver / name)
+    shutil.copyfile(Path(libraries) / f"{driver.name}B" / "cards", driver / "cards")
     (driver / "ledger-1").touch()
     (driver / "ledger-1").chmod(0o666)
     binary = shutil.copy(BINARY, public)

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 from harness import programs
-from harness.binary import BINARY, GIB
+from harness.binary import BINARY, GIB, MIB
 
 
 @pytest.mark.parametrize(
@@ -34,7 +34,28 @@ def test_a_script_that_replaces_the_library_path_stays_on_the_simulated_machine(
     assert gpualloc.run("env", "LD_LIBRARY_PATH=/nowhere", sys.executable, "-c", load).stdout == "0\n"
 
 
-@pytest.mark.parametrize(("value", "advice"), [("2x80", "80MiB"), ("0x8G", "2x80GiB"), ("2x2TiB", "1TiB")])
+@pytest.mark.parametrize(
+    ("value", "advice"),
+    [("2x80", "80MiB"), ("0x8G", "2x80GiB"), ("2x2TiB", "1TiB"), ("2xA100", "a100-40gb or a100-80gb")],
+)
 def test_an_impossible_machine_is_refused_in_one_line(gpualloc, value, advice):
     (line,) = gpualloc("devices", "--simulate", value, status=2).stderr.splitlines()
     assert advice in line
+
+
+def test_a_named_card_has_its_real_name_and_offers_less_than_its_board_holds(gpualloc):
+    devices = json.loads(gpualloc("devices", "--json", "--simulate", "2 x NVIDIA L4").stdout)["devices"]
+    assert [(device["name"], device["total_bytes"], device["free_bytes"]) for device in devices] == [
+        ("NVIDIA L4", 23034 * MIB, 22693 * MIB)
+    ] * 2
+
+
+@pytest.mark.parametrize(
+    ("arguments", "advice"),
+    [
+        (["--world", "8", "--", "true"], "--simulate h100"),
+        (["--world", "8", "--simulate", "l4", "--", "python", "-m", "torch.distributed.run"], "python train.py"),
+    ],
+)
+def test_a_world_needs_a_simulated_machine_and_no_launcher(gpualloc, arguments, advice):
+    assert advice in gpualloc("run", *arguments, status=2).stderr

@@ -35,6 +35,8 @@ pub struct Args {
     #[command(flatten)]
     simulate: simulate::Flag,
     #[command(flatten)]
+    world: simulate::World,
+    #[command(flatten)]
     gates: Gates,
     #[command(flatten)]
     choice: Choice,
@@ -46,6 +48,7 @@ pub struct Args {
 pub fn execute(args: Args) -> Result<ExitCode> {
     let inherited = Inherited::list();
     args.choice.check_command(&args.command)?;
+    args.world.check_command(&args.command)?;
     let executable = Executable::find(&args.command[0])?;
     let prepare =
         |pattern: &Option<Pattern>| pattern.as_ref().map(|pattern| Destination::prepare(&pattern.0)).transpose();
@@ -53,7 +56,7 @@ pub fn execute(args: Args) -> Result<ExitCode> {
     if json.as_ref().zip(args.html.as_ref()).is_some_and(|(json, page)| json.replaces(&page.0)) {
         return Err(Status::Usage.because("--output and --html name the same file"));
     }
-    let machine = args.simulate.machine()?;
+    let machine = args.simulate.machine_in(args.world)?;
     let claim = args.choice.acquire(machine.as_ref(), &args.command)?;
     if let Some(machine) = &machine {
         exit::say(format!(

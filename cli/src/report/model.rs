@@ -62,6 +62,14 @@ impl Warning {
     }
 }
 
+/// Something that a simulated process did which the simulator gets wrong, with the known error.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Doubt {
+    /// Such as "convolution" or "nccl". The codes are an open set.
+    pub code: String,
+    pub message: String,
+}
+
 /// A GPU's name in NVML and in every process: "GPU-…", or "MIG-…" for a slice.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
@@ -108,6 +116,9 @@ pub struct Process {
     #[serde(default)]
     pub sites: Vec<Site>,
     pub devices: Vec<Usage>,
+    /// Only under `--simulate`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub doubts: Vec<Doubt>,
 }
 
 /// What one process did on one device.

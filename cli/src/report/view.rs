@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
-use super::{Counter, Device, Exit, Layer, Process, Report, Site, Usage};
+use super::{Counter, Device, Doubt, Exit, Layer, Process, Report, Site, Usage};
 
 /// A sum that cannot overflow: a report's numbers may have been scribbled on or edited.
 pub fn total(bytes: impl IntoIterator<Item = u64>) -> u64 {
@@ -19,6 +19,12 @@ pub struct Placed<'a> {
 }
 
 impl Report {
+    /// The doubts of a simulated run: for each code, that of the first process that has it.
+    pub fn doubts(&self) -> Vec<&Doubt> {
+        let mut codes = std::collections::HashSet::new();
+        self.processes.iter().flat_map(|process| &process.doubts).filter(|doubt| codes.insert(&doubt.code)).collect()
+    }
+
     /// Every process's usage of every device.
     pub fn usages(&self) -> Vec<Placed<'_>> {
         let devices: HashMap<_, _> = self.devices.iter().map(|device| ((&device.host, &device.uuid), device)).collect();

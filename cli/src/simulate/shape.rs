@@ -1,29 +1,54 @@
-//! The value of `--simulate`: how many cards, and how large.
+//! The value of `--simulate`: how many cards, and of what kind.
 
 use std::fmt;
-use std::path::Path;
 use std::str::FromStr;
 
-use crate::units::Size;
+use super::card::Card;
 
 const MAX_CARDS: u32 = 16;
-const MIN_CARD: Size = Size(16 << 20);
-const MAX_CARD: Size = Size(1 << 40);
+/// The cards of a common server.
+const NODE_CARDS: u32 = 8;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Shape {
-    cards: u32,
-    card: Size,
+    /// None if the user gave none.
+    count: Option<u32>,
+    pub card: Card,
 }
 
 impl Shape {
-    /// The simulated libraries learn the shape from this name.
-    pub fn folder_name(self) -> String {
-        format!("machine-{}x{}", self.cards, self.card.0)
+    pub fn count(&self) -> u32 {
+        self.count.unwrap_or(1)
     }
 
-    pub fn of_folder(folder: &Path) -> Option<Self> {
-        format!("{}B", folder.file_name()?.to_str()?.strip_prefix("machine-")?).parse().ok()
+    /// With no count, the machine is one of the equal servers that would hold this many ranks.
+    pub fn for_world(self, ranks: u32) -> Self {
+        let server = (1..=NODE_CARDS).rfind(|cards| ranks % cards == 0);
+        Self { count: self.count.or(server), ..self }
+    }
+
+    /// Tells the card exactly, which the id of a plain one may not.
+    fn exact_card(&self) -> String {
+        if self.card.is_named() { self.card.id.clone() } else { format!("{}B", self.card.total_bytes) }
+    }
+
+    pub fn folder_name(&self) -> String {
+        format!("machine-{}x{}", self.count(), self.exact_card())
+    }
+
+    pub fn of_folder_name(name: &str) -> Option<Self> {
+        name.strip_prefix("machine-")?.parse().ok()
+    }
+
+    /// The file from which the simulated libraries learn their cards. sim/README.md gives its keys.
+    pub fn description(&self) -> String {
+        let Card { name, capability, multiprocessors, board_bytes, total_bytes, context_bytes, .. } = &self.card;
+        format!(
+            "count {}\nname {name}\ncapability {capability}\nmultiprocessors {multiprocessors}\n\
+             board_bytes {board_bytes}\nreserved_bytes {}\ncontext_bytes {context_bytes}\n",
+            self.count(),
+            board_bytes - total_bytes
+        )
     }
 }
 
@@ -31,25 +56,18 @@ impl FromStr for Shape {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let (cards, card) = text.split_once(['x', 'X', '×', '*']).unwrap_or(("1", text));
-        let cards = cards.trim().parse().ok().filter(|cards| (1..=MAX_CARDS).contains(cards));
-        let cards = cards.ok_or(format!("expected a count from 1 to {MAX_CARDS} and a size, such as 2x80GiB"))?;
-        let card: Size = card.parse()?;
-        if !(MIN_CARD..=MAX_CARD).contains(&card) {
-            return Err("a simulated card has from 16MiB to 1TiB".to_owned());
-        }
-        Ok(Self { cards, card })
+        // The x of `rtx4090` follows a letter, and that of a count does not.
+        let counted = text.split_once(['x', 'X', '×', '*']).filter(|(count, _)| !count.contains(char::is_alphabetic));
+        let Some((count, card)) = counted else { return Ok(Self { count: None, card: text.parse()? }) };
+        let count = count.trim().parse().ok().filter(|count| (1..=MAX_CARDS).contains(count));
+        let advice = format!("expected a count from 1 to {MAX_CARDS} and a card or size, such as 8xh100 or 2x80GiB");
+        Ok(Self { count: Some(count.ok_or(advice)?), card: card.parse()? })
     }
 }
 
 impl fmt::Display for Shape {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let bytes = self.card.0;
-        let whole = [(30, "GiB"), (20, "MiB")].into_iter().find(|&(bits, _)| bytes.trailing_zeros() >= bits);
-        match whole {
-            Some((bits, unit)) => write!(formatter, "{}x{}{unit}", self.cards, bytes >> bits),
-            None => write!(formatter, "{}x{}", self.cards, self.card.to_string().replace(' ', "")),
-        }
+        write!(formatter, "{}x{}", self.count(), self.card.id)
     }
 }
 
@@ -59,18 +77,27 @@ mod tests {
 
     #[test]
     fn every_spelling_names_one_machine() {
-        for text in ["2x16GiB", "2X16g", "2 x 16 GB", "2×16384M"] {
+        let plain = ["2x16GiB", "2X16g", "2 x 16 GB", "2×16384M"].map(|text| (text, "2x16GiB"));
+        let named = ["2xrtx4090", "2 x RTX 4090", "2x4090"].map(|text| (text, "2xrtx4090"));
+        for (text, machine) in plain.into_iter().chain(named) {
             let shape: Shape = text.parse().unwrap();
-            assert_eq!(shape.to_string(), "2x16GiB");
-            assert_eq!(Shape::of_folder(shape.folder_name().as_ref()), Some(shape));
+            assert_eq!(shape.to_string(), machine);
+            assert_eq!(Shape::of_folder_name(&shape.folder_name()), Some(shape));
         }
         assert_eq!("79.6G".parse::<Shape>().unwrap().to_string(), "1x79.6GiB");
+        assert_eq!("NVIDIA A100-SXM4-80GB".parse::<Shape>().unwrap().to_string(), "1xa100-80gb");
     }
 
     #[test]
     fn impossible_machines_are_refused() {
-        for text in ["", "2x", "x8G", "0x8G", "17x8G", "-1x8G", "2x80", "1x0", "1x2T", "2x2x8G"] {
+        for text in ["", "2x", "x8G", "0x8G", "17x8G", "-1x8G", "2x80", "1x0", "1x2T", "2x2x8G", "2xa100"] {
             assert!(text.parse::<Shape>().is_err(), "{text}");
         }
+    }
+
+    #[test]
+    fn a_world_fills_equal_servers_unless_a_count_is_given() {
+        let count = |text: &str, ranks| text.parse::<Shape>().unwrap().for_world(ranks).count();
+        assert_eq!([count("l4", 2), count("l4", 64), count("l4", 12), count("1xl4", 64)], [2, 8, 6, 1]);
     }
 }

@@ -36,10 +36,6 @@ impl Faults {
         self.number("mig", index).map_or(0, |count| count.min(7) as u32)
     }
 
-    pub fn reserved_bytes(&self, index: usize) -> u64 {
-        self.number("reserved", index).unwrap_or(0)
-    }
-
     /// The PID and bytes of each made-up process.
     pub fn processes(&self, index: usize) -> Vec<(u32, u64)> {
         let parse = |value| {
@@ -47,10 +43,5 @@ impl Faults {
             Some((pid.parse().ok()?, bytes.parse().ok()?))
         };
         self.values("process", index).filter_map(parse).collect()
-    }
-
-    /// What no real process of the machine can have.
-    pub fn unavailable_bytes(&self, index: usize) -> u64 {
-        self.reserved_bytes(index) + self.processes(index).iter().map(|(_, bytes)| bytes).sum::<u64>()
     }
 }

@@ -50,7 +50,8 @@ export! {
         })
     }
     fn nvmlDeviceGetCudaComputeCapability(device: Handle, major: Pointer<u32>, minor: Pointer<u32>) {
-        constant(device, major, 8).and_then(|()| minor.put(0))
+        let capability = device.open()?.0.machine.description.capability;
+        major.put(capability[0] as u32).and(minor.put(capability[1] as u32))
     }
     fn nvmlDeviceGetComputeMode(device: Handle, mode: Pointer<u32>) { constant(device, mode, 0) }
     fn nvmlDeviceGetCurrPcieLinkGeneration(device: Handle, generation: Pointer<u32>) { constant(device, generation, 4) }

@@ -36,8 +36,8 @@ fn memory(device: Handle) -> Outcome<Memory> {
     if faults.has("no-memory", card.index) {
         return Err(Error::NotSupported);
     }
-    let (total, reserved) = (machine.total_bytes(card, &faults), faults.reserved_bytes(card.index));
-    let taken = ledger.used_bytes(card) + faults.unavailable_bytes(card.index);
+    let (total, reserved) = (machine.total_bytes(card, &faults), machine.reserved_bytes(card, &faults));
+    let taken = ledger.used_bytes(card) + machine.unavailable_bytes(card, &faults);
     Ok(Memory { version: MEMORY_V2, total, reserved, free: total.saturating_sub(taken), used: taken - reserved })
 }
 

@@ -55,6 +55,7 @@ impl Entry {
             command: process.command.clone(),
             layers: process.layers.clone(),
             sites: Vec::new(),
+            doubts: process.doubts.clone(),
             devices: process.devices.iter().map(totals).collect(),
             ..*process
         });
@@ -104,6 +105,7 @@ fn convert(source: &Source, snapshot: &Snapshot, running: bool, detail: Detail, 
     let last_words =
         farewell.map(|farewell| (farewell.rss_bytes, farewell.peak_rss_bytes)).filter(|&(_, peak)| peak != 0);
     let (rss_bytes, peak_rss_bytes) = last_words.or(member.resident_bytes).unzip();
+    let notes = source.machine.map(|machine| machine.notes(snapshot.pid)).unwrap_or_default();
     let process = Process {
         id: format!("{}:{}:{}", job.host, snapshot.pid, source.name.trim_start_matches(SEGMENT_PREFIX)),
         host: job.host.clone(),
@@ -118,6 +120,7 @@ fn convert(source: &Source, snapshot: &Snapshot, running: bool, detail: Detail, 
         peak_rss_bytes,
         layers: context.counters(&snapshot.books),
         sites: context.sites(&snapshot.books),
+        doubts: notes.doubts(),
         devices: snapshot
             .devices
             .iter()
@@ -125,7 +128,7 @@ fn convert(source: &Source, snapshot: &Snapshot, running: bool, detail: Detail, 
             .collect(),
     };
     let used_cuda = !process.devices.is_empty() || !process.layers.is_empty();
-    let (mut warnings, complete) = warnings::about_process(snapshot, &process, source.machine);
+    let (mut warnings, complete) = warnings::about_process(snapshot, &process, &notes);
     warnings.iter_mut().for_each(|warning| warning.process = used_cuda.then(|| process.id.clone()));
     let describe = |device: &read::Device| {
         let (host, name, total_bytes) = (job.host.clone(), device.name.clone(), device.total_bytes);

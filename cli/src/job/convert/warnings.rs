@@ -8,7 +8,7 @@ use gpualloc_stats::read::Snapshot;
 
 use crate::output::wording::framework_name;
 use crate::report::{Layer, Process, Report, Usage, Warning};
-use crate::simulate::Machine;
+use crate::simulate::Notes;
 use crate::units::Size;
 
 pub fn state_lost() -> Warning {
@@ -34,7 +34,7 @@ pub fn about_job(report: &Report) -> Option<Warning> {
 }
 
 /// Also gives whether everything was counted.
-pub fn about_process(snapshot: &Snapshot, process: &Process, machine: Option<&Machine>) -> (Vec<Warning>, bool) {
+pub fn about_process(snapshot: &Snapshot, process: &Process, simulated: &Notes) -> (Vec<Warning>, bool) {
     let notes: Vec<_> = snapshot.notes.iter().map(|(note, subject)| noted(*note, subject)).collect();
     let complete = notes.iter().all(|(_, complete)| *complete);
     let mut warnings: Vec<Warning> = notes.into_iter().map(|(warning, _)| warning).collect();
@@ -49,11 +49,7 @@ pub fn about_process(snapshot: &Snapshot, process: &Process, machine: Option<&Ma
     }
     warnings.extend(stray_contexts(snapshot, process));
     warnings.extend(process.devices.iter().filter_map(out_of_memory));
-    if machine.is_some_and(|machine| machine.read_uncomputed(process.pid)) {
-        let message = "the program read back results that no kernel computed, and got zeros; \
-                       if its shapes or branches depend on them, a real run will differ";
-        warnings.push(Warning::new("uncomputed-read", message));
-    }
+    warnings.extend(simulated.warning());
     (warnings, complete)
 }
 

@@ -40,6 +40,12 @@ pub fn render(report: &Report, style: Style) -> String {
         }
         sheet.say(0, Tone::Caution, format_args!("warning: {warning}"));
     }
+    for (index, doubt) in report.doubts().iter().enumerate() {
+        if index == 0 {
+            sheet.gap();
+        }
+        sheet.say(0, Tone::Caution, format_args!("doubt: {}", doubt.message));
+    }
     sheet.finish()
 }
 

@@ -1,12 +1,28 @@
-//! What a device is. Its limits are those of compute capability 8.0.
+//! What a device is. Its limits follow from its compute capability; its clocks and caches are an A100's.
+
+use gpualloc_sim_machine::Description;
 
 use crate::abi::{Error, Outcome, Pointer, require};
 use crate::state::device::{Device, device, driver};
 
 const ATTRIBUTES: std::ops::Range<u32> = 1..162;
 
+/// A multiprocessor's resident threads and blocks, and its shared memory in KiB, from the CUDA programming guide.
+fn limits(capability: [i32; 2]) -> [i32; 3] {
+    match capability {
+        [7, 0] => [2048, 32, 96],
+        [7, _] => [1024, 16, 64],
+        [8, 0] => [2048, 32, 164],
+        [8, 6] => [1536, 16, 100],
+        [9 | 10, _] => [2048, 32, 228],
+        _ => [1536, 24, 100],
+    }
+}
+
 /// By `CUdevice_attribute`. What is not listed is absent or does not matter.
-fn attribute(device: &Device, attribute: u32) -> i32 {
+fn attribute(device: &Device, cards: &Description, attribute: u32) -> i32 {
+    let ([major, minor], [threads, blocks, shared_kib]) = (cards.capability, limits(cards.capability));
+    let kept_kib = i32::from(major >= 8);
     match attribute {
         1..=3 => 1024,        // threads in a block, and its x and y
         4 => 64,              // a block's z
@@ -14,21 +30,24 @@ fn attribute(device: &Device, attribute: u32) -> i32 {
         6 | 7 => 65535,       // a grid's y and z
         8 => 48 << 10,        // shared memory of a block
         9 | 12 | 82 => 65536, // constant memory; registers
-        10 | 106 => 32,       // warp; blocks on a multiprocessor
+        10 => 32,             // warp
         13 => 1_410_000,      // clock, in kHz
         14 | 51 => 512,       // texture alignment
-        16 => 108,            // multiprocessors
+        16 => cards.multiprocessors,
         33 => device.card.pci_bus() as i32,
         36 => 1_593_000, // memory clock, in kHz
         37 => 5120,      // memory bus, in bits
         38 => 40 << 20,  // L2 cache
-        39 => 2048,      // threads on a multiprocessor
-        40 => 3,         // copy engines
-        75 => 8,         // major version
-        81 => 164 << 10, // shared memory of a multiprocessor
-        97 => 163 << 10, // shared memory that a block may opt in to
-        111 => 1024,     // shared memory that the driver keeps in a block
-        131 | 134 => -1, // NUMA nodes
+        39 => threads,
+        40 => 3, // copy engines
+        75 => major,
+        76 => minor,
+        81 => shared_kib << 10,
+        97 => (shared_kib - kept_kib) << 10, // shared memory that a block may opt in to
+        106 => blocks,
+        111 => kept_kib << 10,        // shared memory that the driver keeps in a block
+        120 => i32::from(major >= 9), // clusters
+        131 | 134 => -1,              // NUMA nodes
         // Overlap, mapped host memory, concurrent kernels, unified addresses, priorities, caches and managed memory.
         15 | 19 | 31 | 41 | 78..=80 | 83 | 89..=91 => 1,
         // Cooperative launch, registration, virtual memory, descriptors, arrays, pools and stream writes.
@@ -61,11 +80,11 @@ export! {
     fn cuDeviceGetAttribute @ 2000 (value: Pointer<i32>, which: u32, ordinal: i32) {
         let device = device(ordinal)?;
         require(ATTRIBUTES.contains(&which))?;
-        value.put(attribute(device, which))
+        value.put(attribute(device, &driver()?.machine.description, which))
     }
     fn cuDeviceComputeCapability @ 2000 (major: Pointer<i32>, minor: Pointer<i32>, ordinal: i32) {
-        let device = device(ordinal)?;
-        major.put(attribute(device, 75)).and(minor.put(attribute(device, 76)))
+        let capability = device(ordinal).and(driver())?.machine.description.capability;
+        major.put(capability[0]).and(minor.put(capability[1]))
     }
     fn cuDeviceGetPCIBusId @ 4010 (text: Pointer<u8>, room: i32, ordinal: i32) {
         text.put_text(room.max(0) as usize, format!("0000:{:02X}:00.0", device(ordinal)?.card.pci_bus()).as_bytes())

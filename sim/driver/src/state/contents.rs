@@ -4,10 +4,10 @@
 //! zeros: stale bytes would send programs down paths that they never take on a GPU.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, Once};
+use std::sync::Mutex;
 
-use super::device::{self, Device};
-use super::lock;
+use super::device::Device;
+use super::{lock, notes};
 
 pub const MAX_KEPT_BYTES: u64 = 4 << 20;
 const MAX_TOTAL_BYTES: usize = 64 << 20;
@@ -81,10 +81,9 @@ pub fn copy(to: u64, from: u64, bytes: u64) {
 }
 
 pub fn read(address: u64, buffer: &mut [u8]) {
-    static NOTED: Once = Once::new();
     let faithful = lock(&CONTENTS).read(address, buffer);
-    if let (false, Ok(driver)) = (faithful, device::driver()) {
-        NOTED.call_once(|| driver.machine.note_uncomputed_read());
+    if !faithful {
+        notes::write("uncomputed-read");
     }
 }
 

@@ -13,7 +13,6 @@ use super::handles::Handles;
 use super::{heap, lock};
 use crate::abi::{Error, Outcome};
 
-const OVERHEAD_BYTES: u64 = 256 << 20;
 const MAX_DEPTH: usize = 64;
 
 pub static CONTEXTS: Handles<&'static Context> = Handles::new(3, Error::InvalidContext);
@@ -109,7 +108,9 @@ impl Context {
     pub fn retain(&self) -> Outcome {
         let mut usage = lock(&self.usage);
         if usage.overhead.is_none() {
-            usage.overhead = Some(Resident::take(self.device, OVERHEAD_BYTES.min(self.device.total_bytes / 8))?);
+            // A small MIG instance must have room for more than its context.
+            let bytes = device::driver()?.machine.description.context_bytes.min(self.device.total_bytes / 8);
+            usage.overhead = Some(Resident::take(self.device, bytes)?);
         }
         usage.count += 1;
         self.active.store(true, Relaxed);

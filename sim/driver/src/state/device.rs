@@ -48,8 +48,8 @@ fn start() -> Outcome<Driver> {
         Device {
             ordinal,
             card,
-            total_bytes: total_bytes.saturating_sub(faults.reserved_bytes(card.index)),
-            capacity_bytes: total_bytes.saturating_sub(faults.unavailable_bytes(card.index)),
+            total_bytes: total_bytes.saturating_sub(machine.reserved_bytes(card, &faults)),
+            capacity_bytes: total_bytes.saturating_sub(machine.unavailable_bytes(card, &faults)),
             seat,
             counts: Counts::default(),
             heap: Mutex::new(Heap::of_device(ordinal)),

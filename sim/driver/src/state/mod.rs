@@ -9,6 +9,7 @@ pub mod handles;
 pub mod heap;
 pub mod host;
 pub mod mapping;
+pub mod notes;
 pub mod pool;
 pub mod stream;
 mod visible;
