@@ -83,8 +83,9 @@ def main():
         for name in names:
             print(name)
             real, simulated = on_gpu[name], on_twin[name]
-            failed |= "error" in real
-            for where, figures in ("the GPU", real), ("the simulator", simulated):
+            # A stand-in lacks some of what a GPU has, and says so.
+            failed |= "error" in real and "not supported by the simulated" not in real["error"]
+            for where, figures in ("the stand-in" if machine else "the GPU", real), ("the simulator", simulated):
                 if "error" in figures:
                     print(f"  failed on {where}: {figures.pop('error')}")
             for figure in real | simulated:

@@ -2,13 +2,18 @@
 
 import fcntl
 import os
+import shutil
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from harness.binary import BINARY, GIB, MIB
 from lab import CONTEXT, built, crowd, is_stopped, until
+
+# The system call's number on x86-64.
+OPENAT = 257
 
 
 def test_32_jobs_started_at_once_never_over_commit_a_card_and_all_finish(machine):
@@ -267,3 +272,20 @@ def test_a_waiter_remembers_a_stopped_holder_whose_claim_file_is_removed(machine
     holder.signal(signal.SIGCONT)
     holder.finish()
     waiter.started().finish()
+
+
+def test_a_claim_is_renewed_while_frames_are_being_named(machine, tmp_path):
+    lab = machine("1x16GiB")
+    # Naming a program's frames opens this file beside it, and so waits until the pipe has a writer.
+    tenant, pipe = shutil.copy(lab.tenant, tmp_path / "slow"), tmp_path / "slow.dwp"
+    os.mkfifo(pipe)
+    job = lab.job("--need", "12G", command=[tenant]).take(GIB)
+    lab.gpualloc.start("stats", "--json")
+    waits = Path(f"/proc/{job.process.pid}/task")
+    until(lambda: any(path.read_text().startswith(f"{OPENAT} ") for path in waits.glob("*/syscall")))
+    (claim,) = (lab.gpualloc.folder / "queue").iterdir()
+    for _ in range(2):
+        before = claim.read_text()
+        until(lambda before=before: claim.read_text() != before)
+    # This fails unless the reader is still waiting.
+    os.close(os.open(pipe, os.O_WRONLY | os.O_NONBLOCK))
