@@ -21,6 +21,9 @@ pub const RANK_VARIABLES: [&CStr; 6] =
 /// A file that is there as long as no process has been missed. Removing it works even on a full disk.
 pub const WHOLE: &str = "whole";
 pub const SEGMENT_PREFIX: &str = "process-";
+/// Before a segment's name: an empty file that is locked in its place, where the segment is a hard link. On gVisor's
+/// overlay a lock does not show through one.
+pub const LOCK_PREFIX: &str = "lock-";
 pub const TALLY_PREFIX: &str = "device-";
 
 /// The name of a segment, unique on the machine and never 0.
@@ -76,11 +79,15 @@ impl Folder<'_> {
 
     /// Whether a segment's process has ended, or runs another program. It never waits.
     pub(crate) fn has_ended(self, token: Token) -> bool {
-        let Some(path) = self.path(token) else { return false };
-        match fs::open(path.as_c_str(), OFlags::RDONLY | SAFELY, Mode::empty()) {
+        let is_unlocked = |path: Path| match fs::open(path.as_c_str(), OFlags::RDONLY | SAFELY, Mode::empty()) {
             Ok(file) => fs::flock(file, FlockOperation::NonBlockingLockShared).is_ok(),
             Err(error) => error == Errno::NOENT,
-        }
+        };
+        self.path(token).is_some_and(is_unlocked) && self.lock_path(token).is_some_and(is_unlocked)
+    }
+
+    pub(crate) fn lock_path(self, token: Token) -> Option<Path> {
+        self.path(format_args!("{LOCK_PREFIX}{token}"))
     }
 }
 

@@ -1,7 +1,8 @@
 //! The file in which each process writes what it holds on each card.
 //!
 //! There is no shared total, which a kill between two writes would spoil: a card's use is the sum of its column.
-//! A seat belongs to whoever holds the lock on the byte of that number.
+//! A seat belongs to whoever holds the lock on the byte of that number. gVisor has no such locks, so there
+//! each seat has a file to lock.
 
 use std::fs::{File, OpenOptions};
 use std::os::fd::AsRawFd;
@@ -10,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::{SystemTime, UNIX_EPOCH};
-use std::{mem, ptr, slice};
+use std::{io, mem, ptr, slice};
 
 use crate::Card;
 
@@ -64,10 +65,10 @@ impl Ledger {
         let number = match open(&self.path) {
             None => 0,
             Some(file) => {
-                let number = (0..SEATS).find(|&number| lock(&file, number, libc::F_WRLCK))?;
+                let (number, lock) = (0..SEATS).find_map(|number| Some((number, self.lock(&file, number)?)))?;
                 // The lock lasts as long as this mapping, which children do not inherit and `close` does not end.
                 // SAFETY: the advice is about a mapping that was just made and is never touched.
-                unsafe { libc::madvise(map(Some(&file), 1)?, 1, libc::MADV_DONTFORK) };
+                unsafe { libc::madvise(map(Some(lock.file()), 1)?, 1, libc::MADV_DONTFORK) };
                 number
             }
         };
@@ -76,6 +77,17 @@ impl Ledger {
         self.column(OWNERS)[number].store(owner, SeqCst);
         self.column(HEADER)[0].fetch_max(number as u64 + 1, SeqCst);
         Some(Seat { ledger: self, number })
+    }
+
+    /// None if the seat is taken.
+    fn lock<'a>(&self, ledger: &'a File, seat: usize) -> Option<SeatLock<'a>> {
+        match lock_byte(ledger, seat, libc::F_WRLCK) {
+            Err(error) if error.raw_os_error() == Some(libc::EINVAL) => {
+                let file = open(&self.path.with_extension(format!("seat-{seat}")))?;
+                lock_file(&file, libc::LOCK_EX).then_some(SeatLock::WholeFile(file))
+            }
+            locked => locked.ok().map(|()| SeatLock::Byte(ledger, seat)),
+        }
     }
 
     fn clear(&self, seat: usize) {
@@ -88,9 +100,11 @@ impl Ledger {
     fn reap(&self) {
         let Some(file) = open(&self.path) else { return };
         for seat in 0..self.seats_ever_taken() {
-            if self.column(OWNERS)[seat].load(SeqCst) != 0 && lock(&file, seat, libc::F_WRLCK) {
+            if self.column(OWNERS)[seat].load(SeqCst) != 0
+                && let Some(lock) = self.lock(&file, seat)
+            {
                 self.clear(seat);
-                lock(&file, seat, libc::F_UNLCK);
+                lock.release();
             }
         }
     }
@@ -186,10 +200,37 @@ fn map(file: Option<&File>, bytes: usize) -> Option<*mut libc::c_void> {
     (start != libc::MAP_FAILED).then_some(start)
 }
 
-fn lock(file: &File, seat: usize, kind: libc::c_int) -> bool {
-    // SAFETY: all zeros is a valid `flock`, and the descriptor is open.
-    unsafe {
-        let range = libc::flock { l_type: kind as i16, l_start: seat as i64, l_len: 1, ..mem::zeroed() };
-        libc::fcntl(file.as_raw_fd(), libc::F_OFD_SETLK, &range) == 0
+enum SeatLock<'a> {
+    Byte(&'a File, usize),
+    WholeFile(File),
+}
+
+impl SeatLock<'_> {
+    fn file(&self) -> &File {
+        match self {
+            Self::Byte(file, _) => file,
+            Self::WholeFile(file) => file,
+        }
     }
+
+    fn release(self) {
+        match self {
+            Self::Byte(file, seat) => _ = lock_byte(file, seat, libc::F_UNLCK),
+            Self::WholeFile(file) => _ = lock_file(&file, libc::LOCK_UN),
+        }
+    }
+}
+
+fn lock_file(file: &File, operation: libc::c_int) -> bool {
+    // SAFETY: the descriptor is open.
+    unsafe { libc::flock(file.as_raw_fd(), operation | libc::LOCK_NB) == 0 }
+}
+
+fn lock_byte(file: &File, seat: usize, kind: libc::c_int) -> io::Result<()> {
+    // SAFETY: all zeros is a valid `flock`, and the descriptor is open.
+    let code = unsafe {
+        let range = libc::flock { l_type: kind as i16, l_start: seat as i64, l_len: 1, ..mem::zeroed() };
+        libc::fcntl(file.as_raw_fd(), libc::F_OFD_SETLK, &range)
+    };
+    if code == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
 }

@@ -10,35 +10,47 @@ mod timeline;
 
 use std::fs::File;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rustix::fs::{FlockOperation, Mode, OFlags};
 pub use snapshot::*;
 pub use timeline::Timeline;
 
-use crate::job::SAFELY;
+use crate::job::{LOCK_PREFIX, SAFELY};
 use crate::layout::tally;
 
-pub struct SegmentFile(File);
+pub struct SegmentFile {
+    file: File,
+    /// Only the process of a nested job has one.
+    lock: Option<File>,
+}
 
 impl SegmentFile {
     pub fn open(path: &Path) -> io::Result<Self> {
-        open_plain(path).map(Self)
+        let lock = match open_plain(&lock_path(path)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+            opened => Some(opened?),
+        };
+        Ok(Self { file: open_plain(path)?, lock })
+    }
+
+    pub fn remove(path: &Path) -> io::Result<()> {
+        std::fs::remove_file(path).inspect(|()| _ = std::fs::remove_file(lock_path(path)))
     }
 
     /// Whether its process has ended, or runs another program. A zombie has ended, and a stopped process has not.
     pub fn has_ended(&self) -> bool {
-        rustix::fs::flock(&self.0, FlockOperation::NonBlockingLockShared).is_ok()
+        rustix::fs::flock(self.lock.as_ref().unwrap_or(&self.file), FlockOperation::NonBlockingLockShared).is_ok()
     }
 
     /// Everything in the segment, with each book as it was at one instant.
     pub fn snapshot(&self) -> io::Result<Snapshot> {
-        decode::everything(&copy::whole(&self.0)?)
+        decode::everything(&copy::whole(&self.file)?)
     }
 
     /// The process, its devices and each book's totals, for a few small reads.
     pub fn totals(&self) -> io::Result<Snapshot> {
-        decode::totals(&self.0)
+        decode::totals(&self.file)
     }
 }
 
@@ -46,6 +58,12 @@ impl SegmentFile {
 pub fn tally_peak(path: &Path) -> io::Result<(u64, u64)> {
     let file = open_plain(path)?;
     Ok((image::read(&file, tally::PEAK_BYTES)?, image::read(&file, tally::PEAK_AT_NS)?))
+}
+
+fn lock_path(segment: &Path) -> PathBuf {
+    let mut name = std::ffi::OsString::from(LOCK_PREFIX);
+    name.extend(segment.file_name());
+    segment.with_file_name(name)
 }
 
 fn open_plain(path: &Path) -> io::Result<File> {

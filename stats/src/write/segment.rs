@@ -41,23 +41,25 @@ impl Segment {
     pub fn create(jobs: &'static [u8], identity: &Identity) -> Option<Self> {
         // Under this name readers pass it by, until it has its header and its lock.
         let draft = |folder: job::Folder| folder.path(format_args!("new-{}", identity.token));
-        let made = job::folders(jobs).filter_map(draft).find_map(|path| {
-            let flags = OFlags::RDWR | OFlags::CREATE | OFlags::EXCL | SAFELY;
-            let file = fs::open(path.as_c_str(), flags, Mode::RUSR | Mode::WUSR).ok()?;
-            Some((Self::start(&file, jobs, identity), path))
+        let made = job::folders(jobs).enumerate().find_map(|(index, folder)| {
+            let path = draft(folder)?;
+            Some((Self::start(&create_file(&path)?, jobs, identity), index, folder, path))
         });
-        for folder in job::folders(jobs) {
-            let linked = match (&made, folder.path(identity.token)) {
-                (Some((Some(_), draft)), Some(path)) => fs::link(draft.as_c_str(), path.as_c_str()).is_ok(),
-                _ => false,
-            };
-            if !linked {
+        let Some((Some(segment), home_index, home, draft)) = made else {
+            made.inspect(|(.., draft)| _ = fs::unlink(draft.as_c_str()));
+            job::folders(jobs).for_each(job::Folder::mark_incomplete);
+            return None;
+        };
+        for (index, folder) in job::folders(jobs).enumerate() {
+            if index != home_index && link_into(folder, &draft, identity.token).is_none() {
                 folder.mark_incomplete();
             }
         }
-        let (segment, draft) = made?;
-        let _ = fs::unlink(draft.as_c_str());
-        segment
+        if home.path(identity.token).is_none_or(|path| fs::rename(draft.as_c_str(), path.as_c_str()).is_err()) {
+            home.mark_incomplete();
+            let _ = fs::unlink(draft.as_c_str());
+        }
+        Some(segment)
     }
 
     fn start(file: &rustix::fd::OwnedFd, jobs: &'static [u8], identity: &Identity) -> Option<Self> {
@@ -180,4 +182,17 @@ impl Segment {
         self.set(slot, field!(Failure.number), Failure { number: 0, ..failure });
         self.set(slot, field!(Failure.number), failure.number);
     }
+}
+
+fn create_file(path: &job::Path) -> Option<rustix::fd::OwnedFd> {
+    fs::open(path.as_c_str(), OFlags::RDWR | OFlags::CREATE | OFlags::EXCL | SAFELY, Mode::RUSR | Mode::WUSR).ok()
+}
+
+/// Shares a segment with an outer job. Its lock comes first, so that a reader never takes the process for ended.
+fn link_into(folder: job::Folder, segment: &job::Path, token: Token) -> Option<()> {
+    let lock = create_file(&folder.lock_path(token)?)?;
+    fs::flock(&lock, FlockOperation::NonBlockingLockExclusive).ok()?;
+    // The mapping holds the lock, and is never touched.
+    Mapping::new(&lock, size_of::<u64>())?;
+    fs::link(segment.as_c_str(), folder.path(token)?.as_c_str()).ok()
 }
