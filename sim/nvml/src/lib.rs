@@ -13,6 +13,7 @@ macro_rules! export {
 }
 
 mod abi;
+mod cost;
 mod identity;
 mod memory;
 mod nvlink;

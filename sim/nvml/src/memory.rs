@@ -60,6 +60,7 @@ fn list(version: u64, compute: bool, device: Handle, mut count: Pointer<u32>, mu
     if faults.number("process-api", card.index).is_some_and(|newest| newest < version) {
         return Err(Error::FunctionNotFound);
     }
+    crate::cost::of_listing(faults, card.index);
     let holders = if compute { holders(&session, card) } else { Vec::new() };
     let room = std::mem::replace(count.item()?, holders.len() as u32) as usize;
     if holders.len() > room {

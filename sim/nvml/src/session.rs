@@ -55,7 +55,9 @@ fn not_found_is_invalid(error: Error) -> Error {
 fn initialise() -> Outcome {
     let find = || Machine::find().and_then(|machine| machine.ledger().map(|ledger| (machine, ledger)));
     MACHINE.get_or_init(find).as_ref().ok_or(Error::DriverNotLoaded)?;
-    INITIALISATIONS.fetch_add(1, SeqCst);
+    if INITIALISATIONS.fetch_add(1, SeqCst) == 0 {
+        crate::cost::of_start();
+    }
     Ok(())
 }
 
