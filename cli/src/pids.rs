@@ -17,10 +17,25 @@ pub fn in_container() -> bool {
     namespace() != Some(HOST_NAMESPACE)
 }
 
+/// The process itself, then its parent, and so on.
+pub fn ancestry(pid: u32) -> impl Iterator<Item = u32> {
+    std::iter::successors(Some(pid), |&pid| Status::of(pid).map(|status| status.ppid)).take(DEEPEST_TREE)
+}
+
 pub fn descends_from(pid: u32, ancestor: u32) -> bool {
-    std::iter::successors(Some(pid), |&pid| Status::of(pid).map(|status| status.ppid))
-        .take(DEEPEST_TREE)
-        .any(|pid| pid == ancestor)
+    ancestry(pid).any(|pid| pid == ancestor)
+}
+
+/// Those that this process's first thread has started or adopted.
+pub fn own_children() -> Vec<u32> {
+    let own = std::process::id();
+    if let Ok(listed) = fs::read_to_string(format!("/proc/self/task/{own}/children")) {
+        return listed.split_whitespace().filter_map(|pid| pid.parse().ok()).collect();
+    }
+    // Not every kernel is built with that file.
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    let all = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    all.filter(|&pid| Status::of(pid).is_some_and(|status| status.ppid == own)).collect()
 }
 
 pub struct Status {
@@ -28,6 +43,8 @@ pub struct Status {
     pub ppid: u32,
     pub uid: u32,
     pub stopped: bool,
+    /// It has ended, and its parent has yet to wait for it.
+    pub zombie: bool,
 }
 
 impl Status {
@@ -41,7 +58,8 @@ impl Status {
         // A thread's number opens a folder too.
         (number("Tgid")? == pid).then_some(())?;
         let stopped = field("State")?.starts_with(['T', 't']);
-        Some(Self { name: field("Name")?.to_owned(), ppid: number("PPid")?, uid: number("Uid")?, stopped })
+        let zombie = field("State")?.starts_with(['Z', 'X']);
+        Some(Self { zombie, name: field("Name")?.to_owned(), ppid: number("PPid")?, uid: number("Uid")?, stopped })
     }
 }
 
@@ -53,11 +71,19 @@ pub fn command(pid: u32) -> Option<Vec<String>> {
     (!text.is_empty()).then(|| text.split('\0').map(str::to_owned).collect())
 }
 
+/// The text that lists its mappings. Only its own user and root can read it, and it is empty once it is exiting.
+pub fn mappings(pid: u32) -> Option<String> {
+    Some(String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/maps")).ok()?).into_owned())
+}
+
+/// Whether these [`mappings`] have a part of NVIDIA's driver.
+pub fn shows_driver(mappings: &str) -> bool {
+    mappings.contains("/libcuda") || mappings.contains("/dev/nvidia")
+}
+
 /// Whether it has loaded a part of NVIDIA's driver. Only its own user and root can tell.
 pub fn has_driver(pid: u32) -> Option<bool> {
-    let maps = fs::read(format!("/proc/{pid}/maps")).ok()?;
-    let maps = String::from_utf8_lossy(&maps);
-    Some(maps.contains("/libcuda") || maps.contains("/dev/nvidia"))
+    mappings(pid).as_deref().map(shows_driver)
 }
 
 /// What may be shown of a command to everyone: the program's name, without its folder or arguments.

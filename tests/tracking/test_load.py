@@ -1,8 +1,10 @@
 """Totals stay exact under load, past the limits on rows, and when a process is killed in the middle of counting."""
 
+import itertools
+import json
 import os
 
-from harness.binary import KIB
+from harness.binary import KIB, MIB
 from tracked import assert_adds_up, assert_counted, build, codes, hear, live_and_peak, stats
 
 KILLS = int(os.environ.get("GPUALLOC_TEST_KILLS", "100"))
@@ -14,11 +16,29 @@ def load(gpualloc, case, number, peaks=True, **options):
     return run
 
 
-def test_processes_killed_at_random_instants_leave_sums_that_add_up(gpualloc):
-    report = gpualloc.run(build("load", "-lrt"), "kills", KILLS, timeout=800).report
-    assert report["complete"] and len(report["processes"]) == KILLS
-    for process in report["processes"]:
-        assert_adds_up(process)
+def assert_within_the_unfinished_calls(found, count):
+    """A call that the kill cut short may be counted or not. Nothing else may differ from the simulator's count."""
+    (live, peak), calls = found, count["calls"]
+    if count["threads"] == 1:
+        before, after = count["live"], count["live"] + sum(calls)
+        assert [live, peak] in ([before, count["peak"]], [after, max(after, count["peak"])]), count
+    else:
+        # The count that one thread took may already include the other's call. Racing calls also blur the peak.
+        signs = itertools.product([-1, 0, 1], repeat=len(calls))
+        assert live - count["live"] in {sum(sign * call for sign, call in zip(row, calls)) for row in signs}, count
+        assert abs(peak - count["peak"]) <= 2 * count["largest"], count
+
+
+def test_processes_killed_at_random_instants_keep_what_the_simulator_had_counted(gpualloc):
+    run = gpualloc.run(build("kills", "-lrt"), KILLS, timeout=800)
+    report, printed = run.report, [json.loads(line) for line in run.stdout.splitlines()]
+    assert report["complete"] and len(report["processes"]) == len(printed) == KILLS
+    processes = {process["pid"]: process for process in report["processes"]}
+    for child in printed:
+        assert_adds_up(processes[child["pid"]])
+        usages = {usage["ordinal"]: usage for usage in processes[child["pid"]]["devices"]}
+        for ordinal, count in enumerate(child["devices"]):
+            assert_within_the_unfinished_calls(live_and_peak(usages.get(ordinal, {"layers": {}})), count)
     for device in report["devices"]:
         usages = [usage for row in report["processes"] for usage in row["devices"] if usage["uuid"] == device["uuid"]]
         assert live_and_peak(device) == [0, max(live_and_peak(usage)[1] for usage in usages)]
@@ -45,6 +65,22 @@ def test_256_processes_keep_exact_totals(gpualloc):
     sizes = [number * KIB for number in range(1, 257)]
     assert sorted(live_and_peak(process["devices"][0])[1] for process in report["processes"]) == sizes
     assert live_and_peak(report["devices"][0]) == [0, sum(sizes)] and report["complete"]
+
+
+def test_of_many_ended_processes_the_largest_and_the_leaking_keep_their_sites_and_all_their_counts(gpualloc):
+    sizes = []
+    for number in [70, 140]:
+        run = gpualloc.run(build("load"), "in_turn", number)
+        sizes.append(gpualloc.report_path.stat().st_size)
+        counts = [json.loads(line) for line in run.stdout.splitlines()]
+        for count in counts:
+            assert_counted(run.report, count)
+        whole = {process["pid"]: process for process in run.report["processes"] if not process.get("folded")}
+        for count in [counts[number // 2], counts[number // 2 + 1], counts[-1]]:
+            assert len(whole[count["pid"]]["devices"][0]["sites"]) >= 2
+        assert run.warnings == {"processes-folded"} and f"{number - len(whole)} of the {number}" in run.stderr
+        assert live_and_peak(run.report["devices"][0]) == [0, 64 * MIB]
+    assert sizes[1] - sizes[0] <= 70 * 2 * KIB
 
 
 def test_10000_short_lived_threads_keep_exact_totals_past_the_limit_on_rows(gpualloc):

@@ -8,9 +8,23 @@ pub fn now_ns() -> u64 {
     read(ClockId::MonotonicCoarse).as_nanos() as u64
 }
 
-/// Of all of gpualloc's threads.
-pub fn cpu_time() -> Duration {
-    read(ClockId::ProcessCPUTime)
+/// The processor time of the calling thread.
+pub fn thread_time() -> Duration {
+    read(ClockId::ThreadCPUTime)
+}
+
+/// The processor time that some repeated work takes. One costly turn, such as the first, does not count.
+#[derive(Default)]
+pub struct Cost([Duration; 2]);
+
+impl Cost {
+    pub fn add(&mut self, latest: Duration) {
+        self.0 = [self.0[1], latest];
+    }
+
+    pub fn usual(&self) -> Duration {
+        self.0[0].min(self.0[1])
+    }
 }
 
 fn read(clock: ClockId) -> Duration {

@@ -3,6 +3,9 @@
 mod attendant;
 mod clock;
 mod convert;
+mod descendants;
+mod ended;
+mod fold;
 mod folder;
 mod live;
 mod member;
@@ -11,11 +14,13 @@ mod sampler;
 mod samples;
 mod server;
 mod symbols;
+mod untracked;
 
 use std::ffi::OsString;
 use std::process;
 
 pub use attendant::Attendant;
+pub use descendants::adopt_orphans;
 pub use folder::Folder;
 use jiff::Timestamp;
 pub use live::{Live, list};

@@ -1,17 +1,19 @@
 //! Watches a job's processes come and go, and makes its report at any time.
 
-use std::collections::BTreeMap;
-use std::fs;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use gpualloc_stats::read::SegmentFile;
 
+use super::clock::Cost;
 use super::convert::{self, Entry, Source};
+use super::ended::{self, Ended};
 use super::member::Member;
-use super::sampler::Sampler;
+use super::sampler::{Sampler, Urgency};
 use super::symbols::Symbols;
-use super::{Description, Folder, clock};
+use super::untracked::Untracked;
+use super::{Description, Folder, clock, descendants};
 use crate::report::{Counter, Device, Exit, FORMAT, Layer, Report, Uuid, VERSION, Warning};
 use crate::simulate::Machine;
 
@@ -36,7 +38,13 @@ pub struct Monitor {
     symbols: Symbols,
     /// By the name of the segment.
     running: BTreeMap<String, Member>,
-    ended: BTreeMap<String, Entry>,
+    ended: Ended,
+    /// The segments of ended processes that could not be removed, and must not be counted again.
+    unremoved: BTreeSet<String>,
+    untracked: Untracked,
+    poll_cost: Cost,
+    /// In the order of their first use, each with the bytes of its UUID.
+    cards: Vec<(Device, [u8; 16])>,
     nvml_indexes: BTreeMap<Uuid, u32>,
     /// Reasons why the job is incomplete.
     gaps: Vec<Warning>,
@@ -44,6 +52,7 @@ pub struct Monitor {
 
 impl Monitor {
     pub fn new(description: Description, folder: Option<Arc<Folder>>, machine: Option<Machine>) -> Self {
+        ended::share_one_heap();
         Self {
             description,
             folder,
@@ -51,7 +60,11 @@ impl Monitor {
             machine,
             symbols: Symbols::default(),
             running: BTreeMap::new(),
-            ended: BTreeMap::new(),
+            ended: Ended::default(),
+            unremoved: BTreeSet::new(),
+            untracked: Untracked::default(),
+            poll_cost: Cost::default(),
+            cards: Vec::new(),
             nvml_indexes: BTreeMap::new(),
             gaps: Vec::new(),
         }
@@ -67,34 +80,58 @@ impl Monitor {
 
     /// Finds new processes, samples NVML and absorbs those that have ended. Gives how long to wait for the next poll.
     pub fn poll(&mut self) -> Duration {
-        let began = clock::cpu_time();
-        let Some(folder) = self.folder.clone() else { return POLL_EVERY[1] };
-        for name in folder.segment_names().filter(|name| !self.ended.contains_key(name)) {
-            self.running.entry(name).or_insert_with_key(|name| Member::new(SegmentFile::open(&folder.file(name))));
-        }
-        self.running.values_mut().for_each(Member::poll);
-        let Some(sampler) = &mut self.sampler else { return POLL_EVERY[1] };
-
-        let readings =
-            sampler.read(self.running.values().flat_map(Member::driver_bytes).map(|(uuid, _)| uuid).collect());
-        let now_ns = clock::now_ns();
-        self.running.values_mut().for_each(|member| member.note(&readings, now_ns));
-        self.nvml_indexes.extend(readings.into_iter().filter_map(|(uuid, reading)| Some((uuid, reading.index?))));
-        let pause = ((clock::cpu_time() - began) * IDLE_PER_BUSY).clamp(POLL_EVERY[0], POLL_EVERY[1]);
-
-        let ended: Vec<_> =
-            self.running.iter().filter(|(_, member)| member.has_ended()).map(|(name, _)| name.clone()).collect();
-        for name in ended {
-            let entry = self.entry(&name, Detail::Everything);
-            self.running.remove(&name);
-            let _ = fs::remove_file(folder.file(&name));
-            self.ended.insert(name, entry);
-        }
-        pause
+        self.poll_with(Urgency::Routine)
     }
 
+    fn poll_with(&mut self, urgency: Urgency) -> Duration {
+        let began = clock::thread_time();
+        let Some(folder) = self.folder.clone() else { return POLL_EVERY[1] };
+        self.running.values_mut().for_each(Member::poll);
+        self.find_new(&folder);
+        let Some(sampler) = &mut self.sampler else { return POLL_EVERY[1] };
+
+        let has_risen = urgency == Urgency::Routine && self.running.values().any(Member::has_risen);
+        let cards = self.running.values().flat_map(Member::driver_bytes).map(|(uuid, _)| uuid).collect();
+        let readings = sampler.read(cards, if has_risen { Urgency::Rise } else { urgency });
+        let now_ns = clock::now_ns();
+        self.running.values_mut().for_each(|member| member.note(&readings, now_ns, &mut self.untracked));
+        // Those that have ended are about to leave, so their cost says nothing of the next poll.
+        let ended: Vec<_> =
+            self.running.iter().filter(|(_, member)| member.has_ended()).map(|(name, _)| name.clone()).collect();
+        let staying = 1.0 - ended.len() as f64 / self.running.len().max(1) as f64;
+        self.poll_cost.add((clock::thread_time() - began).mul_f64(staying));
+
+        if !readings.is_empty() {
+            self.find_new(&folder);
+        }
+        let tracked = self.running.values().filter_map(|member| Some(member.totals.as_ref()?.pid)).collect();
+        self.untracked.note(&readings, &tracked, &self.description.run_id);
+        self.nvml_indexes.extend(readings.into_iter().filter_map(|(uuid, reading)| Some((uuid, reading.index?))));
+
+        for name in ended {
+            let entry = self.entry(&name, Detail::Everything);
+            self.ended.add(entry);
+            self.running.remove(&name);
+            if SegmentFile::remove(&folder.file(&name)).is_err() {
+                self.unremoved.insert(name);
+            }
+        }
+        (self.poll_cost.usual() * IDLE_PER_BUSY).clamp(POLL_EVERY[0], POLL_EVERY[1])
+    }
+
+    fn find_new(&mut self, folder: &Folder) {
+        for name in folder.segment_names().filter(|name| !self.unremoved.contains(name)) {
+            self.running.entry(name).or_insert_with_key(|name| {
+                let mut member = Member::new(SegmentFile::open(&folder.file(name)));
+                member.poll();
+                member
+            });
+        }
+    }
+
+    /// Any descendant counts, whether or not it has used CUDA.
     pub fn any_running(&self) -> bool {
-        self.running.values().any(|member| !member.has_ended())
+        self.running.values().any(|member| !member.has_ended()) || !descendants::running().is_empty()
     }
 
     /// For each card, once for each running process, as last polled.
@@ -104,16 +141,24 @@ impl Monitor {
 
     fn entry(&mut self, name: &str, detail: Detail) -> Entry {
         let (member, job, machine) = (&self.running[name], &self.description, self.machine.as_ref());
-        convert::entry(&Source { name, member, job, machine }, detail, &mut self.symbols)
+        let mut entry = convert::entry(&Source { name, member, job, machine }, detail, &mut self.symbols);
+        for (device, raw) in std::mem::take(&mut entry.devices) {
+            if self.cards.iter().all(|(known, _)| known.uuid != device.uuid) {
+                self.cards.push((device, raw));
+            }
+        }
+        entry
     }
 
     /// `exit` is None while the job runs.
     pub fn report(&mut self, detail: Detail, exit: Option<Exit>) -> Report {
-        self.poll();
+        // This comes first, so that one that ends meanwhile is either counted or warned of.
+        let left = if exit.is_some() { descendants::running() } else { Vec::new() };
+        self.poll_with(Urgency::Now);
         let names: Vec<String> = self.running.keys().cloned().collect();
-        let mut entries: Vec<Entry> = names.iter().map(|name| self.entry(name, detail)).collect();
-        entries.extend(self.ended.values().map(|entry| entry.copy(detail)));
-        entries.sort_by_key(|entry| entry.order);
+        let mut entries = self.ended.entries(detail);
+        entries.extend(names.iter().map(|name| self.entry(name, detail)));
+        entries.sort_by_cached_key(|entry| entry.order);
 
         let job = &self.description;
         let mut report = Report {
@@ -133,26 +178,18 @@ impl Monitor {
         if self.folder.as_ref().is_some_and(|folder| !folder.is_whole()) {
             report.warnings.push(convert::state_lost());
         }
+        report.warnings.extend(self.untracked.warnings(exit.is_some()));
         report.complete = report.warnings.is_empty() && entries.iter().all(|entry| entry.complete);
-        for entry in entries {
-            report.warnings.extend(entry.warnings);
-            report.processes.extend(entry.process);
-        }
-        report.warnings.extend(convert::about_job(&report));
+        report.warnings.extend(entries.iter_mut().flat_map(|entry| entry.warnings.drain(..)));
+        report.processes = entries.into_iter().filter_map(|entry| entry.process).collect();
+        report.warnings.extend(convert::about_job(&report, left));
         report
     }
 
     fn devices(&self, entries: &[Entry]) -> Vec<Device> {
-        let mut devices: Vec<(Device, [u8; 16])> = Vec::new();
-        for (device, raw) in entries.iter().flat_map(|entry| &entry.devices) {
-            if devices.iter().all(|(known, _)| known.uuid != device.uuid) {
-                devices.push((
-                    Device { nvml_index: self.nvml_indexes.get(&device.uuid).copied(), ..device.clone() },
-                    *raw,
-                ));
-            }
-        }
+        let mut devices = self.cards.clone();
         for (device, raw) in &mut devices {
+            device.nvml_index = self.nvml_indexes.get(&device.uuid).copied();
             let own = entries.iter().filter_map(|entry| entry.process.as_ref()).flat_map(|process| {
                 let usages = process.devices.iter().filter(|usage| usage.uuid == device.uuid);
                 usages.filter_map(|usage| Some((process.running, usage.layers.get(&Layer::DRIVER)?)))

@@ -9,10 +9,12 @@ pub struct Samples {
     /// When, and how many bytes. Neighbours are merged into the higher one.
     used: Vec<(u64, u64)>,
     pub latest_bytes: Option<u64>,
-    /// `nvml` less `driver`.
+    /// `nvml` less `driver`, with `driver` as the level.
     pub unattributed: Steps,
-    /// The card's other processes.
+    /// The card's other processes. The level is always 0.
     pub others: Steps,
+    /// `driver`'s live and peak bytes and the number of failures, at the last reading during which they stood still.
+    pub sampled_at: Option<[u64; 3]>,
 }
 
 impl Samples {
@@ -55,14 +57,16 @@ pub struct Steps(Vec<Step>);
 struct Step {
     first_ns: u64,
     last_ns: u64,
+    /// What else was so at these samples. They say nothing of an instant at which it was different.
+    level: u64,
     bytes: u64,
 }
 
 impl Steps {
-    pub fn add(&mut self, at_ns: u64, bytes: u64) {
+    pub fn add(&mut self, at_ns: u64, level: u64, bytes: u64) {
         match self.0.last_mut() {
-            Some(step) if step.bytes == bytes => step.last_ns = at_ns,
-            _ => self.0.push(Step { first_ns: at_ns, last_ns: at_ns, bytes }),
+            Some(step) if (step.level, step.bytes) == (level, bytes) => step.last_ns = at_ns,
+            _ => self.0.push(Step { first_ns: at_ns, last_ns: at_ns, level, bytes }),
         }
         if self.0.len() > MOST_KEPT {
             let mut keep = false;
@@ -73,8 +77,10 @@ impl Steps {
         }
     }
 
+    /// The bytes of the nearest sample at this level, and how many nanoseconds away it is.
+    ///
     /// A lone sample above its neighbours is passed over: NVML shows a block a moment before its hook counts it.
-    pub fn nearest(&self, at_ns: u64) -> Option<u64> {
+    pub fn nearest(&self, at_ns: u64, level: u64) -> Option<(u64, u64)> {
         let is_blip = |index: usize, step: &Step| {
             let neighbours = [index.wrapping_sub(1), index + 1].into_iter().filter_map(|index| self.0.get(index));
             step.first_ns == step.last_ns
@@ -82,7 +88,7 @@ impl Steps {
         };
         let steady = self.0.iter().enumerate().filter(|&(index, step)| !is_blip(index, step)).map(|(_, step)| step);
         let distance = |step: &&Step| step.first_ns.saturating_sub(at_ns).max(at_ns.saturating_sub(step.last_ns));
-        steady.min_by_key(distance).map(|step| step.bytes)
+        steady.filter(|step| step.level == level).min_by_key(distance).map(|step| (step.bytes, distance(&step)))
     }
 }
 
@@ -102,16 +108,23 @@ mod tests {
     #[test]
     fn the_nearest_step_is_found_on_either_side() {
         let mut steps = Steps::default();
-        [(10, 1), (50, 1), (60, 2), (70, 2)].into_iter().for_each(|(at, bytes)| steps.add(at, bytes));
-        assert_eq!([0, 54, 56, 99].map(|at| steps.nearest(at)), [1, 1, 2, 2].map(Some));
+        [(10, 1), (50, 1), (60, 2), (70, 2)].into_iter().for_each(|(at, bytes)| steps.add(at, 0, bytes));
+        assert_eq!([0, 54, 56, 99].map(|at| steps.nearest(at, 0)), [(1, 10), (1, 4), (2, 4), (2, 29)].map(Some));
+    }
+
+    #[test]
+    fn a_sample_says_nothing_of_an_instant_at_another_level() {
+        let mut steps = Steps::default();
+        [(10, 100), (20, 200)].into_iter().for_each(|(at, level)| steps.add(at, level, 1));
+        assert_eq!([100, 150].map(|level| steps.nearest(20, level)), [Some((1, 10)), None]);
     }
 
     #[test]
     fn a_sample_taken_in_the_middle_of_an_allocation_is_passed_over() {
         for blip in 0..3 {
             let mut steps = Steps::default();
-            (0..3).for_each(|at| steps.add(at, if at == blip { 9 } else { 1 }));
-            assert_eq!(steps.nearest(blip), Some(1));
+            (0..3).for_each(|at| steps.add(at, 0, if at == blip { 9 } else { 1 }));
+            assert_eq!(steps.nearest(blip, 0), Some((1, 1)));
         }
     }
 }

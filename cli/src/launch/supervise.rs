@@ -55,6 +55,7 @@ impl Program {
             original_mask.apply(SIG_SETMASK);
             Ok(())
         };
+        crate::job::adopt_orphans();
         // SAFETY: it makes only calls that are safe after a fork.
         let mut child = unsafe { command.pre_exec(restore) }.spawn();
         // Under a limit on processes, the witness must not take the program's place.
@@ -135,7 +136,11 @@ impl Program {
 
     fn reap(&mut self) -> io::Result<Option<Exit>> {
         let options = WaitOptions::NOHANG | WaitOptions::UNTRACED | WaitOptions::CONTINUED;
-        while let Some((_, status)) = process::waitpid(Some(self.pid), options)? {
+        while let Some((pid, status)) = process::wait(options)? {
+            // The program's orphans end here too.
+            if pid != self.pid {
+                continue;
+            }
             if status.exited() || status.signaled() {
                 return Ok(Some(Exit { code: status.exit_status(), signal: status.terminating_signal() }));
             }

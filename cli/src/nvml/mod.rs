@@ -74,6 +74,11 @@ impl Nvml {
         Ok(cards)
     }
 
+    /// Cheaper than reading the whole card. None if NVML will not list them.
+    pub fn processes(&self, uuid: &Uuid) -> Option<Vec<GpuProcess>> {
+        processes::read(&self.device(uuid).ok()?).ok()
+    }
+
     /// Cheaper than reading the whole card.
     pub fn used_bytes(&self, uuid: &Uuid) -> Option<u64> {
         let [_, used, ..] = card::memory(&self.device(uuid).ok()?).ok()?;

@@ -104,6 +104,10 @@ pub struct Process {
     pub command: Vec<String>,
     pub rank: Option<u32>,
     pub running: bool,
+    /// It is one of many that have ended, and has lost its detail: its counters are exact, but it has one site for each
+    /// layer and library, one row for its threads, one interval, its last failure only, and no stacks or regions.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub folded: bool,
     /// When it first used CUDA.
     pub started_s: f64,
     pub ended_s: Option<f64>,
@@ -204,7 +208,7 @@ pub struct Breakdown {
     pub in_use_bytes: u64,
     pub cached_bytes: u64,
     pub other_libraries_bytes: u64,
-    /// `nvml` less `driver` at the nearest sample: the context, modules and what pools keep.
+    /// `nvml` less `driver` at the nearest sample that found `driver` as it was then: the context, modules and what pools keep.
     pub unattributed_bytes: Option<u64>,
     /// `other_libraries_bytes` by name, largest first.
     #[serde(default)]

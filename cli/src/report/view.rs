@@ -80,6 +80,15 @@ impl Usage {
     }
 }
 
+impl Site {
+    /// Takes in the figures of another site.
+    pub fn add(&mut self, other: &Self) {
+        self.live_bytes = self.live_bytes.saturating_add(other.live_bytes);
+        self.at_peak_bytes = self.at_peak_bytes.saturating_add(other.at_peak_bytes);
+        self.allocs = self.allocs.saturating_add(other.allocs);
+    }
+}
+
 impl Placed<'_> {
     /// The figure by which processes are compared: the peak of the main layer.
     pub fn need_bytes(&self) -> u64 {

@@ -64,23 +64,18 @@ static void sites(void) {
     for (int path = 1; path <= number; path++) from_site(path, path);
 }
 
-/* One child after another churns on three threads, until a timer kills it wherever it is. */
-static void kills(void) {
-    for (int index = 0; index < number; index++) {
-        int status;
-        pid_t child = fork();
-        if (child == 0) {
-            unsigned seed = index;
-            timer_t timer;
+/* One child after another allocates from 300 sites. The one in the middle takes most, and the one after it leaks. */
+static void in_turn(void) {
+    for (int index = 0, status; index < number; index++) {
+        if (fork() == 0) {
             use_device(0);
-            allocate(1);
-            struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL};
-            REQUIRE(!timer_create(CLOCK_PROCESS_CPUTIME_ID, &event, &timer));
-            REQUIRE(!timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_nsec = 1 + rand_r(&seed) % 8000000}, NULL));
-            devices = 2;
-            in_threads(3, churn_for_ever);
+            for (int path = 0; path < 300; path++) OK(cuMemFree(from_site(1 << 20 | path, MIB + index)));
+            if (index == number / 2) OK(cuMemFree(allocate(64 * MIB)));
+            if (index == number / 2 + 1) allocate(1000);
+            print_count();
+            exit(0);
         }
-        REQUIRE(waitpid(child, &status, 0) == child && WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
+        REQUIRE(wait(&status) > 0 && status == 0);
     }
     exit(0);
 }
@@ -106,7 +101,7 @@ static void processes(void) {
 
 int main(int argc, char **argv) {
     number = atoi(argv[2]);
-    CASE(kills);
+    CASE(in_turn);
     CASE(processes);
     OK(cuInit(0));
     OK(cuDeviceGetCount(&devices));

@@ -13,6 +13,11 @@ const ROUNDING_BYTES: u64 = 20 << 20;
 /// it must hold more than this part of the memory.
 const NOTABLE_PART: u64 = 20;
 
+/// A sample that is further from a failure than this does not speak for it.
+const NEAR_NS: u64 = 1_000_000_000;
+/// What a context, its kernels and the driver's own reserve can plausibly take.
+const MOST_UNATTRIBUTED_BYTES: u64 = 2 << 30;
+
 impl Context<'_> {
     /// Oldest first.
     pub(super) fn failures(&self, device: &read::Device, samples: Option<&Samples>) -> Vec<Failure> {
@@ -31,12 +36,6 @@ impl Context<'_> {
     ) -> Failure {
         let layer = Layer::named(&book.layer);
         let split = layer.is_framework().then(|| Split::of(&failure.backdrop, &layer, failure.live_bytes));
-        // The driver's own figure is of that instant, and NVML's only of the nearest sample.
-        let by_subtraction = || {
-            let unattributed_bytes = samples?.unattributed.nearest(failure.at_ns)?;
-            let known_bytes = total([failure.device_free_bytes?, failure.backdrop.total_bytes, unattributed_bytes]);
-            Some(device.total_bytes.saturating_sub(known_bytes))
-        };
         let holder = |(stack, live_bytes): &(read::Stack, u64)| Holder {
             live_bytes: *live_bytes,
             stack: self.symbols.frames(stack),
@@ -47,7 +46,7 @@ impl Context<'_> {
             live_bytes: failure.live_bytes,
             cached_bytes: split.as_ref().map(|split| split.cached_bytes),
             other_libraries_bytes: split.as_ref().map(|split| split.other_libraries_bytes),
-            other_processes_bytes: by_subtraction().or_else(|| samples?.others.nearest(failure.at_ns)),
+            other_processes_bytes: samples.and_then(|samples| other_processes_bytes(device, failure, samples)),
             device_free_bytes: failure.device_free_bytes,
             cause: None,
             tid: failure.thread.as_ref().map(|thread| thread.tid),
@@ -59,6 +58,22 @@ impl Context<'_> {
         };
         Failure { cause: Some(cause(&converted, device.total_bytes, book.limit_bytes).into()), ..converted }
     }
+}
+
+/// At the instant of the failure. None if the samples do not tell.
+fn other_processes_bytes(device: &read::Device, failure: &read::Failure, samples: &Samples) -> Option<u64> {
+    let (driver_bytes, sampled) = (failure.backdrop.total_bytes, samples.others.nearest(failure.at_ns, 0));
+    let Some(free_bytes) = failure.device_free_bytes else {
+        // Without the driver's figure to check it by, it must be the same before and after.
+        return sampled.filter(|&(_, distance_ns)| distance_ns == 0).map(|(bytes, _)| bytes);
+    };
+    // Both figures are of that instant. What they leave is the other processes' and this one's context.
+    let rest_bytes = device.total_bytes.saturating_sub(total([free_bytes, driver_bytes]));
+    if let Some((unattributed_bytes, _)) = samples.unattributed.nearest(failure.at_ns, driver_bytes) {
+        return Some(rest_bytes.saturating_sub(unattributed_bytes));
+    }
+    let (bytes, distance_ns) = sampled?;
+    (distance_ns <= NEAR_NS && rest_bytes.checked_sub(bytes)? <= MOST_UNATTRIBUTED_BYTES).then_some(bytes)
 }
 
 fn cause(failure: &Failure, card_bytes: u64, limit_bytes: Option<u64>) -> &'static str {

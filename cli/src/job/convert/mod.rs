@@ -6,6 +6,8 @@ mod warnings;
 
 use gpualloc_stats::job::SEGMENT_PREFIX;
 use gpualloc_stats::read::{self, Snapshot};
+use serde::{Deserialize, Serialize};
+pub use usage::OTHER_THREADS;
 pub use warnings::{about_job, state_lost};
 
 use super::member::Member;
@@ -22,13 +24,14 @@ pub struct Source<'a> {
     pub machine: Option<&'a Machine>,
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Entry {
     /// By rank, then by start.
     pub order: (Option<u32>, u64, u32),
     /// None if it has used no device.
     pub process: Option<Process>,
-    /// Each with the bytes of its UUID.
+    /// Each with the bytes of its UUID. The monitor takes them, and keeps one of each.
+    #[serde(skip)]
     pub devices: Vec<(Device, [u8; 16])>,
     pub warnings: Vec<Warning>,
     pub complete: bool,
@@ -104,8 +107,8 @@ fn convert(source: &Source, snapshot: &Snapshot, running: bool, detail: Detail, 
 
     let last_words =
         farewell.map(|farewell| (farewell.rss_bytes, farewell.peak_rss_bytes)).filter(|&(_, peak)| peak != 0);
-    let (rss_bytes, peak_rss_bytes) = last_words.or(member.resident_bytes).unzip();
     let notes = source.machine.map(|machine| machine.notes(snapshot.pid)).unwrap_or_default();
+    let (rss_bytes, peak_rss_bytes) = member.resident_bytes_after(last_words).unzip();
     let process = Process {
         id: format!("{}:{}:{}", job.host, snapshot.pid, source.name.trim_start_matches(SEGMENT_PREFIX)),
         host: job.host.clone(),
@@ -114,6 +117,7 @@ fn convert(source: &Source, snapshot: &Snapshot, running: bool, detail: Detail, 
         command: snapshot.command.clone(),
         rank: snapshot.rank,
         running,
+        folded: false,
         started_s: job.seconds(started_ns),
         ended_s: (!running).then(|| job.seconds(until_ns)),
         rss_bytes,

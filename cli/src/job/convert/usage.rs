@@ -12,7 +12,7 @@ use crate::job::samples::Samples;
 use crate::job::symbols::library_name;
 use crate::report::*;
 
-const OTHER_THREADS: &str = "(other threads)";
+pub const OTHER_THREADS: &str = "(other threads)";
 const UNKNOWN_LIBRARY: &str = "(unknown)";
 
 fn layer(book: &Book) -> Layer {
@@ -43,7 +43,8 @@ impl Context<'_> {
         {
             let sampled =
                 Counter { live_bytes, peak_bytes, peak_at_s: Some(self.seconds(at_ns)), ..Counter::default() };
-            usage.layers.insert(Layer::NVML, sampled);
+            let whole = at_least_driver(sampled, usage.layers.get(&Layer::DRIVER));
+            usage.layers.insert(Layer::NVML, whole);
         }
         if self.detail == Detail::Totals {
             return usage;
@@ -115,9 +116,7 @@ impl Context<'_> {
         sites.dedup_by(|later, kept| {
             let same = identity(later) == identity(kept);
             if same {
-                kept.live_bytes = kept.live_bytes.saturating_add(later.live_bytes);
-                kept.at_peak_bytes = kept.at_peak_bytes.saturating_add(later.at_peak_bytes);
-                kept.allocs = kept.allocs.saturating_add(later.allocs);
+                kept.add(later);
             }
             same
         });
@@ -129,13 +128,30 @@ impl Context<'_> {
         let elapsed_ns = self.until_ns - self.started_ns;
         let values = |book: &Book| book.timeline.values(elapsed_ns).into_iter().map(Some).collect();
         let sampled = samples.filter(|samples| samples.latest_bytes.is_some());
-        let sampled = sampled.map(|samples| (Layer::NVML, samples.timeline(self.started_ns, elapsed_ns)));
+        let driver = books.iter().find(|book| layer(book) == Layer::DRIVER);
+        let sampled = sampled.map(|samples| {
+            let mut values = samples.timeline(self.started_ns, elapsed_ns);
+            // A sample below `driver` has missed the highest point of its interval.
+            for (value, driver_bytes) in
+                values.iter_mut().zip(driver.iter().flat_map(|book| book.timeline.values(elapsed_ns)))
+            {
+                value.take_if(|bytes| *bytes < driver_bytes);
+            }
+            (Layer::NVML, values)
+        });
         Timeline {
             start_s: self.seconds(self.started_ns),
             interval_s: read::Timeline::interval_ns(elapsed_ns) as f64 / 1e9,
             layers: used(books).map(|book| (layer(book), values(book))).chain(sampled).collect(),
         }
     }
+}
+
+/// The whole process held at least what it had from the driver, even if no sample caught it then.
+fn at_least_driver(sampled: Counter, driver: Option<&Counter>) -> Counter {
+    let Some(driver) = driver else { return sampled };
+    let Counter { peak_bytes, peak_at_s, .. } = *if driver.peak_bytes > sampled.peak_bytes { driver } else { &sampled };
+    Counter { live_bytes: sampled.live_bytes.max(driver.live_bytes), peak_bytes, peak_at_s, ..sampled }
 }
 
 fn libraries(driver: &Book) -> Vec<Library> {
@@ -159,12 +175,18 @@ fn breakdowns(books: &[Book], samples: Option<&Samples>) -> Vec<Breakdown> {
         let in_use_bytes = book.totals.peak_bytes;
         let split =
             book.at_peak.as_ref().map(|backdrop| Split::of(backdrop, &layer(book), in_use_bytes)).unwrap_or_default();
+        let driver_bytes = book
+            .at_peak
+            .as_ref()
+            .filter(|_| layer(book).is_framework())
+            .map_or(in_use_bytes, |backdrop| backdrop.total_bytes);
+        let sampled = samples.and_then(|samples| samples.unattributed.nearest(book.totals.peak_at_ns, driver_bytes));
         Breakdown {
             layer: layer(book),
             in_use_bytes,
             cached_bytes: split.cached_bytes,
             other_libraries_bytes: split.other_libraries_bytes,
-            unattributed_bytes: samples.and_then(|samples| samples.unattributed.nearest(book.totals.peak_at_ns)),
+            unattributed_bytes: sampled.map(|(bytes, _)| bytes),
             other_libraries: split.other_libraries,
         }
     };

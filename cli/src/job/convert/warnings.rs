@@ -22,15 +22,30 @@ pub fn damaged(error: &io::Error, process: Option<&Process>) -> Warning {
     Warning { process: process.map(|process| process.id.clone()), ..Warning::new("state-damaged", message) }
 }
 
-pub fn about_job(report: &Report) -> Option<Warning> {
-    if report.processes.is_empty() {
-        return report.complete.then(|| Warning::new("no-cuda-activity", "no CUDA use was seen"));
+/// `left` has the PIDs of descendants that outlive the command, whether or not they have used CUDA.
+pub fn about_job(report: &Report, left: Vec<u32>) -> Vec<Warning> {
+    let mut warnings = Vec::new();
+    if report.processes.is_empty() && report.complete {
+        warnings.push(Warning::new("no-cuda-activity", "no CUDA use was seen"));
     }
-    let left = report.processes.iter().filter(|process| process.running).map(|process| process.pid.to_string());
-    let left = left.collect::<Vec<_>>().join(", ");
-    let message =
-        format!("the command has left processes running (pid {left}); what they do from here on is not counted");
-    (report.exit.is_some() && !left.is_empty()).then(|| Warning::new("still-running", message))
+    let tracked = report.processes.iter().filter(|process| process.running).map(|process| process.pid);
+    let left: BTreeSet<u32> = tracked.chain(left).collect();
+    if report.exit.is_some() && !left.is_empty() {
+        let left = left.iter().map(u32::to_string).collect::<Vec<_>>().join(", ");
+        let message =
+            format!("the command has left processes running (pid {left}); what they do from here on is not counted");
+        warnings.push(Warning::new("still-running", message));
+    }
+    let folded = report.processes.iter().filter(|process| process.folded).count();
+    if folded > 0 {
+        let message = format!(
+            "to save room, {folded} of the {} processes have lost their call sites, threads and regions; \
+             the largest keep theirs, and all totals are exact",
+            report.processes.len()
+        );
+        warnings.push(Warning::new("processes-folded", message));
+    }
+    warnings
 }
 
 /// Also gives whether everything was counted.
