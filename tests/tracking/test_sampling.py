@@ -43,5 +43,6 @@ def test_a_spike_that_no_sample_caught_is_neither_shown_below_driver_nor_added_t
     (usage,) = report["processes"][0]["devices"]
     assert sampled(report) == [MIB + CONTEXT, 8 * GIB + MIB]
     assert usage["breakdowns"][0]["unattributed_bytes"] is None
+    assert "≥8.00 GiB" in gpualloc("report", gpualloc.report_path).stdout
     layers = usage["timeline"]["layers"]
     assert all(whole is None or whole >= driver for whole, driver in zip(layers["nvml"], layers["driver"]))

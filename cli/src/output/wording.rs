@@ -1,7 +1,7 @@
 //! The words for a report's parts, shared by every output for people.
 
 use super::sheet::shorten;
-use crate::report::{Counter, Device, Exit, Layer, Placed, Process, Report};
+use crate::report::{Counter, Device, Exit, Layer, Placed, Process, Report, Usage};
 use crate::units::Size;
 
 const LONGEST_COMMAND: usize = 100;
@@ -28,9 +28,14 @@ pub fn layer_title(layer: &Layer) -> &str {
     }
 }
 
-/// Marked if it is an estimate, unless the layer's title says so already.
-pub fn peak(layer: &Layer, counter: &Counter) -> String {
-    format!("{}{}", if counter.exact || *layer == Layer::NVML { "" } else { "~" }, Size(counter.peak_bytes))
+/// Marked if it is an estimate. `nvml`'s title says so already, but where no sample caught the peak it is only a floor.
+pub fn peak(usage: &Usage, layer: &Layer, counter: &Counter) -> String {
+    let mark = match *layer == Layer::NVML {
+        true if counter.peak_bytes == usage.peak_bytes(&Layer::DRIVER) => "≥",
+        false if !counter.exact => "~",
+        _ => "",
+    };
+    format!("{mark}{}", Size(counter.peak_bytes))
 }
 
 pub fn framework_name(layer: &Layer) -> &str {

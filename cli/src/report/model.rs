@@ -208,7 +208,8 @@ pub struct Breakdown {
     pub in_use_bytes: u64,
     pub cached_bytes: u64,
     pub other_libraries_bytes: u64,
-    /// `nvml` less `driver` at the nearest sample that found `driver` as it was then: the context, modules and what pools keep.
+    /// `nvml` less `driver` at the nearest sample that found `driver` as it was then: the context, modules and what
+    /// pools keep.
     pub unattributed_bytes: Option<u64>,
     /// `other_libraries_bytes` by name, largest first.
     #[serde(default)]

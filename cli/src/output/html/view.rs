@@ -65,7 +65,7 @@ fn layer<'a>(placed: Placed<'a>, name: &Layer, counter: &Counter, detail: Detail
         "name": name,
         "title": wording::layer_title(name),
         "peak": counter.peak_bytes,
-        "peakText": wording::peak(name, counter),
+        "peakText": wording::peak(placed.usage, name, counter),
         "peakAt": counter.peak_at_s,
         "live": counter.live_bytes,
         "allocs": counter.allocs,

@@ -78,7 +78,7 @@ impl<'a> Columns<'a> {
         ];
         cells.extend(self.layers.iter().map(|layer| {
             Cell::figure(
-                usage.layers.get(layer).map_or_else(|| "-".to_owned(), |counter| wording::peak(layer, counter)),
+                usage.layers.get(layer).map_or_else(|| "-".to_owned(), |counter| wording::peak(usage, layer, counter)),
             )
         }));
         cells.push(match usage.main_layer() {

@@ -28,7 +28,7 @@ pub fn layers(sheet: &mut Sheet, placed: Placed, names: Names) {
         rows.push(vec![
             Cell::text(wording::layer_title(layer)),
             if running { Cell::size(counter.live_bytes) } else { Cell::default() },
-            Cell::figure(wording::peak(layer, counter)).toned(Tone::Strong),
+            Cell::figure(wording::peak(placed.usage, layer, counter)).toned(Tone::Strong),
             Cell::bar(counter.peak_bytes, placed.capacity_bytes().unwrap_or(largest_bytes)),
         ]);
     }
