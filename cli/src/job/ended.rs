@@ -43,15 +43,31 @@ struct Measures {
 }
 
 impl Ended {
+    /// Whether the room for whole processes is used up, so that the next one may be folded at once.
+    pub fn is_full(&self) -> bool {
+        self.len() >= MOST_FEW && self.len() > self.whole.len()
+    }
+
+    /// Whether this process would take the place of a whole one. Its stacks do not matter.
+    pub fn outranks_one(&self, entry: &Entry) -> bool {
+        let all = self.measures_with(entry.process.as_ref().map(Measures::of).unwrap_or_default());
+        least_telling(&all) != self.whole.len()
+    }
+
+    fn measures_with(&self, latest: Measures) -> Vec<Measures> {
+        self.whole.iter().map(|whole| whole.measures).chain([latest]).collect()
+    }
+
+    pub fn add_folded(&mut self, entry: Entry) {
+        if entry.process.is_some() || !entry.complete || !entry.warnings.is_empty() {
+            self.keep_folded(folded(entry));
+        }
+    }
+
     pub fn add(&mut self, entry: Entry) {
-        let Some(process) = &entry.process else {
-            if !entry.complete || !entry.warnings.is_empty() {
-                self.keep_folded(entry);
-            }
-            return;
-        };
+        let Some(process) = &entry.process else { return self.add_folded(entry) };
         let (measures, is_few) = (Measures::of(process), self.len() < MOST_FEW);
-        let mut all: Vec<Measures> = self.whole.iter().map(|whole| whole.measures).chain([measures]).collect();
+        let mut all = self.measures_with(measures);
         let mut stays_whole = true;
         while all.len() > if is_few { WHOLE_OF_FEW } else { WHOLE_OF_MANY }
             && all.iter().map(|one| one.weight).sum::<usize>() > MOST_WEIGHT
@@ -65,13 +81,11 @@ impl Ended {
                 self.keep_folded(folded);
             }
         }
-        let packed = stays_whole.then(|| Packed::of(std::slice::from_ref(&entry)));
-        let mut folded = entry;
-        folded.process.iter_mut().for_each(fold::process);
-        match packed {
-            Some(packed) => self.whole.push(Whole { packed, folded, measures }),
-            None => self.keep_folded(folded),
+        if !stays_whole {
+            return self.add_folded(entry);
         }
+        let packed = Packed::of(std::slice::from_ref(&entry));
+        self.whole.push(Whole { packed, folded: folded(entry), measures });
     }
 
     fn keep_folded(&mut self, entry: Entry) {
@@ -94,6 +108,11 @@ impl Ended {
         entries.extend(self.next_batch.iter().map(|entry| entry.copy(detail)));
         entries
     }
+}
+
+fn folded(mut entry: Entry) -> Entry {
+    entry.process.iter_mut().for_each(fold::process);
+    entry
 }
 
 impl Measures {

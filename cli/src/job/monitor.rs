@@ -96,9 +96,7 @@ impl Monitor {
         let now_ns = clock::now_ns();
         self.running.values_mut().for_each(|member| member.note(&readings, now_ns, &mut self.untracked));
         // Those that have ended are about to leave, so their cost says nothing of the next poll.
-        let ended: Vec<_> =
-            self.running.iter().filter(|(_, member)| member.has_ended()).map(|(name, _)| name.clone()).collect();
-        let staying = 1.0 - ended.len() as f64 / self.running.len().max(1) as f64;
+        let staying = 1.0 - self.ended_names().len() as f64 / self.running.len().max(1) as f64;
         self.poll_cost.add((clock::thread_time() - began).mul_f64(staying));
 
         if !readings.is_empty() {
@@ -108,15 +106,25 @@ impl Monitor {
         self.untracked.note(&readings, &tracked, &self.description.run_id);
         self.nvml_indexes.extend(readings.into_iter().filter_map(|(uuid, reading)| Some((uuid, reading.index?))));
 
-        for name in ended {
-            let entry = self.entry(&name, Detail::Everything);
-            self.ended.add(entry);
+        for name in self.ended_names() {
+            let bare = self.ended.is_full().then(|| self.entry(&name, Detail::Everything, false));
+            match bare.filter(|bare| !self.ended.outranks_one(bare)) {
+                Some(bare) => self.ended.add_folded(bare),
+                None => {
+                    let whole = self.entry(&name, Detail::Everything, true);
+                    self.ended.add(whole);
+                }
+            }
             self.running.remove(&name);
             if SegmentFile::remove(&folder.file(&name)).is_err() {
                 self.unremoved.insert(name);
             }
         }
         (self.poll_cost.usual() * IDLE_PER_BUSY).clamp(POLL_EVERY[0], POLL_EVERY[1])
+    }
+
+    fn ended_names(&self) -> Vec<String> {
+        self.running.iter().filter(|(_, member)| member.has_ended()).map(|(name, _)| name.clone()).collect()
     }
 
     fn find_new(&mut self, folder: &Folder) {
@@ -139,9 +147,9 @@ impl Monitor {
         self.running.values().flat_map(Member::driver_bytes).collect()
     }
 
-    fn entry(&mut self, name: &str, detail: Detail) -> Entry {
+    fn entry(&mut self, name: &str, detail: Detail, with_stacks: bool) -> Entry {
         let (member, job, machine) = (&self.running[name], &self.description, self.machine.as_ref());
-        let mut entry = convert::entry(&Source { name, member, job, machine }, detail, &mut self.symbols);
+        let mut entry = convert::entry(&Source { name, member, job, machine, with_stacks }, detail, &mut self.symbols);
         for (device, raw) in std::mem::take(&mut entry.devices) {
             if self.cards.iter().all(|(known, _)| known.uuid != device.uuid) {
                 self.cards.push((device, raw));
@@ -157,7 +165,7 @@ impl Monitor {
         self.poll_with(Urgency::Now);
         let names: Vec<String> = self.running.keys().cloned().collect();
         let mut entries = self.ended.entries(detail);
-        entries.extend(names.iter().map(|name| self.entry(name, detail)));
+        entries.extend(names.iter().map(|name| self.entry(name, detail, true)));
         entries.sort_by_cached_key(|entry| entry.order);
 
         let job = &self.description;

@@ -36,10 +36,8 @@ impl Context<'_> {
     ) -> Failure {
         let layer = Layer::named(&book.layer);
         let split = layer.is_framework().then(|| Split::of(&failure.backdrop, &layer, failure.live_bytes));
-        let holder = |(stack, live_bytes): &(read::Stack, u64)| Holder {
-            live_bytes: *live_bytes,
-            stack: self.symbols.frames(stack),
-        };
+        let holder =
+            |(stack, live_bytes): &(read::Stack, u64)| Holder { live_bytes: *live_bytes, stack: self.frames(stack) };
         let converted = Failure {
             layer,
             requested_bytes: failure.requested_bytes,
@@ -53,7 +51,7 @@ impl Context<'_> {
             thread_name: failure.thread.as_ref().map(|thread| thread.name.clone()),
             at_s: self.seconds(failure.at_ns),
             recovered: failure.recovered,
-            stack: self.symbols.frames(&failure.stack),
+            stack: self.frames(&failure.stack),
             holders: failure.holders.iter().map(holder).collect(),
         };
         Failure { cause: Some(cause(&converted, device.total_bytes, book.limit_bytes).into()), ..converted }

@@ -13,7 +13,7 @@ pub use warnings::{about_job, state_lost};
 use super::member::Member;
 use super::symbols::Symbols;
 use super::{Description, Detail, clock};
-use crate::report::{Device, Process, Usage, Uuid, Warning};
+use crate::report::{Device, Frame, Process, Usage, Uuid, Warning};
 use crate::simulate::Machine;
 
 pub struct Source<'a> {
@@ -22,6 +22,8 @@ pub struct Source<'a> {
     pub member: &'a Member,
     pub job: &'a Description,
     pub machine: Option<&'a Machine>,
+    /// Naming frames is most of the work, and is wasted on a process that will be folded.
+    pub with_stacks: bool,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -69,7 +71,8 @@ impl Entry {
 /// What the conversion of one process shares.
 struct Context<'a> {
     job: &'a Description,
-    symbols: &'a Symbols,
+    /// None if stacks are left out.
+    symbols: Option<&'a Symbols>,
     detail: Detail,
     started_ns: u64,
     /// Its end, or now.
@@ -77,6 +80,10 @@ struct Context<'a> {
 }
 
 impl Context<'_> {
+    fn frames(&self, stack: &[read::Frame]) -> Vec<Frame> {
+        self.symbols.map(|symbols| symbols.frames(stack)).unwrap_or_default()
+    }
+
     fn seconds(&self, at_ns: u64) -> f64 {
         self.job.seconds(at_ns.clamp(self.started_ns, self.until_ns))
     }
@@ -98,7 +105,10 @@ pub fn entry(source: &Source, detail: Detail, symbols: &mut Symbols) -> Entry {
 
 fn convert(source: &Source, snapshot: &Snapshot, running: bool, detail: Detail, symbols: &mut Symbols) -> Entry {
     let Source { job, member, .. } = *source;
-    symbols.learn(snapshot);
+    if source.with_stacks {
+        symbols.learn(snapshot);
+    }
+    let symbols = source.with_stacks.then_some(&*symbols);
     let now_ns = clock::now_ns();
     let started_ns = snapshot.started_ns.min(now_ns);
     let farewell = snapshot.farewell.filter(|_| !running);

@@ -105,7 +105,7 @@ impl Context<'_> {
             live_bytes: site.live_bytes,
             at_peak_bytes: site.at_peak_bytes,
             allocs: site.allocs,
-            stack: self.symbols.frames(&site.stack),
+            stack: self.frames(&site.stack),
         };
         let mut sites: Vec<Site> =
             books.iter().flat_map(|book| book.sites.iter().map(|site| convert(book, site))).collect();
