@@ -45,7 +45,7 @@ struct Measures {
 impl Ended {
     /// Whether the room for whole processes is used up, so that the next one may be folded at once.
     pub fn is_full(&self) -> bool {
-        self.len() >= MOST_FEW && self.len() > self.whole.len()
+        self.len() > MOST_FEW && self.len() > self.whole.len()
     }
 
     /// Whether this process would take the place of a whole one. Its stacks do not matter.
