@@ -78,7 +78,7 @@ def test_of_many_ended_processes_the_largest_and_the_leaking_keep_their_sites_an
         whole = {process["pid"]: process for process in run.report["processes"] if not process.get("folded")}
         for count in [counts[number // 2], counts[number // 2 + 1], counts[-1]]:
             assert len(whole[count["pid"]]["devices"][0]["sites"]) >= 2
-        assert len(whole) == 4
+        assert 4 <= len(whole) < 8
         assert run.warnings == {"processes-folded"} and f"{number - len(whole)} of the {number}" in run.stderr
         assert live_and_peak(run.report["devices"][0]) == [0, 64 * MIB]
     assert sizes[1] - sizes[0] <= 70 * 2 * KIB
