@@ -14,7 +14,7 @@ const GROUPS: &[&[&str]] = &[
 ];
 
 /// Folders that the groups are built from.
-const SOURCES: &[&str] = &["interpose", "stats", "sim"];
+const SOURCES: &[&str] = &["account", "interpose", "model", "stats", "sim"];
 
 fn main() {
     let variable = |name| env::var(name).unwrap_or_else(|_| panic!("cargo did not set {name}"));
@@ -57,6 +57,8 @@ fn build(workspace: &Path, target: &str, target_dir: &Path, packages: &[&str]) {
     for name in ["RUSTFLAGS", "CARGO_ENCODED_RUSTFLAGS", "RUSTC_WORKSPACE_WRAPPER", "CLIPPY_ARGS"] {
         cargo.env_remove(name);
     }
+    // A C++ exception, such as PyTorch's out-of-memory, must be able to pass through a hook.
+    cargo.env("RUSTFLAGS", "-Cforce-unwind-tables=yes");
     let status = cargo.status().expect("cannot start cargo");
     assert!(status.success(), "building {packages:?} failed");
 }

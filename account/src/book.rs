@@ -1,26 +1,26 @@
-//! One layer on one device: its lock, and the private indexes to its rows.
+//! One layer on one device: its lock, and all that an event changes under it.
 
 use alloc::vec::Vec;
 
+use gpualloc_model::{Category, Layer};
 use gpualloc_stats::field;
-use gpualloc_stats::layout::{Backdrop, Id, Share, SiteCounts, SiteRow, ThreadRow, UNKNOWN};
-use gpualloc_stats::write::{BookWriter, Change, Lock, Rows, Segment, Tally};
+use gpualloc_stats::layout::{Backdrop, CATEGORIES, Id, Label, Share, ThreadRow, UNKNOWN};
+use gpualloc_stats::write::{self, BookWriter, CategoryWriter, Change, Lock, Segment, Tally};
 
-use super::Layer;
-use super::process::Device;
-use super::sites::{Site, Sites};
-use crate::heap;
+use crate::map::Map;
+use crate::rows::{RowIndex, Rows, SiteIndex};
+use crate::{Ordinal, heap};
 
 #[repr(align(64))]
 pub struct Book {
     pub number: usize,
     pub record: Id,
     pub layer: Layer,
-    pub device: Option<&'static Device>,
+    pub device: Option<Ordinal>,
     /// Only the driver's layer is added up over a job.
     pub tallies: Vec<Tally>,
-    /// For threads and sites past the limits. They are made first, so that totals stay exact when room runs out.
-    pub other_rows: Rows,
+    /// For threads past the limit. It is made first, so that totals stay exact when room runs out.
+    pub other_threads: Id,
     pub state: Lock<State>,
 }
 
@@ -29,43 +29,69 @@ pub struct State {
     pub writer: BookWriter,
     /// The most that was live since a region last began or ended.
     pub window_bytes: u64,
-    pub sites: Sites,
+    pub rows: Rows,
+    pub row_by_fingerprint: Map<RowIndex>,
+    pub site_by_fingerprint: Map<SiteIndex>,
     /// By thread number.
     thread_rows: Vec<Id>,
-    /// What the last backdrop showed: the driver book's number of changes, and the pool's size.
+    /// None until a block has a category.
+    categories: Option<CategoryWriter>,
+    /// What the last backdrop showed: the parent book's number of changes, and the pool's size.
     pub backdrop_of: Option<(u64, Option<u64>)>,
 }
 
 impl Book {
-    pub fn new(segment: &Segment, number: usize, device: Option<&'static Device>, layer: Layer) -> Option<Self> {
-        let writer = BookWriter::new(segment, device.map_or(Id::NONE, |device| device.record), layer.name())?;
+    /// `device` is its ordinal, record and UUID.
+    pub fn new(
+        segment: &Segment,
+        number: usize,
+        device: Option<(Ordinal, Id, [u8; 16])>,
+        layer: Layer,
+    ) -> Option<Self> {
+        let writer = BookWriter::new(segment, device.map_or(Id::NONE, |(_, record, _)| record), layer.name())?;
         let record = writer.id();
-        let other_rows = Rows {
-            thread: segment.append(ThreadRow { book: record, ..Default::default() })?,
-            site: segment.append(SiteRow { book: record, ..Default::default() })?,
-        };
+        let other_threads = segment.append(ThreadRow { book: record, ..Default::default() })?;
         let shared = device.filter(|_| layer == Layer::Driver);
-        let tallies = heap::collect(shared.into_iter().flat_map(|device| Tally::join_all(segment, device.uuid)))?;
-        let sites = Sites::new(Site { row: other_rows.site, library: Id::NONE })?;
-        let state = Lock::new(State { writer, window_bytes: 0, sites, thread_rows: Vec::new(), backdrop_of: None });
-        Some(Self { number, record, layer, device, tallies, other_rows, state })
+        let tallies = heap::collect(shared.into_iter().flat_map(|(.., uuid)| Tally::join_all(segment, uuid)))?;
+        let state = Lock::new(State {
+            writer,
+            window_bytes: 0,
+            rows: Rows::new(segment, record)?,
+            row_by_fingerprint: Map::default(),
+            site_by_fingerprint: Map::default(),
+            thread_rows: Vec::new(),
+            categories: None,
+            backdrop_of: None,
+        });
+        Some(Self { number, record, layer, device: device.map(|device| device.0), tallies, other_threads, state })
     }
 
     /// Gives the live bytes after it.
     #[inline(always)]
-    pub fn apply(&self, state: &mut State, rows: Rows, change: Change, now_ns: u64) -> u64 {
-        state.writer.apply(rows, change, now_ns);
+    pub fn apply(&self, state: &mut State, thread: Id, row: RowIndex, change: Change, now_ns: u64) -> Option<u64> {
+        let row = state.rows.row(row)?;
+        state.writer.apply(write::Rows { thread, site: row.record }, change, now_ns);
+        let signed_bytes = match change {
+            Change::Alloc(bytes) => bytes as i64,
+            Change::Free(bytes) => -(bytes as i64),
+            Change::Spike(_) => 0,
+        };
+        let site = state.rows.site_mut(row.site)?;
+        site.live_bytes = site.live_bytes.wrapping_add_signed(signed_bytes);
+        if let Some(categories) = &mut state.categories {
+            categories.apply(category_of(row.label), signed_bytes, state.writer.changes(), now_ns);
+        }
         let live_bytes = state.writer.totals().live_bytes;
         state.window_bytes = state.window_bytes.max(live_bytes);
         self.tallies.iter().for_each(|tally| tally.show(live_bytes));
-        live_bytes
+        Some(live_bytes)
     }
 
     #[inline]
     pub fn thread_row(&self, state: &mut State, segment: &Segment, number: usize, thread: Id) -> Id {
         match state.thread_rows.get(number) {
             Some(&row) if row != Id::NONE => row,
-            _ => self.add_thread_row(state, segment, number, thread).unwrap_or(self.other_rows.thread),
+            _ => self.add_thread_row(state, segment, number, thread).unwrap_or(self.other_threads),
         }
     }
 
@@ -77,34 +103,86 @@ impl Book {
         let row =
             (thread != Id::NONE).then(|| segment.append(ThreadRow { book: self.record, thread, ..Default::default() }));
         let slot = state.thread_rows.get_mut(number)?;
-        *slot = row.flatten().unwrap_or(self.other_rows.thread);
+        *slot = row.flatten().unwrap_or(self.other_threads);
         Some(*slot)
     }
 }
 
+#[inline]
+fn category_of(label: Label) -> Category {
+    label.category().unwrap_or(Category::Other)
+}
+
 impl State {
-    fn holdings(&self, segment: &Segment) -> impl Iterator<Item = (Site, u64)> {
-        let live = |site: Site| (site, segment.get::<SiteCounts>(site.row, field!(SiteRow.counts)).live_bytes);
-        self.sites.all().map(live).filter(|&(_, bytes)| bytes != 0)
+    /// None if there is no room for a new row.
+    #[inline]
+    pub fn row_of(&mut self, segment: &Segment, site: SiteIndex, label: Label) -> Option<RowIndex> {
+        if self.categories.is_none() && label.category().is_some() {
+            self.start_categories(segment);
+        }
+        self.rows.find_or_add_row(segment, site, label)
     }
 
-    pub fn largest_sites<const N: usize>(&self, segment: &Segment) -> [Share; N] {
+    #[cold]
+    fn start_categories(&mut self, segment: &Segment) {
+        self.categories = CategoryWriter::new(segment, self.writer.id(), self.writer.totals().live_bytes);
+    }
+
+    /// Gives a live block another label, and so another row. `made_by` is the number of the event that made it.
+    #[inline]
+    pub fn move_block(
+        &mut self,
+        segment: &Segment,
+        from: RowIndex,
+        label: Label,
+        bytes: u64,
+        made_by: u64,
+    ) -> Option<RowIndex> {
+        let old = self.rows.row(from)?;
+        let to = self.row_of(segment, old.site, label)?;
+        if to != from {
+            self.writer.move_block(old.record, self.rows.row(to)?.record, bytes, made_by);
+            if let Some(categories) = &mut self.categories {
+                categories.move_block(category_of(old.label), category_of(label), bytes, made_by);
+            }
+        }
+        Some(to)
+    }
+
+    /// Adds to the bytes that were never freed and ended with their owner, or takes some back.
+    pub fn count_reclaimed(&mut self, segment: &Segment, row: RowIndex, change: i64) -> Option<()> {
+        let site = self.rows.site_mut(self.rows.row(row)?.site)?.record;
+        for (record, field) in [(site, field!(Site.reclaimed_bytes)), (self.writer.id(), field!(Book.reclaimed_bytes))]
+        {
+            segment.set(record, field, segment.get::<u64>(record, field).saturating_add_signed(change));
+        }
+        Some(())
+    }
+
+    pub fn bytes_by_category(&self) -> [u64; CATEGORIES] {
+        self.categories.as_ref().map(CategoryWriter::live_bytes).unwrap_or_default()
+    }
+
+    pub fn largest_sites<const N: usize>(&self) -> [Share; N] {
         let mut largest = [Share::default(); N];
-        self.holdings(segment).for_each(|(site, bytes)| add_share(&mut largest, site.row, bytes));
+        self.rows.sites().iter().for_each(|site| add_share(&mut largest, site.record, site.live_bytes));
         largest
     }
 
-    /// This book as the memory beneath another.
-    pub fn as_backdrop(&self, segment: &Segment) -> Backdrop {
+    /// This book as the memory beneath a pool.
+    pub fn as_backdrop(&self) -> Backdrop {
         let total_bytes = self.writer.totals().live_bytes;
         let mut backdrop = Backdrop { pool_bytes: UNKNOWN, total_bytes, ..Default::default() };
-        self.holdings(segment).for_each(|(site, bytes)| add_share(&mut backdrop.libraries, site.library, bytes));
+        self.rows.sites().iter().for_each(|site| add_share(&mut backdrop.libraries, site.library, site.live_bytes));
         backdrop
     }
 }
 
 /// Adds to an owner's share in a list that keeps the largest first. A newcomer to a full list may displace the last.
 fn add_share(shares: &mut [Share], owner: Id, bytes: u64) {
+    if bytes == 0 {
+        return;
+    }
     match shares.iter_mut().find(|share| share.owner == owner && share.bytes != 0) {
         Some(share) => share.bytes = share.bytes.saturating_add(bytes),
         None => match shares.last_mut() {

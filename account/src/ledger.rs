@@ -1,11 +1,14 @@
 //! The live blocks, and whom each is charged to.
 
-use gpualloc_stats::layout::Id;
-use gpualloc_stats::write::{Lock, Rows};
+use alloc::vec::Vec;
 
-use super::contexts::Owner;
-use crate::heap;
+use gpualloc_model::{Category, Layer};
+use gpualloc_stats::layout::Id;
+use gpualloc_stats::write::Lock;
+
 use crate::map::{Map, mix};
+use crate::rows::RowIndex;
+use crate::{Owner, heap};
 
 /// With this many, a million blocks grow no single table for long.
 const SHARDS: usize = 1024;
@@ -15,8 +18,10 @@ const SHARDS: usize = 1024;
 pub struct Key(u64);
 
 impl Key {
-    const TAG_SHIFT: u32 = 60;
+    const TAG_SHIFT: u32 = 57;
+    const ENDED: u64 = 1 << 63;
 
+    #[inline]
     pub fn address(address: u64) -> Self {
         Self(address)
     }
@@ -29,11 +34,18 @@ impl Key {
         Self(handle ^ 2 << Self::TAG_SHIFT)
     }
 
-    /// A piece of a framework's pool.
-    pub fn tensor(address: u64) -> Self {
-        Self(address ^ 3 << Self::TAG_SHIFT)
+    /// A piece of a pool, which can start where the pool itself does.
+    #[inline]
+    pub fn in_pool(pool: Layer, address: u64) -> Self {
+        Self(address ^ (3 + pool as u64) << Self::TAG_SHIFT)
     }
 
+    /// Under which a block is remembered once it has ended with its owner.
+    pub(crate) fn ended(self) -> Self {
+        Self(self.0 ^ Self::ENDED)
+    }
+
+    #[inline]
     pub fn is_null(self) -> bool {
         self.0 == 0
     }
@@ -43,37 +55,27 @@ impl Key {
     }
 }
 
-/// Packed into two words, so that a block costs at most 57 bytes in a table that has just doubled.
+/// A block that is counted.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Block {
-    bytes_and_owner: u64,
-    book_and_rows: u64,
+    pub bytes: u64,
+    /// The number of the event that made it, in its book.
+    pub made_by: u64,
+    pub category: Option<Category>,
+    pub(crate) guessed: bool,
+    pub(crate) row: RowIndex,
+    pub(crate) thread_row: u32,
+    pub(crate) book: u16,
+    pub(crate) owner: Owner,
 }
 
 impl Block {
-    pub const MAX_BYTES: u64 = (1 << 48) - 1;
-    const ROW: u64 = (1 << 24) - 1;
+    /// So that sums of them cannot overflow.
+    pub(crate) const MAX_BYTES: u64 = (1 << 48) - 1;
 
     #[inline]
-    pub(super) fn new(bytes: u64, owner: Owner, book: usize, rows: Rows) -> Self {
-        let book_and_rows = (book as u64) << 48 | rows.thread.0 << 24 | rows.site.0;
-        Self { bytes_and_owner: bytes | u64::from(owner.0) << 48, book_and_rows }
-    }
-
-    pub(super) fn bytes(self) -> u64 {
-        self.bytes_and_owner & Self::MAX_BYTES
-    }
-
-    pub(super) fn owner(self) -> Owner {
-        Owner((self.bytes_and_owner >> 48) as u16)
-    }
-
-    pub(super) fn book(self) -> usize {
-        (self.book_and_rows >> 48) as usize
-    }
-
-    pub(super) fn rows(self) -> Rows {
-        Rows { thread: Id(self.book_and_rows >> 24 & Self::ROW), site: Id(self.book_and_rows & Self::ROW) }
+    pub(crate) fn thread_row(self) -> Id {
+        Id(self.thread_row.into())
     }
 }
 
@@ -84,7 +86,7 @@ struct Shard(Lock<Map<Block>>);
 pub struct Ledger(&'static [Shard; SHARDS]);
 
 impl Ledger {
-    pub(super) fn new() -> Option<Self> {
+    pub fn new() -> Option<Self> {
         heap::collect((0..SHARDS).map(|_| Shard::default()))?.leak().first_chunk().map(Self)
     }
 
@@ -96,7 +98,7 @@ impl Ledger {
 
     /// Gives the block that was there, or None if there is no memory.
     #[inline]
-    pub(super) fn replace(&self, key: Key, block: Block) -> Option<Option<Block>> {
+    pub fn replace(&self, key: Key, block: Block) -> Option<Option<Block>> {
         self.shard(key)?.lock().replace(key.0, block)
     }
 
@@ -105,37 +107,27 @@ impl Ledger {
         self.shard(key)?.lock().remove(key.0)
     }
 
-    pub(super) fn take_all(&self, owner: Owner, mut each: impl FnMut(Block)) {
+    /// None if there is no such block.
+    #[inline]
+    pub fn change<T>(&self, key: Key, change: impl FnOnce(&mut Block) -> T) -> Option<T> {
+        self.shard(key)?.lock().get_mut(key.0).map(change)
+    }
+
+    /// Gives each of an owner's blocks to `each`, and keeps it under its [`Key::ended`]. What the owner's last end
+    /// left there is dropped, so that a program which resets its device again and again takes no more room.
+    pub fn end_all(&self, owner: Owner, mut each: impl FnMut(Block)) {
+        let mut ended = Vec::new();
         for shard in self.0 {
-            shard.0.lock().retain(|block| {
-                (block.owner() == owner).then(|| each(block));
-                block.owner() != owner
+            shard.0.lock().retain(|key, block| {
+                if block.owner == owner && key & Key::ENDED == 0 {
+                    each(block);
+                    heap::push(&mut ended, (Key(key).ended(), block));
+                }
+                block.owner != owner
             });
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use gpualloc_stats::layout::{LINE_WORDS, MAX_SEGMENT_BYTES};
-
-    use super::*;
-
-    #[test]
-    fn the_largest_values_survive_packing() {
-        let last_row = (MAX_SEGMENT_BYTES / 8 / LINE_WORDS) as u64;
-        let rows = Rows { thread: Id(last_row), site: Id(last_row - 1) };
-        let block = Block::new(Block::MAX_BYTES, Owner(u16::MAX), 999, rows);
-        assert_eq!((block.bytes(), block.owner(), block.book()), (Block::MAX_BYTES, Owner(u16::MAX), 999));
-        assert_eq!(block.rows(), rows);
-    }
-
-    #[test]
-    fn a_tensor_at_the_start_of_its_pool_is_another_block() {
-        let ledger = Ledger::new().unwrap();
-        let block = |bytes| Block::new(bytes, Owner::NONE, 0, Rows { thread: Id(1), site: Id(2) });
-        assert_eq!(ledger.replace(Key::address(4096), block(1)), Some(None));
-        assert_eq!(ledger.replace(Key::tensor(4096), block(2)), Some(None));
-        assert_eq!(ledger.take(Key::address(4096)), Some(block(1)));
+        for (key, block) in ended {
+            self.replace(key, block);
+        }
     }
 }

@@ -16,6 +16,7 @@ impl<V: Copy> Map<V> {
         self.0.find(spread(key), |entry| entry.0 == key).map(|entry| entry.1)
     }
 
+    #[inline]
     pub fn get_mut(&mut self, key: u64) -> Option<&mut V> {
         self.0.find_mut(spread(key), |entry| entry.0 == key).map(|entry| &mut entry.1)
     }
@@ -47,8 +48,8 @@ impl<V: Copy> Map<V> {
         Some(self.0.find_entry(spread(key), |entry| entry.0 == key).ok()?.remove().0.1)
     }
 
-    pub fn retain(&mut self, mut keep: impl FnMut(V) -> bool) {
-        self.0.retain(|entry| keep(entry.1));
+    pub fn retain(&mut self, mut keep: impl FnMut(u64, V) -> bool) {
+        self.0.retain(|entry| keep(entry.0, entry.1));
     }
 
     pub fn values(&self) -> impl Iterator<Item = V> {
@@ -57,6 +58,10 @@ impl<V: Copy> Map<V> {
 
     pub fn len(&self) -> usize {
         self.0.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 }
 
@@ -74,5 +79,9 @@ fn spread(key: u64) -> u64 {
 }
 
 pub fn hash_bytes(bytes: &[u8]) -> u64 {
-    bytes.iter().fold(mix(0, bytes.len() as u64), |hash, &byte| mix(hash, byte.into()))
+    hash_all(bytes.iter().copied())
+}
+
+pub fn hash_all(bytes: impl Iterator<Item = u8>) -> u64 {
+    bytes.fold(mix(0, 0), |hash, byte| mix(hash, byte.into()))
 }

@@ -1,43 +1,55 @@
 //! Writes each text, function, module and stack to the segment once.
 
 use gpualloc_stats::layout::{Code, Id, Module};
-use gpualloc_stats::write::Segment;
+use gpualloc_stats::write::{Lock, Segment};
 
 use crate::map::{Map, hash_bytes, mix};
 
-#[derive(Default)]
 pub struct Names {
-    texts: Map<Id>,
-    codes: Map<Id>,
-    modules: Map<Id>,
-    stacks: Map<Id>,
+    pub segment: &'static Segment,
+    texts: Lock<Map<Id>>,
+    codes: Lock<Map<Id>>,
+    modules: Lock<Map<Id>>,
+    stacks: Lock<Map<Id>>,
 }
 
 impl Names {
-    pub fn text(&mut self, segment: &Segment, text: &[u8]) -> Option<Id> {
-        self.texts.get_or_make(hash_bytes(text), || segment.text(text))
+    pub(crate) fn new(segment: &'static Segment) -> Self {
+        let [texts, codes, modules, stacks] = Default::default();
+        Self { segment, texts, codes, modules, stacks }
     }
 
-    /// `key` stands for the code object's content, and `read` gives its name and file.
-    pub fn code<T: AsRef<[u8]>>(&mut self, segment: &Segment, key: u64, read: impl FnOnce() -> [T; 2]) -> Option<Id> {
-        if let Some(known) = self.codes.get(key) {
-            return Some(known);
+    pub fn text(&self, text: &[u8]) -> Option<Id> {
+        self.texts.lock().get_or_make(hash_bytes(text), || self.segment.text(text))
+    }
+
+    /// `key` stands for a function's content, and `read` gives its name and file.
+    pub fn code<T: AsRef<[u8]>>(&self, key: u64, read: impl FnOnce() -> Option<[T; 2]>) -> Option<Id> {
+        self.with_texts(&self.codes, key, read, |[function, file]| self.segment.append(Code { function, file }))
+    }
+
+    /// `key` stands for an executable or library, and `read` gives its path and build id.
+    pub fn module<T: AsRef<[u8]>>(&self, key: u64, read: impl FnOnce() -> Option<[T; 2]>) -> Option<Id> {
+        self.with_texts(&self.modules, key, read, |[path, build_id]| self.segment.append(Module { path, build_id }))
+    }
+
+    /// The frames are innermost first, and go on with those of `outer`.
+    pub fn stack(&self, frames: &[(Id, u32)], outer: Id) -> Option<Id> {
+        let key = frames.iter().fold(mix(0, outer.0), |hash, &(id, place)| mix(hash, id.0 << 32 | u64::from(place)));
+        self.stacks.lock().get_or_make(key, || self.segment.stack(frames, outer))
+    }
+
+    fn with_texts<T: AsRef<[u8]>>(
+        &self,
+        known: &Lock<Map<Id>>,
+        key: u64,
+        read: impl FnOnce() -> Option<[T; 2]>,
+        make: impl FnOnce([Id; 2]) -> Option<Id>,
+    ) -> Option<Id> {
+        if let Some(record) = known.lock().get(key) {
+            return Some(record);
         }
-        let [function, file] = read().map(|text| self.text(segment, text.as_ref()));
-        self.codes.get_or_make(key, || segment.append(Code { function: function?, file: file? }))
-    }
-
-    pub fn known_module(&self, key: u64) -> Option<Id> {
-        self.modules.get(key)
-    }
-
-    pub fn module(&mut self, segment: &Segment, key: u64, path: &[u8], build_id: &[u8]) -> Option<Id> {
-        let (path, build_id) = (self.text(segment, path)?, self.text(segment, build_id)?);
-        self.modules.get_or_make(key, || segment.append(Module { path, build_id }))
-    }
-
-    pub fn stack(&mut self, segment: &Segment, frames: &[(Id, u32)]) -> Option<Id> {
-        let key = frames.iter().fold(0, |hash, &(id, place)| mix(hash, id.0 << 32 | u64::from(place)));
-        self.stacks.get_or_make(key, || segment.stack(frames))
+        let [first, second] = read()?.map(|text| self.text(text.as_ref()));
+        known.lock().get_or_make(key, || make([first?, second?]))
     }
 }

@@ -1,109 +1,123 @@
 //! All that one process counts in, and the making of its devices and books on first use.
 
-use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::Relaxed;
 
-use gpualloc_stats::layout::{self, Id};
+use gpualloc_model::{Layer, Phase};
+use gpualloc_stats::field;
+use gpualloc_stats::layout::{self, Id, MAX_BOOKS, MAX_DEVICES, Moment};
 use gpualloc_stats::write::{Lock, Segment};
 use once_cell::race::OnceRef;
 
-use super::book::Book;
-use super::contexts::Contexts;
-use super::failures::Failures;
-use super::ledger::Ledger;
-use super::regions::Regions;
-use super::virtual_memory::VirtualMemory;
-use super::{Layer, Names, identity};
-use crate::driver::{self, Ordinal};
-use crate::frameworks::Frameworks;
-use crate::heap;
-use crate::lifetime::Settings;
-
-pub const MAX_DEVICES: usize = 64;
-const BOOKS_PER_DEVICE: usize = Layer::COUNT;
+use crate::book::Book;
+use crate::ledger::Ledger;
+use crate::{DeviceProperties, Host, Names, Ordinal, heap};
 
 pub struct Process {
-    pub segment: Segment,
+    pub segment: &'static Segment,
+    pub names: Names,
+    /// Sites have stacks.
     pub stacks: bool,
-    pub ledger: Ledger,
-    pub contexts: Contexts,
-    pub virtual_memory: Lock<VirtualMemory>,
-    pub frameworks: Frameworks,
-    pub names: Lock<Names>,
-    pub(super) regions: Lock<Regions>,
-    pub(super) threads: AtomicUsize,
-    pub(super) sites: AtomicUsize,
+    pub(crate) host: &'static dyn Host,
+    pub(crate) ledger: Ledger,
+    steps: AtomicU64,
     making: Lock<()>,
     devices: &'static [OnceRef<'static, Device>],
     /// By device and layer, after the books that belong to no device.
     books: &'static [OnceRef<'static, Book>],
 }
 
-pub struct Device {
+pub(crate) struct Device {
     pub ordinal: Ordinal,
     pub record: Id,
-    pub uuid: [u8; 16],
-    pub failures: Lock<Failures>,
+    uuid: [u8; 16],
 }
 
 impl Process {
-    pub(super) fn new(settings: &Settings) -> Option<&'static Self> {
-        heap::leak(Self {
-            stacks: settings.stacks,
+    pub(crate) fn new(segment: Segment, host: &'static dyn Host, stacks: bool) -> Option<Self> {
+        let segment = heap::leak(segment)?;
+        Some(Self {
+            segment,
+            names: Names::new(segment),
+            stacks,
+            host,
             ledger: Ledger::new()?,
-            contexts: Contexts::default(),
-            virtual_memory: Lock::default(),
-            frameworks: Frameworks::default(),
-            names: Lock::default(),
-            regions: Lock::default(),
-            threads: AtomicUsize::new(0),
-            sites: AtomicUsize::new(0),
+            steps: AtomicU64::new(0),
             making: Lock::default(),
             devices: heap::collect((0..MAX_DEVICES).map(|_| OnceRef::new()))?.leak(),
-            books: heap::collect((0..(MAX_DEVICES + 1) * BOOKS_PER_DEVICE).map(|_| OnceRef::new()))?.leak(),
-            segment: identity::make_segment(settings.jobs)?,
+            books: heap::collect((0..MAX_BOOKS).map(|_| OnceRef::new()))?.leak(),
         })
     }
 
+    /// Of the devices that have been used.
     pub fn ordinals(&self) -> impl Iterator<Item = Ordinal> {
         self.devices.iter().filter_map(OnceRef::get).map(|device| device.ordinal)
     }
 
-    pub(super) fn device(&self, ordinal: Ordinal) -> Option<&'static Device> {
+    /// Lists the device, even if nothing is ever allocated there.
+    pub fn use_device(&self, ordinal: Ordinal) -> Option<()> {
+        self.device(ordinal).map(drop)
+    }
+
+    pub fn note_context(&self, ordinal: Ordinal) -> Option<()> {
+        self.segment.set(self.device(ordinal)?.record, field!(Device.has_context), 1u64);
+        Some(())
+    }
+
+    pub(crate) fn end_step(&self) {
+        self.segment.set(Id::HEADER, field!(Header.steps), self.steps.fetch_add(1, Relaxed) + 1);
+    }
+
+    #[inline]
+    pub fn steps_ended(&self) -> u64 {
+        self.steps.load(Relaxed)
+    }
+
+    #[inline]
+    pub(crate) fn moment(&self, phase: Option<Phase>) -> Moment {
+        Moment::new(self.steps_ended(), phase)
+    }
+
+    pub(crate) fn device(&self, ordinal: Ordinal) -> Option<&'static Device> {
         let slot = self.devices.get(ordinal.0 as usize)?;
         slot.get().or_else(|| {
-            let driver::Properties { uuid, name, total_bytes } = driver::properties(ordinal)?;
+            let DeviceProperties { uuid, name, total_bytes } = self.host.device(ordinal)?;
             self.make(slot, || {
                 let name = self.segment.text(name.split(|&byte| byte == 0).next()?)?;
                 let record =
                     layout::Device { ordinal: ordinal.0.into(), uuid, name, total_bytes, ..Default::default() };
-                Some(Device { ordinal, record: self.segment.device(record)?, uuid, failures: Lock::default() })
+                Some(Device { ordinal, record: self.segment.device(record)?, uuid })
             })
         })
     }
 
     #[inline]
-    pub(super) fn book(&self, device: Option<Ordinal>, layer: Layer) -> Option<&'static Book> {
-        self.book_numbered(book_number(device, layer)).or_else(|| self.make_book(device, layer))
-    }
-
-    pub(super) fn existing_book(&self, device: Ordinal, layer: Layer) -> Option<&'static Book> {
-        self.book_numbered(book_number(Some(device), layer))
+    pub(crate) fn book(&self, device: Option<Ordinal>, layer: Layer) -> Option<&'static Book> {
+        self.existing_book(device, layer).or_else(|| self.make_book(device, layer))
     }
 
     #[inline]
-    pub(super) fn book_numbered(&self, number: usize) -> Option<&'static Book> {
+    pub(crate) fn existing_book(&self, device: Option<Ordinal>, layer: Layer) -> Option<&'static Book> {
+        self.book_numbered(book_number(device, layer))
+    }
+
+    #[inline]
+    pub(crate) fn book_numbered(&self, number: usize) -> Option<&'static Book> {
         self.books.get(number)?.get()
     }
 
-    pub(super) fn books(&self) -> impl Iterator<Item = &'static Book> {
+    pub(crate) fn books(&self) -> impl Iterator<Item = &'static Book> {
         self.books.iter().filter_map(OnceRef::get)
     }
 
     #[cold]
     fn make_book(&self, ordinal: Option<Ordinal>, layer: Layer) -> Option<&'static Book> {
-        let device = ordinal.map_or(Some(None), |ordinal| self.device(ordinal).map(Some))?;
+        let device = match ordinal {
+            Some(ordinal) => Some(self.device(ordinal).map(|device| (ordinal, device.record, device.uuid))?),
+            None => None,
+        };
         let number = book_number(ordinal, layer);
-        self.make(self.books.get(number)?, || Book::new(&self.segment, number, device, layer))
+        self.make(self.books.get(number)?, || Book::new(self.segment, number, device, layer))
     }
 
     fn make<T>(&self, slot: &OnceRef<'static, T>, make: impl FnOnce() -> Option<T>) -> Option<&'static T> {
@@ -114,5 +128,5 @@ impl Process {
 
 #[inline]
 fn book_number(device: Option<Ordinal>, layer: Layer) -> usize {
-    device.map_or(0, |ordinal| ordinal.0 as usize + 1) * BOOKS_PER_DEVICE + layer as usize
+    device.map_or(0, |ordinal| ordinal.0 as usize + 1) * Layer::ALL.len() + layer as usize
 }

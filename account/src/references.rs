@@ -4,9 +4,8 @@
 
 use alloc::vec::Vec;
 
-use super::ledger::Block;
-use crate::heap;
 use crate::map::Map;
+use crate::{Block, heap};
 
 #[derive(Clone, Copy)]
 pub struct Mapping {
@@ -16,7 +15,7 @@ pub struct Mapping {
 }
 
 /// Methods give None if there is no memory. They ignore handles and addresses that they do not know.
-pub struct VirtualMemory<B = Block> {
+pub struct References<B = Block> {
     /// By number: the block, and all its references.
     allocations: Map<(B, u32)>,
     /// By handle: an allocation, and how many of its references are this handle.
@@ -26,13 +25,13 @@ pub struct VirtualMemory<B = Block> {
     made: u64,
 }
 
-impl<B> Default for VirtualMemory<B> {
+impl<B> Default for References<B> {
     fn default() -> Self {
         Self { allocations: Map::default(), handles: Map::default(), mappings: Vec::new(), made: 0 }
     }
 }
 
-impl<B: Copy> VirtualMemory<B> {
+impl<B: Copy> References<B> {
     pub fn create(&mut self, handle: u64, block: B) -> Option<()> {
         self.made += 1;
         self.allocations.replace(self.made, (block, 1))?;
@@ -90,18 +89,18 @@ impl<B: Copy> VirtualMemory<B> {
 mod tests {
     use super::*;
 
-    fn release(memory: &mut VirtualMemory<char>, handle: u64) -> Option<char> {
+    fn release(memory: &mut References<char>, handle: u64) -> Option<char> {
         memory.take_handle(handle).and_then(|allocation| memory.drop_reference(allocation))
     }
 
-    fn unmap(memory: &mut VirtualMemory<char>, address: u64, bytes: u64) -> Vec<char> {
+    fn unmap(memory: &mut References<char>, address: u64, bytes: u64) -> Vec<char> {
         let mappings = memory.take_mappings(address, bytes).unwrap();
         mappings.iter().filter_map(|mapping| memory.drop_reference(mapping.allocation)).collect()
     }
 
     #[test]
     fn a_handle_that_is_used_again_does_not_free_what_is_still_mapped() {
-        let mut memory = VirtualMemory::default();
+        let mut memory = References::default();
         for (block, address) in [('a', 100), ('b', 110), ('c', 120)] {
             memory.create(7, block);
             memory.map(address, 10, 7);
@@ -113,7 +112,7 @@ mod tests {
 
     #[test]
     fn a_retained_handle_keeps_unmapped_memory() {
-        let mut memory = VirtualMemory::default();
+        let mut memory = References::default();
         memory.create(7, 'a');
         memory.map(100, 10, 7);
         memory.retain(7, 109);

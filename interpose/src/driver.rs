@@ -1,36 +1,71 @@
-//! The driver's module, and the questions that this library asks it.
+//! The driver's modules, and the questions that this library asks it.
 //!
 //! All are plain queries: none starts the driver, makes a context, synchronises or disturbs a stream capture. They are
 //! found by export name, because a base name's signature changes with the version.
+//!
+//! A process can hold several copies of the driver: `libcuda.so` may be a file of its own, and on WSL2 a thin library
+//! stands in front of the real one. They are numbered in order of loading.
 
+use core::cell::Cell;
 use core::ffi::c_void;
 
+use gpualloc_account::{DeviceProperties, Ordinal};
+
+use crate::arch::per_thread;
 use crate::loader::{self, Module, Symbol};
 
-fn is_driver(module: &Module) -> bool {
-    module.name().starts_with(b"libcuda.so")
+/// Questions about calls to later copies go to the first.
+const ASKED_COPIES: usize = 3;
+
+per_thread! {
+    /// The copy that the thread has called last.
+    fn called_copy() -> Cell<usize>;
 }
 
-/// The driver's own function.
+/// Sends this thread's questions to that copy, which may have contexts of its own.
 #[inline]
-pub fn own(symbol: &Symbol) -> Option<usize> {
-    symbol.resolve(is_driver)
+pub fn ask_copy(copy: usize) {
+    called_copy().set(if copy < ASKED_COPIES { copy } else { 0 });
 }
 
-/// The same, found afresh.
-pub fn search(symbol: &Symbol) -> Option<usize> {
-    symbol.search(is_driver)
+fn is_driver(module: &Module) -> bool {
+    module.name().starts_with(b"libcuda.so") || module.file_name().starts_with(b"libcuda.so")
 }
 
-pub fn contains(address: usize) -> bool {
-    loader::find(|module| module.contains(address).then(|| is_driver(module))).unwrap_or(false)
+fn copies() -> impl Iterator<Item = Module> {
+    loader::all().into_iter().filter(is_driver)
+}
+
+fn first_copy() -> Option<Module> {
+    static INSIDE: Symbol = Symbol::new("");
+    containing(INSIDE.resolve(|_| copies().next().map(|module| module.inner_address()))?)
+}
+
+/// The copy of the driver that has this address.
+pub fn containing(address: usize) -> Option<Module> {
+    loader::containing(address).map(|image| image.module).filter(is_driver)
+}
+
+pub fn number_of(copy: &Module) -> Option<usize> {
+    let is_it = |module: Module| module.inner_address() == copy.inner_address();
+    if first_copy().is_some_and(is_it) { Some(0) } else { copies().position(is_it) }
+}
+
+/// The function in that copy, or else in the first that has it.
+#[inline]
+pub fn function(symbol: &Symbol, copy: usize) -> Option<usize> {
+    symbol.resolve(|name| {
+        let own = if copy == 0 { first_copy() } else { copies().nth(copy) };
+        own.and_then(|module| module.address_of(name)).or_else(|| copies().find_map(|module| module.address_of(name)))
+    })
 }
 
 /// Calls a driver function, and gives Some if it is there and succeeds.
 macro_rules! ask {
     ($name:ident($($argument:expr => $type:ty),*)) => {{
-        static SYMBOL: Symbol = Symbol::new(stringify!($name));
-        own(&SYMBOL).and_then(|address| {
+        static SYMBOLS: [Symbol; ASKED_COPIES] = [const { Symbol::new(stringify!($name)) }; ASKED_COPIES];
+        let copy = called_copy().get();
+        SYMBOLS.get(copy).and_then(|symbol| function(symbol, copy)).and_then(|address| {
             // SAFETY: each use spells out the signature in cuda.h, and passes pointers to its own variables.
             let function = unsafe { core::mem::transmute::<usize, extern "C" fn($($type),*) -> u32>(address) };
             (function($($argument),*) == 0).then_some(())
@@ -38,16 +73,17 @@ macro_rules! ask {
     }};
 }
 
-/// The N of `cuda:N` in this process.
-#[derive(Clone, Copy, Debug, PartialEq)]
-#[repr(transparent)]
-pub struct Ordinal(pub u32);
-
 #[inline]
 pub fn current_context() -> Option<u64> {
     let mut context = 0;
     ask!(cuCtxGetCurrent(&mut context => &mut u64))?;
-    Some(context).filter(|&context| context != 0)
+    Some(context).filter(|&context| context != 0).map(distinct_handle)
+}
+
+/// Two copies of the driver can give out the same handle.
+#[inline]
+pub fn distinct_handle(handle: u64) -> u64 {
+    handle ^ (called_copy().get() as u64).rotate_right(2)
 }
 
 pub fn current_device() -> Option<Ordinal> {
@@ -55,15 +91,8 @@ pub fn current_device() -> Option<Ordinal> {
     ask!(cuCtxGetDevice(&mut device => &mut Ordinal)).map(|()| device)
 }
 
-pub struct Properties {
-    pub uuid: [u8; 16],
-    /// Padded with zeros.
-    pub name: [u8; 128],
-    pub total_bytes: u64,
-}
-
-pub fn properties(device: Ordinal) -> Option<Properties> {
-    let mut found = Properties { uuid: [0; 16], name: [0; 128], total_bytes: 0 };
+pub fn properties(device: Ordinal) -> Option<DeviceProperties> {
+    let mut found = DeviceProperties { uuid: [0; 16], name: [0; 128], total_bytes: 0 };
     // Only the newer one tells MIG slices apart.
     ask!(cuDeviceGetUuid_v2(&mut found.uuid => &mut [u8; 16], device => Ordinal))
         .or_else(|| ask!(cuDeviceGetUuid(&mut found.uuid => &mut [u8; 16], device => Ordinal)))?;

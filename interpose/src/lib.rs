@@ -1,7 +1,8 @@
 //! The library that `gpualloc run` preloads. It lives inside other people's week-long jobs, and only observes:
 //! `docs/architecture.md` has its rules.
 //!
-//! A call enters through [`table`], is handled in [`hooks`] or [`frameworks`], and is counted in [`account`].
+//! A call comes in through [`entry`], is understood in [`cuda`] or [`frameworks`], and goes as an event through
+//! [`process`] to the counting, which is a crate of its own.
 
 // Without the standard library it needs nothing but libc, and adds nothing to a program's start.
 #![no_std]
@@ -11,21 +12,18 @@ extern crate alloc;
 #[cfg(not(panic = "abort"))]
 extern crate std;
 
-mod account;
-mod api;
+mod arch;
 mod call;
+mod cuda;
 mod driver;
+mod entry;
+mod errno;
+mod foreign;
 mod frameworks;
-mod heap;
-mod hooks;
-mod lifetime;
 mod loader;
-mod lookup;
-mod map;
-mod sanitizer;
+mod malloc;
+mod process;
 mod stack;
-mod table;
-mod thread;
 
 #[link(name = "c")]
 #[link(name = "dl")]

@@ -18,6 +18,7 @@ class Counter:
     frees: Optional[int]
     exact: bool
     limit_bytes: Optional[int]
+    reclaimed_bytes: int = 0
 
 
 @dataclass(frozen=True)

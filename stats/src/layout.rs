@@ -4,14 +4,19 @@
 //! has its fields, then any tail. Times are nanoseconds of the monotonic clock.
 
 use bytemuck::{Pod, Zeroable};
+use gpualloc_model::{Category, Layer, Phase};
 
 pub const MAGIC: u64 = u64::from_le_bytes(*b"gpualloc");
 /// Changes with anything in this file.
-pub const VERSION: u64 = 1;
+pub const VERSION: u64 = 2;
 
 pub const LINE_WORDS: usize = 8;
 pub const MAX_SEGMENT_BYTES: usize = 64 << 20;
-pub const MAX_BOOKS: usize = 512;
+pub const MAX_DEVICES: usize = 64;
+/// Each layer, on each device and on none.
+pub const MAX_BOOKS: usize = (MAX_DEVICES + 1) * Layer::ALL.len();
+pub const MAX_DIMENSIONS: usize = 8;
+pub const CATEGORIES: usize = Category::ALL.len();
 pub const MAX_FRAMES: usize = 128;
 pub const MAX_TEXT_BYTES: usize = 4096;
 
@@ -77,6 +82,8 @@ plain! {
         ended_ns: u64,
         rss_bytes: u64,
         peak_rss_bytes: u64,
+        /// How many training steps have ended.
+        steps: u64,
         /// By [`Note`]: 0, or [`NOTED`], or the [`Text`] that it is about.
         notes: [Id; Note::ALL.len()],
     }
@@ -109,6 +116,13 @@ plain! {
         span: u64,
         inexact: u64,
         limit_bytes: u64,
+        /// Never freed, but ended with its owner.
+        reclaimed_bytes: u64,
+        peak_moment: Moment,
+        /// A [`CategoryTimeline`], if its blocks have categories.
+        categories: Id,
+        /// Some categories are guesses.
+        categories_inexact: u64,
     }
 
     Thread = 5 {
@@ -123,17 +137,18 @@ plain! {
         counts: Counts,
     }
 
+    /// The blocks of one [`Site`] that have one category and module.
     SiteRow = 7 {
-        book: Id,
-        /// A [`Module`].
-        library: Id,
-        stack: Id,
+        site: Id,
+        label: Label,
         counts: SiteCounts,
     }
 
     /// The tail has one word a frame, innermost first: a [`Code`] and a line, or a [`Module`] and an offset.
     Stack = 8 {
         frames: u64,
+        /// The stack with which it goes on outward, if any. That one has no such stack of its own.
+        outer: Id,
     }
 
     Code = 9 {
@@ -148,7 +163,9 @@ plain! {
 
     /// A slot that later failures may take over.
     Failure = 11 {
-        /// Counts from 1 on its device. It is written last, and is 0 while the rest is being written.
+        /// New for each writing. It is written last, and is 0 while the rest is being written.
+        revision: u64,
+        /// Counts from 1 on its device.
         number: u64,
         book: Id,
         site: Id,
@@ -160,7 +177,9 @@ plain! {
         /// Or [`UNKNOWN`].
         device_free_bytes: u64,
         backdrop: Backdrop,
-        /// By [`SiteRow`].
+        moment: Moment,
+        categories: [u64; CATEGORIES],
+        /// By [`Site`].
         holders: [Share; 5],
     }
 
@@ -173,6 +192,56 @@ plain! {
         region: Id,
         book: Id,
         peak_bytes: u64,
+    }
+
+    /// A place that allocates in one book.
+    Site = 14 {
+        book: Id,
+        /// A [`Module`].
+        library: Id,
+        stack: Id,
+        reclaimed_bytes: u64,
+        largest: Largest,
+    }
+
+    /// A part of a model, such as a `torch.nn.Module`. Its path changes if a module around it is found later.
+    ModelPart = 15 {
+        path: Id,
+        class: Id,
+    }
+
+    /// The tail has two sides of [`INTERVALS`] values of [`CategoryInterval`].
+    CategoryTimeline = 16 {
+        /// A packed [`Span`].
+        span: u64,
+    }
+
+    /// A book at the instant when it was highest in one interval.
+    CategoryInterval {
+        total_bytes: u64,
+        /// The number of the newest [`Event`] by then.
+        event: u64,
+        bytes: [u64; CATEGORIES],
+    }
+
+    /// A site's largest block whose shape is known.
+    Largest {
+        /// It is written last, and is 0 while the rest is being written.
+        bytes: u64,
+        /// A [`Text`].
+        dtype: Id,
+        dimensions: u64,
+        shape: [u64; MAX_DIMENSIONS],
+    }
+
+    /// A [`ModelPart`] and a category, each of which may be absent.
+    Label {
+        word: u64,
+    }
+
+    /// A step and its phase, each of which may be absent.
+    Moment {
+        word: u64,
     }
 
     Counts {
@@ -190,12 +259,14 @@ plain! {
         saved_bytes: u64,
         saved_for_peak: u64,
         allocs: u64,
+        live_blocks: u64,
     }
 
     /// The new values of all that one change touches. It is published before the rows are written, so a reader can
     /// redo what a writer left half done.
     Event {
-        /// A [`ThreadRow`] in the low half and a [`SiteRow`] in the high one.
+        /// A [`ThreadRow`] in the low half and a [`SiteRow`] in the high one. For a block that changes its label, both
+        /// are site rows, and `thread` holds the [`SiteCounts`] of the low one.
         rows: u64,
         totals: Counts,
         last_alloc_ns: u64,
@@ -229,11 +300,48 @@ impl SiteCounts {
     }
 }
 
+impl Label {
+    pub const NONE: Self = Self { word: 0 };
+
+    #[inline]
+    pub fn new(part: Id, category: Option<Category>) -> Self {
+        Self { word: part.0 << 8 | category.map_or(0, |category| category as u64 + 1) }
+    }
+
+    #[inline]
+    pub fn part(self) -> Id {
+        Id(self.word >> 8)
+    }
+
+    #[inline]
+    pub fn category(self) -> Option<Category> {
+        Category::ALL.get(usize::from(self.word as u8).checked_sub(1)?).copied()
+    }
+}
+
+impl Moment {
+    #[inline]
+    pub fn new(steps_ended: u64, phase: Option<Phase>) -> Self {
+        Self { word: steps_ended << 8 | phase.map_or(0, |phase| phase as u64 + 1) }
+    }
+
+    /// The first is 1.
+    pub fn step(self) -> u64 {
+        (self.word >> 8) + 1
+    }
+
+    pub fn phase(self) -> Option<Phase> {
+        Phase::ALL.get(usize::from(self.word as u8).checked_sub(1)?).copied()
+    }
+}
+
+/// In each side of a timeline.
+pub const INTERVALS: usize = 1024;
+
 /// The tail of a [`Book`], in words from the record's start.
 pub mod book {
-    use super::{Backdrop, Book, Event, LINE_WORDS, Record, words};
+    use super::{Backdrop, Book, Event, INTERVALS, LINE_WORDS, Record, words};
 
-    pub const INTERVALS: usize = 1024;
     pub const RING_EVENTS: u64 = 1024;
 
     /// Backdrops and timelines come in pairs, so that one is whole while the other is rewritten.
@@ -272,7 +380,7 @@ impl Span {
     }
 
     pub fn unpack(word: u64) -> Self {
-        let intervals = ((word >> 16) as usize).min(book::INTERVALS);
+        let intervals = ((word >> 16) as usize).min(INTERVALS);
         Self { side: word as usize & 1, merges: u32::from((word >> 8) as u8).min(32), intervals }
     }
 }

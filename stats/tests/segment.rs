@@ -4,6 +4,8 @@ use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use gpualloc_stats::job::Token;
 use gpualloc_stats::layout::{self, Counts, Id, book};
@@ -22,7 +24,9 @@ const SITES: usize = 4;
 struct Fixture {
     _folder: tempfile::TempDir,
     path: PathBuf,
+    segment: Segment,
     writer: BookWriter,
+    failure: (Id, layout::Failure),
     threads: [Id; THREADS],
     sites: [Id; SITES],
 }
@@ -42,14 +46,25 @@ impl Fixture {
             segment.append(layout::ThreadRow { book, thread, ..Default::default() }).unwrap()
         });
         let library = segment.append(layout::Module { path: name, build_id: name }).unwrap();
+        let mut failure = layout::Failure { revision: 1, number: 1, book, ..Default::default() };
         let sites = std::array::from_fn(|line| {
-            let stack = segment.stack(&[(code, line as u32), (library, 0)]).unwrap();
-            segment.append(layout::SiteRow { book, library, stack, ..Default::default() }).unwrap()
+            let stack = segment.stack(&[(code, line as u32), (library, 0)], Id::NONE).unwrap();
+            let site = segment.append(layout::Site { book, library, stack, ..Default::default() }).unwrap();
+            failure.site = site;
+            segment.append(layout::SiteRow { site, ..Default::default() }).unwrap()
         });
-        segment.append(layout::Failure { number: 1, book, site: sites[0], ..Default::default() }).unwrap();
+        let failure = (segment.append(failure).unwrap(), failure);
         let region = segment.append(layout::Region { name, count: 1 }).unwrap();
         segment.append(layout::RegionPeak { region, book, peak_bytes: 1 }).unwrap();
-        Self { path: folder.path().join(identity.token.to_string()), _folder: folder, writer, threads, sites }
+        Self {
+            path: folder.path().join(identity.token.to_string()),
+            _folder: folder,
+            segment,
+            writer,
+            failure,
+            threads,
+            sites,
+        }
     }
 
     fn apply(&mut self, thread: usize, site: usize, change: Change, now_ns: u64) {
@@ -187,7 +202,7 @@ proptest! {
         let rows_at = book_at + book::WORDS;
         let newest_at = book_at + book::event(fixture.writer.changes());
         let targets: Vec<usize> =
-            (0..book_at + book::timeline(0)).chain(newest_at..newest_at + 16).chain(rows_at..rows_at + 240).collect();
+            (0..book_at + book::timeline(0)).chain(newest_at..newest_at + 16).chain(rows_at..rows_at + 600).collect();
         let file = SegmentFile::open(&fixture.path).unwrap();
 
         // Small values pass for references and lengths. Damage that has been noticed would hide what follows it.
@@ -196,7 +211,7 @@ proptest! {
             fixture.overwrite(word, &(value >> shift).to_ne_bytes());
             let snapshots = [file.snapshot(), file.totals()];
             for book in snapshots.iter().flatten().flat_map(|snapshot| &snapshot.devices).flat_map(|one| &one.books) {
-                prop_assert!(book.timeline.values(value >> 8).len() <= book::INTERVALS);
+                prop_assert!(book.timeline.values(value >> 8).len() <= layout::INTERVALS);
             }
             if snapshots[0].is_err() {
                 fixture.overwrite(word, &original[word * 8..][..8]);
@@ -221,4 +236,27 @@ fn a_spike_of_a_millisecond_in_ten_hours_is_at_full_height() {
     assert_eq!(values[(6 * HOUR / Timeline::interval_ns(10 * HOUR)) as usize], 501);
     values.dedup();
     assert_eq!(values, [1, 1001, 1, 501, 1]);
+}
+
+#[test]
+fn a_failure_that_is_being_rewritten_is_read_whole_or_not_at_all() {
+    let fixture = Fixture::new();
+    let (slot, first) = fixture.failure;
+    let file = SegmentFile::open(&fixture.path).unwrap();
+    let done = AtomicBool::new(false);
+    let read = || file.snapshot().unwrap().devices.remove(0).books.remove(0).failures;
+    let failures: Vec<read::Failure> = std::thread::scope(|scope| {
+        scope.spawn(|| {
+            for n in (2..).take_while(|_| !done.load(Relaxed)) {
+                let failure = layout::Failure { revision: n, at_ns: n, categories: [n; layout::CATEGORIES], ..first };
+                fixture.segment.rewrite(slot, gpualloc_stats::field!(Failure.revision), failure);
+                (0..n % 200).for_each(|_| std::hint::spin_loop());
+            }
+        });
+        let failures = (0..1000).flat_map(|_| read()).collect();
+        done.store(true, Relaxed);
+        failures
+    });
+    assert!(failures.iter().chain(&read()).all(|failure| failure.categories == [failure.at_ns; layout::CATEGORIES]));
+    assert!(read().iter().any(|failure| failure.number == 1));
 }

@@ -46,6 +46,13 @@ def simulated_libraries():
     return Path(untracked_environment(Gpualloc(_scratch()))["LD_LIBRARY_PATH"].split(os.pathsep)[0])
 
 
+@functools.cache
+def tracker_library():
+    preloads = Gpualloc(_scratch())("run", "--quiet", "--", "printenv", "LD_PRELOAD").stdout.strip().split(":")
+    (library,) = (Path(path) for path in preloads if Path(path).name == TRACKER)
+    return library
+
+
 def headers(cuda=13):
     """The folder of NVIDIA's cuda.h. That of CUDA 13 also has all that cuda_runtime.h needs, and nvml.h."""
     return next(environments.site_packages(f"cuda{cuda}").glob("nvidia/*/include/cuda.h")).parent

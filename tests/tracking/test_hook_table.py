@@ -1,12 +1,10 @@
 """The table of hooks agrees with NVIDIA's headers, and with what the injected library exports."""
 
 import re
-from pathlib import Path
 
 import pytest
 from harness import programs
-from harness.cache import ROOT
-from tracked import DRIVER_HOOKS, HOOKS, base_name, build, exports, tool
+from tracked import base_name, build, driver_hooks, tool, tracker_exports
 
 # A function with one of these in its name may take or give back memory, so it must be hooked or be listed below.
 SUSPECT = re.compile(
@@ -45,14 +43,14 @@ def declarations(cuda):
 @pytest.mark.parametrize("cuda", [12, 13])
 def test_every_function_that_may_touch_memory_is_hooked_or_known_to_be_harmless(cuda):
     harmless = re.compile("cu({})".format("|".join(" ".join(HARMLESS.values()).split())))
-    unhooked = set(declarations(cuda)) - {base_name(hook) for hook in DRIVER_HOOKS}
+    unhooked = set(declarations(cuda)) - {base_name(hook) for hook in driver_hooks()}
     assert [name for name in sorted(unhooked) if SUSPECT.search(name) and not harmless.fullmatch(name)] == []
 
 
 def test_every_variant_of_a_hooked_function_is_hooked_and_fits_six_registers():
     declared = declarations(13)
-    for name in {base_name(hook) for hook in DRIVER_HOOKS}:
-        assert len(declared[name]) == sum(base_name(hook) == name for hook in DRIVER_HOOKS), name
+    for name in {base_name(hook) for hook in driver_hooks()}:
+        assert len(declared[name]) == sum(base_name(hook) == name for hook in driver_hooks()), name
         for parameters in declared[name].values():
             assert len(parameters) <= 6, name
             for parameter in parameters:
@@ -61,7 +59,7 @@ def test_every_variant_of_a_hooked_function_is_hooked_and_fits_six_registers():
 
 def test_the_random_operations_use_every_hook_of_the_driver():
     source = (programs.PROGRAMS / "tracking" / "surface.c").read_text()
-    assert set(re.findall(r"\bX\((cu\w+),", source)) == DRIVER_HOOKS
+    assert set(re.findall(r"\bX\((cu\w+),", source)) == driver_hooks()
 
 
 @pytest.mark.parametrize("cuda", [12, 13])
@@ -69,11 +67,11 @@ def test_the_offsets_and_numbers_that_the_hooks_rely_on_are_those_of_the_headers
     assert build("layouts", driver=False, cuda=cuda).exists()
 
 
-def test_the_injected_library_needs_only_libc_and_exports_only_what_the_table_declares(gpualloc):
-    preloads = gpualloc.run("printenv", "LD_PRELOAD", machine=None).stdout.strip().split(":")
-    (library,) = (path for path in preloads if Path(path).name == programs.TRACKER)
+def test_the_injected_library_needs_only_libc_and_exports_only_hooks_and_its_own_interface():
+    library = programs.tracker_library()
     needed = re.findall(r"\(NEEDED\).*\[(.*)\]", tool("readelf", "--dynamic", library))
     assert "libc.so.6" in needed and set(needed) <= {"libc.so.6", "libdl.so.2", "libpthread.so.0"}
     assert not re.search(r" (cu[A-Zd]|nvml)", tool("nm", "--dynamic", "--undefined-only", library))
-    own = set(re.findall(r"fn (gpualloc_v1_\w+)", (ROOT / "interpose" / "src" / "api.rs").read_text()))
-    assert exports(library) == HOOKS | own | {"dlsym", "__asan_default_options"}
+    frameworks = re.compile(r"_ZN?K?(3c10|2at|5torch|3tsl|3rmm|\d+THPVariable)|gpualloc_v1_")
+    others = {name for name in tracker_exports() - driver_hooks() if not frameworks.match(name)}
+    assert others == {"cudaMalloc", "cudaFree", "dlsym", "dlclose", "__asan_default_options", "__gmon_start__"}

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from harness import conda, programs
 from harness.binary import BINARY, Gpualloc
-from tracked import DRIVER_HOOKS, base_name, build, codes, exports
+from tracked import base_name, build, codes, driver_hooks, exports
 
 NOBODY = 65534
 
@@ -67,15 +67,15 @@ def test_a_real_runtimes_lookups_receive_the_hooks_and_its_result_is_unchanged(s
     assert report["complete"] and codes(report) == {"no-cuda-activity"}
 
     without, given = (re.findall(r"^lookup (\S+) (\S+)$", done.stderr, re.M) for done in (plain, spied))
-    hooked = {base_name(hook) for hook in DRIVER_HOOKS}
+    hooked = {base_name(hook) for hook in driver_hooks()}
     assert given == [(name, programs.TRACKER if base_name(name) in hooked else "libcuda.so.1") for name, _ in without]
     assert {"cuMemAlloc", "cuMemFree", "cuMemAllocAsync", "cuDevicePrimaryCtxReset"} <= {name for name, _ in given}
 
 
 def test_the_real_driver_exports_no_variant_that_the_table_lacks(sandbox):
-    hooked = {base_name(hook) for hook in DRIVER_HOOKS}
+    hooked = {base_name(hook) for hook in driver_hooks()}
     variants = {name for name in exports(sandbox.driver) if base_name(name) in hooked}
-    assert "cuMemAlloc_v2" in variants and variants <= DRIVER_HOOKS
+    assert "cuMemAlloc_v2" in variants and variants <= driver_hooks()
 
 
 def test_doctor_says_that_the_real_driver_finds_no_gpu(sandbox):

@@ -1,5 +1,6 @@
 """Builds the programs of tests/programs/tracking, talks to them, and holds reports against the simulator's count."""
 
+import functools
 import json
 import re
 import subprocess
@@ -7,11 +8,15 @@ import time
 from pathlib import Path
 
 from harness import programs, system
-from harness.cache import ROOT
 
-_ROWS = (ROOT / "interpose" / "src" / "table.rs").read_text().partition("\nhooks! {")[2].partition("\n}")[0]
-HOOKS = set(re.findall(r"(\w+)\s+(?:\||=>)", _ROWS))
-DRIVER_HOOKS = {name for name in HOOKS if re.match("cu[A-Z]", name)}
+
+@functools.cache
+def tracker_exports():
+    return exports(programs.tracker_library())
+
+
+def driver_hooks():
+    return {name for name in tracker_exports() if re.match("cu[A-Z]", name)}
 
 
 def base_name(export):

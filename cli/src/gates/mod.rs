@@ -71,7 +71,7 @@ fn check_leak(report: &Report, limit: &Limit) -> Option<String> {
     }
     let readings = unfreed(report, limit.layer.as_ref());
     if let Some((reading, excess)) = breach(&readings, limit) {
-        let holdings = Holding::of_sites(reading.sites.iter().copied(), |site| site.live_bytes);
+        let holdings = Holding::of_sites(reading.sites.iter().copied(), Site::unfreed_bytes);
         let largest = holdings.first().filter(|_| reading.sites.iter().any(|site| !site.stack.is_empty()));
         return Some(format!(
             "--max-leak {limit} is broken: {} was never freed ({}), {excess}{}",

@@ -226,6 +226,7 @@ fn add_shares(a: Counter, b: Counter) -> Counter {
     let higher = if b.peak_bytes > a.peak_bytes { &b } else { &a };
     Counter {
         live_bytes: a.live_bytes.saturating_add(b.live_bytes),
+        reclaimed_bytes: a.reclaimed_bytes.saturating_add(b.reclaimed_bytes),
         allocs: add(a.allocs, b.allocs),
         frees: add(a.frees, b.frees),
         exact: a.exact && b.exact,

@@ -12,6 +12,10 @@ use super::Layer;
 pub const FORMAT: &str = "gpualloc-report";
 pub const VERSION: u32 = 1;
 
+fn is_zero(number: &u64) -> bool {
+    *number == 0
+}
+
 /// By layer. A layer that was never used is absent.
 pub type Layers<T> = BTreeMap<Layer, T>;
 
@@ -151,6 +155,9 @@ pub struct Usage {
 pub struct Counter {
     /// For a process that has ended, what it had not freed.
     pub live_bytes: u64,
+    /// Never freed, but ended with its context.
+    #[serde(default)]
+    pub reclaimed_bytes: u64,
     /// Over the whole life of the process; a framework's reset does not lower it.
     pub peak_bytes: u64,
     pub peak_at_s: Option<f64>,
@@ -176,6 +183,8 @@ pub struct Thread {
 pub struct Library {
     pub name: String,
     pub live_bytes: u64,
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub reclaimed_bytes: u64,
     pub at_peak_bytes: u64,
 }
 
@@ -186,6 +195,8 @@ pub struct Site {
     /// The library that made the call; null in a framework's layer.
     pub library: Option<String>,
     pub live_bytes: u64,
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub reclaimed_bytes: u64,
     pub at_peak_bytes: u64,
     pub allocs: u64,
     /// Innermost first. Empty where no stack was recorded.

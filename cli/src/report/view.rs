@@ -85,6 +85,7 @@ impl Site {
     pub fn add(&mut self, other: &Self) {
         self.live_bytes = self.live_bytes.saturating_add(other.live_bytes);
         self.at_peak_bytes = self.at_peak_bytes.saturating_add(other.at_peak_bytes);
+        self.reclaimed_bytes = self.reclaimed_bytes.saturating_add(other.reclaimed_bytes);
         self.allocs = self.allocs.saturating_add(other.allocs);
     }
 }

@@ -1,7 +1,10 @@
 //! Arrays. The driver does not say how large they are, so their sizes are estimates that leave out its padding.
 
+use gpualloc_account::{Key, Place};
+use gpualloc_model::Layer;
+
+use super::owners;
 use super::{allocate, free};
-use crate::account::{Key, Layer, Place};
 use crate::call::{Call, Returned, Width};
 
 /// `CUDA_ARRAY_DESCRIPTOR`.
@@ -54,7 +57,7 @@ fn create(call: &Call, bytes: impl Fn() -> Option<u64>) -> Returned {
         call,
         || bytes().unwrap_or(0),
         made,
-        |tracker, _| Some(Place { estimated: true, ..tracker.in_current_context(Layer::Driver)? }),
+        |tracker, _| Some(Place { estimated: true, ..owners::in_current_context(tracker, Layer::Driver)? }),
     )
 }
 

@@ -1,8 +1,11 @@
 //! Contexts, whose end frees their plain, managed, pinned and array memory.
 
-use crate::account::{self, Tracker};
+use gpualloc_account::{Ordinal, Tracker};
+
+use super::owners;
 use crate::call::{Call, Returned};
-use crate::driver::{self, Ordinal};
+use crate::driver;
+use crate::process;
 
 /// `cuCtxCreate(*context, …, device)`.
 pub fn create<const DEVICE: usize>(call: &Call) -> Returned {
@@ -10,7 +13,7 @@ pub fn create<const DEVICE: usize>(call: &Call) -> Returned {
     if returned.succeeded() {
         let device = Ordinal(call.argument::<u32>(DEVICE) as u32);
         // SAFETY: the call has succeeded, and so has written it.
-        account::count(|tracker| tracker.context_made(device, unsafe { call.pointee(0) }));
+        process::count(|tracker| owners::context_made(tracker, device, unsafe { written_handle(call) }));
     }
     returned
 }
@@ -19,14 +22,21 @@ pub fn create<const DEVICE: usize>(call: &Call) -> Returned {
 pub fn retain_primary(call: &Call) -> Returned {
     let returned = call.forward();
     if returned.succeeded() {
-        account::count(|tracker| tracker.context_made(Ordinal(call.argument::<u32>(1) as u32), None));
+        process::count(|tracker| owners::context_made(tracker, Ordinal(call.argument::<u32>(1) as u32), None));
     }
     returned
 }
 
 pub fn attach(call: &Call) -> Returned {
     // SAFETY: the call has succeeded, and so has written it.
-    end(call, |tracker| tracker.context_attached(unsafe { call.pointee(0) }?))
+    end(call, |tracker| owners::context_attached(tracker, unsafe { written_handle(call) }?))
+}
+
+/// # Safety
+/// The call must have written a context to its first argument.
+unsafe fn written_handle(call: &Call) -> Option<u64> {
+    // SAFETY: the caller's promise.
+    unsafe { call.pointee(0) }.map(driver::distinct_handle)
 }
 
 pub fn detach(call: &Call) -> Returned {
@@ -39,15 +49,16 @@ pub fn destroy(call: &Call) -> Returned {
 
 fn end_created(call: &Call, whatever_uses: bool) -> Returned {
     // Looked up first, because another thread's new context can be given the same handle.
-    let created = account::update(|tracker| Some(tracker.created_context(call.argument::<u64>(0)))).flatten();
+    let handle = driver::distinct_handle(call.argument::<u64>(0));
+    let created = process::update(|tracker| Some(owners::created_context(tracker, handle))).flatten();
     end(call, |tracker| match created {
-        Some(context) => tracker.context_dropped(context, whatever_uses),
+        Some(context) => owners::context_dropped(tracker, context, whatever_uses),
         None => end_inactive_primaries(tracker),
     })
 }
 
 pub fn reset_primary(call: &Call) -> Returned {
-    end(call, |tracker| tracker.primary_ended(Ordinal(call.argument::<u32>(0) as u32)))
+    end(call, |tracker| owners::primary_ended(tracker, Ordinal(call.argument::<u32>(0) as u32)))
 }
 
 /// The runtime can retain a primary context unseen, so the driver is asked whether this release was the last. A green
@@ -58,15 +69,14 @@ pub fn release_primary(call: &Call) -> Returned {
 
 fn end_inactive_primaries(tracker: &Tracker) -> Option<()> {
     let mut ended = tracker.process.ordinals().filter(|&device| driver::primary_is_active(device) == Some(false));
-    ended.try_for_each(|device| tracker.primary_ended(device))
+    ended.try_for_each(|device| owners::primary_ended(tracker, device))
 }
 
 fn end(call: &Call, count: impl FnOnce(&Tracker) -> Option<()>) -> Returned {
-    let process = account::update(|tracker| Some(tracker.process));
-    let _ending = process.map(|process| process.contexts.ending());
+    let _ending = process::update(|tracker| Some(tracker.ending()));
     let returned = call.forward();
     if returned.succeeded() {
-        account::update(count);
+        process::update(count);
     }
     returned
 }

@@ -1,7 +1,9 @@
 //! Memory nodes that are added to a graph by hand. Like captured ones, they count as they are added.
 
+use gpualloc_account::Key;
+use gpualloc_model::Layer;
+
 use super::{Location, allocate, free};
-use crate::account::{Key, Layer};
 use crate::call::{Call, Returned};
 
 /// `CUDA_MEM_ALLOC_NODE_PARAMS`.

@@ -1,7 +1,10 @@
 //! Plain, pitched, managed and pinned memory, all of which ends with its context.
 
+use gpualloc_account::Key;
+use gpualloc_model::Layer;
+
 use super::allocate;
-use crate::account::{Key, Layer};
+use super::owners;
 use crate::call::{Call, Returned, Width};
 
 /// `cuMemAlloc(*pointer, bytes)`.
@@ -22,7 +25,7 @@ fn pointer_and_size<Pointer: Width, Size: Width>(call: &Call, layer: Layer) -> R
     let bytes = call.argument::<Size>(1);
     // SAFETY: the call has succeeded, and so has written it.
     let made = || Some((Key::address(unsafe { call.pointee::<Pointer>(0) }?.into()), bytes));
-    allocate(call, || bytes, made, |tracker, _| tracker.in_current_context(layer))
+    allocate(call, || bytes, made, |tracker, _| owners::in_current_context(tracker, layer))
 }
 
 /// `cuMemAllocPitch(*pointer, *pitch, width, height, …)`.
@@ -30,7 +33,12 @@ pub fn alloc_pitch<W: Width>(call: &Call) -> Returned {
     let rows = |row_bytes: u64| row_bytes.saturating_mul(call.argument::<W>(3));
     // SAFETY: the call has succeeded, and so has written them.
     let made = || unsafe { Some((Key::address(call.pointee::<W>(0)?.into()), rows(call.pointee::<W>(1)?.into()))) };
-    allocate(call, || rows(call.argument::<W>(2)), made, |tracker, _| tracker.in_current_context(Layer::Driver))
+    allocate(
+        call,
+        || rows(call.argument::<W>(2)),
+        made,
+        |tracker, _| owners::in_current_context(tracker, Layer::Driver),
+    )
 }
 
 /// All the calls that free a pointer take each other's, so they share one table.
@@ -41,7 +49,7 @@ pub fn free<W: Width>(call: &Call) -> Returned {
 /// `cuMemHostRegister(pointer, bytes, …)`.
 pub fn register(call: &Call) -> Returned {
     let (key, bytes) = (Key::registration(call.argument::<u64>(0)), call.argument::<u64>(1));
-    allocate(call, || bytes, || Some((key, bytes)), |tracker, _| tracker.in_current_context(Layer::Pinned))
+    allocate(call, || bytes, || Some((key, bytes)), |tracker, _| owners::in_current_context(tracker, Layer::Pinned))
 }
 
 pub fn unregister(call: &Call) -> Returned {

@@ -4,13 +4,16 @@ pub mod arrays;
 pub mod contexts;
 pub mod graphs;
 pub mod linear;
+mod owners;
 pub mod pools;
 pub mod runtime;
 pub mod virtual_memory;
 
-use crate::account::{self, Key, Layer, Place, Tracker};
+use gpualloc_account::{Key, Ordinal, Place, Tracker};
+use gpualloc_model::Layer;
+
 use crate::call::{Call, Returned};
-use crate::driver::Ordinal;
+use crate::process;
 
 /// Forwards a call that allocates, and counts its success or its lack of memory.
 ///
@@ -22,13 +25,24 @@ fn allocate(
     made: impl FnOnce() -> Option<(Key, u64)>,
     place: impl FnOnce(&Tracker, Option<Key>) -> Option<Place>,
 ) -> Returned {
-    let returned = call.forward();
+    count_allocation(call, call.forward(), requested_bytes, made, place)
+}
+
+/// The same for a call that has returned.
+#[inline(always)]
+fn count_allocation(
+    call: &Call,
+    returned: Returned,
+    requested_bytes: impl FnOnce() -> u64,
+    made: impl FnOnce() -> Option<(Key, u64)>,
+    place: impl FnOnce(&Tracker, Option<Key>) -> Option<Place>,
+) -> Returned {
     if returned.succeeded() {
         if let Some((key, bytes)) = made().filter(|(key, _)| !key.is_null()) {
-            account::count(|tracker| tracker.allocated(call, key, bytes, place(tracker, Some(key))?));
+            process::count(|tracker| tracker.allocated(call, key, bytes, place(tracker, Some(key))?));
         }
     } else if returned.out_of_memory() {
-        account::count(|tracker| {
+        process::count(|tracker| {
             // With no context there is no device to put it under, and nothing has been missed.
             place(tracker, None).map_or(Some(()), |place| tracker.refused(call, requested_bytes(), place))
         });
@@ -41,12 +55,22 @@ fn allocate(
 fn free(call: &Call, key: Key) -> Returned {
     // The record goes first, because another thread can be given the address before the call returns. The bytes go
     // last, because the call can wait long for the device.
-    let block = account::update(|tracker| Some(tracker.process.ledger.take(key))).flatten();
+    let block = process::update(|tracker| Some(tracker.take(key))).flatten();
     let returned = call.forward();
-    if let Some(block) = block {
-        account::update(|tracker| if returned.succeeded() { tracker.freed(block) } else { tracker.keep(key, block) });
-    }
+    match block {
+        Some(block) => {
+            process::update(|tracker| if is_freed(returned) { tracker.freed(block) } else { tracker.keep(key, block) })
+        }
+        None if returned.after_shutdown() => process::update(|tracker| tracker.freed_too_late(key)),
+        None => None,
+    };
     returned
+}
+
+/// A static destructor can run after the driver's exit handler. It has done its part, so its block is no leak.
+#[inline(always)]
+fn is_freed(returned: Returned) -> bool {
+    returned.succeeded() || returned.after_shutdown()
 }
 
 /// `CUmemLocation`.

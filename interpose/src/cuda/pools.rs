@@ -1,7 +1,9 @@
 //! Stream-ordered allocation. The requested bytes are counted; what a pool keeps beyond them only NVML sees.
 
+use gpualloc_account::{Key, Place};
+use gpualloc_model::Layer;
+
 use super::allocate;
-use crate::account::{Key, Layer, Place};
 use crate::call::{Call, Returned};
 use crate::driver::{self, Residence};
 

@@ -3,7 +3,7 @@
 use core::ffi::{CStr, c_char, c_int};
 
 use crate::frameworks::jax;
-use crate::{account, lifetime};
+use crate::process::{self, settings};
 
 #[repr(C)]
 pub struct Peak {
@@ -18,7 +18,7 @@ pub struct Peak {
 /// 1 if this process is part of a job.
 #[unsafe(no_mangle)]
 extern "C" fn gpualloc_v1_tracked() -> c_int {
-    lifetime::settings().is_some().into()
+    settings::get().is_some().into()
 }
 
 /// Gives the region's handle, or 0 if it cannot be measured.
@@ -27,7 +27,7 @@ unsafe extern "C" fn gpualloc_v1_region_begin(name: *const c_char) -> u64 {
     // SAFETY: the caller gives null or a string.
     let name = if name.is_null() { c"" } else { unsafe { CStr::from_ptr(name) } };
     jax::poll();
-    account::count(|tracker| tracker.begin_region(name.to_bytes())).unwrap_or(0)
+    process::count(|tracker| tracker.begin_region(name.to_bytes())).unwrap_or(0)
 }
 
 /// Writes up to `capacity` of an open region's peaks so far, and gives how many there are.
@@ -47,7 +47,7 @@ unsafe extern "C" fn gpualloc_v1_region_end(handle: u64, peaks: *mut Peak, capac
 unsafe fn read(handle: u64, end: bool, peaks: *mut Peak, capacity: usize) -> usize {
     let mut count = 0;
     jax::poll();
-    account::update(|tracker| {
+    process::update(|tracker| {
         tracker.read_region(handle, end, |layer, device, peak_bytes, live_bytes| {
             if count < capacity && !peaks.is_null() {
                 let ordinal = device.map_or(-1, |device| device.0 as i32);

@@ -1,69 +1,36 @@
 //! `dlsym`. Its answer depends on who calls it, so the real one is reached by a jump, with the caller's return address.
 
-use core::arch::naked_asm;
 use core::ffi::{CStr, c_char, c_void};
 use core::mem::transmute;
 
 use once_cell::race::OnceNonZeroUsize;
 
-use super::forward;
-use crate::call::{Hook, Kind};
+use super::dispatch::Hook;
+use super::{table, variants};
+use crate::arch::{FIRST_GLIBC_VERSION, Outcome, define_dlsym};
 use crate::frameworks::jax;
-use crate::loader::{self, Module};
-use crate::{driver, table, thread};
+use crate::{driver, errno, loader};
 
 type Dlsym = unsafe extern "C" fn(*mut c_void, *const c_char) -> *mut c_void;
 
-/// Returned in two registers: where to jump, or 0 to return `answer`.
-#[repr(C)]
-struct Decision {
-    jump: usize,
-    answer: usize,
-}
-
-#[cfg_attr(not(test), unsafe(no_mangle))]
-#[cfg_attr(test, allow(dead_code))]
-#[unsafe(naked)]
-unsafe extern "C" fn dlsym(handle: *mut c_void, name: *const c_char) -> *mut c_void {
-    naked_asm!(
-        ".cfi_startproc",
-        "mov rdx, [rsp]",
-        "sub rsp, 24",
-        ".cfi_adjust_cfa_offset 24",
-        "mov [rsp], rdi",
-        "mov [rsp + 8], rsi",
-        "call {}",
-        "mov rdi, [rsp]",
-        "mov rsi, [rsp + 8]",
-        "add rsp, 24",
-        ".cfi_adjust_cfa_offset -24",
-        "test rax, rax",
-        "jz 2f",
-        "jmp rax",
-        "2:",
-        "mov rax, rdx",
-        "ret",
-        ".cfi_endproc",
-        sym decide,
-    )
-}
+define_dlsym!(decide);
 
 /// Allocators and sanitizers call this before libc is ready, so an ordinary name must touch nothing.
-unsafe extern "C" fn decide(handle: *mut c_void, name: *const c_char, caller: usize) -> Decision {
+unsafe extern "C" fn decide(handle: *mut c_void, name: *const c_char, caller: usize) -> Outcome {
     static REAL: OnceNonZeroUsize = OnceNonZeroUsize::new();
     // SAFETY: both arguments are strings.
-    let find_real = || unsafe { libc::dlvsym(libc::RTLD_NEXT, c"dlsym".as_ptr(), c"GLIBC_2.2.5".as_ptr()) };
+    let find_real = || unsafe { libc::dlvsym(libc::RTLD_NEXT, c"dlsym".as_ptr(), FIRST_GLIBC_VERSION.as_ptr()) };
     let Ok(real) = REAL.get_or_try_init(|| (find_real() as usize).try_into()) else {
-        return Decision { jump: 0, answer: 0 };
+        return Outcome { value: 0, jump: 0 };
     };
     // SAFETY: that is dlsym, and its caller gave it a string. A first byte that is not zero has a second.
     let answer = unsafe {
         let watched = !name.is_null() && *name != 0 && matches!(&*name.cast::<[u8; 2]>(), b"cu" | b"_Z" | b"Ge");
         let lookup =
             || Lookup { real: transmute::<usize, Dlsym>(real.get()), handle, name: CStr::from_ptr(name), caller };
-        if watched && handle != libc::RTLD_NEXT { thread::keeping_errno(|| lookup().answer()) } else { None }
+        if watched && handle != libc::RTLD_NEXT { errno::keeping(|| lookup().answer()) } else { None }
     };
-    answer.map_or(Decision { jump: real.get(), answer: 0 }, |answer| Decision { jump: 0, answer })
+    answer.map_or(Outcome { value: 0, jump: real.get() }, |answer| Outcome { value: answer as u64, jump: 0 })
 }
 
 struct Lookup<'a> {
@@ -81,8 +48,8 @@ impl Lookup<'_> {
             return jax::wrap_entry_point(self.on(self.handle)?);
         }
         let Some(hook) = table::find(name) else {
-            if super::has_variant_of(name) && self.on(self.handle).is_some_and(driver::contains) {
-                super::note_unknown(name);
+            if variants::of(name).next().is_some() && self.on(self.handle).and_then(driver::containing).is_some() {
+                variants::note_unknown(name);
             }
             return None;
         };
@@ -90,8 +57,9 @@ impl Lookup<'_> {
         if found == hook.export as usize {
             return Some(self.honestly(hook));
         }
-        let is_drivers = hook.kind != Kind::Library && driver::search(&hook.symbol) == Some(found);
-        (is_drivers && !driver::contains(self.caller)).then_some(hook.wrapper as usize)
+        let copy =
+            driver::containing(found).filter(|_| hook.is_drivers() && driver::containing(self.caller).is_none())?;
+        variants::stand_in(hook, &copy, found)
     }
 
     /// The lookup has landed on an export of ours, which must not pass for CUDA where there is none. The last loader
@@ -99,8 +67,8 @@ impl Lookup<'_> {
     fn honestly(&self, hook: &Hook) -> usize {
         let in_callers_scope = || {
             let caller = loader::containing(self.caller).filter(|_| self.handle == libc::RTLD_DEFAULT)?;
-            let defines = |module: &Module| module.address_of(hook.symbol.name).filter(|_| !module.is_ours());
-            loader::find(|_| Some(forward::among_dependencies(caller, defines)))?
+            let scope = loader::dependencies(&caller.module, &loader::all())?;
+            scope.iter().filter(|module| !module.is_ours()).find_map(|module| module.address_of(hook.symbol.name))
         };
         if self.on(libc::RTLD_NEXT).or_else(in_callers_scope).is_some() {
             return self.on(self.handle).unwrap_or(0);

@@ -5,13 +5,13 @@
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
-use crate::call::Hook;
+use gpualloc_account::map::mix;
+
+use super::dispatch::Hook;
+use crate::errno;
 use crate::loader::{self, Module};
-use crate::map::mix;
-use crate::thread;
 
 const SETS: usize = 256;
-const MOST_DEPENDENCIES: usize = 256;
 
 /// A target, and that target xor its key. A pair that is torn by a race matches no key.
 type Entry = [AtomicU64; 2];
@@ -36,8 +36,7 @@ fn set_of(key: u64) -> Option<&'static [Entry; 4]> {
 
 #[cold]
 fn search_and_cache(hook: &Hook, caller: usize, key: Option<u64>) -> Option<usize> {
-    // The loader's lock is recursive, and holding it throughout keeps every module in place.
-    let found = thread::keeping_errno(|| loader::find(|_| Some(search(hook.symbol.name, caller))))??;
+    let found = errno::keeping(|| search(hook.symbol.name, loader::containing(caller).map(|image| image.module)))?;
     if let Some(key) = key {
         let set = set_of(key)?;
         let vacant = set.iter().find(|[target, _]| target.load(Relaxed) == 0);
@@ -50,39 +49,25 @@ fn search_and_cache(hook: &Hook, caller: usize, key: Option<u64>) -> Option<usiz
 
 /// In the loader's order: the global modules after this one, then the caller and what it depends on. Any other may
 /// have been made global since, which the loader does not reveal.
-fn search(name: &str, caller: usize) -> Option<usize> {
-    let caller = loader::containing(caller);
-    let wanted = caller.and_then(|caller| caller.wanted_version(name));
-    let ours = loader::find(|module| module.is_ours().then_some(module.position))?;
+pub fn search(name: &str, caller: Option<Module>) -> Option<usize> {
+    let wanted = caller.and_then(|caller| caller.tables().wanted_version(name));
     let defines = |module: &Module| {
-        let definition = module.definition(name).filter(|_| module.position > ours)?;
+        let definition = module.tables().definition(name)?;
         (wanted.is_none() || definition.version.is_none() || definition.version == wanted).then_some(definition.address)
     };
-    loader::find(|module| module.is_global().then(|| defines(module))?)
-        .or_else(|| among_dependencies(caller?, defines))
-        .or_else(|| loader::find(defines))
-        .or_else(|| loader::find(|module| module.address_of(name).filter(|_| module.position > ours)))
+    after_ours(loader::startup()).iter().find_map(defines).or_else(|| {
+        let all = loader::all();
+        let local = |module: &&Module| !module.is_global();
+        let in_scope = caller.and_then(|caller| loader::dependencies(&caller, &all)).unwrap_or_default();
+        in_scope.iter().filter(local).chain(after_ours(&all)).find_map(defines).or_else(|| first_in(&all, name))
+    })
 }
 
-/// Breadth first, starting with `root` itself.
-pub fn among_dependencies<T>(root: Module, visit: impl Fn(&Module) -> Option<T>) -> Option<T> {
-    let mut queue = [root.position as u16; MOST_DEPENDENCIES];
-    let (mut next, mut length) = (0, 1);
-    while let Some(&position) = queue.get(..length)?.get(next) {
-        next += 1;
-        let module = loader::at(position.into())?;
-        if let Some(found) = visit(&module) {
-            return Some(found);
-        }
-        for needed in module.needed() {
-            if let Some(position) = loader::position_of(needed).map(|position| position as u16)
-                && !queue.get(..length)?.contains(&position)
-                && let Some(slot) = queue.get_mut(length)
-            {
-                *slot = position;
-                length += 1;
-            }
-        }
-    }
-    None
+/// The first definition in a module that was loaded after this one.
+pub fn first_in(modules: &[Module], name: &str) -> Option<usize> {
+    after_ours(modules).iter().find_map(|module| module.address_of(name))
+}
+
+fn after_ours(modules: &[Module]) -> &[Module] {
+    modules.iter().position(Module::is_ours).and_then(|ours| modules.get(ours + 1..)).unwrap_or_default()
 }

@@ -2,8 +2,9 @@
 
 use core::ffi::CStr;
 
-use crate::call::{Call, Kind, Returned};
-use crate::{driver, table, thread};
+use super::variants;
+use crate::call::{Call, Returned};
+use crate::{driver, errno};
 
 /// The driver answers with the address of one of its exports, so the address tells which variant it chose.
 pub fn resolve(call: &Call) -> Returned {
@@ -12,7 +13,7 @@ pub fn resolve(call: &Call) -> Returned {
     // SAFETY: on success the driver has read the name and written the answer.
     unsafe {
         if returned.succeeded() && !answer.is_null() && *answer != 0 {
-            let wrapper = thread::keeping_errno(|| wrapper(CStr::from_ptr(name).to_bytes(), *answer, call));
+            let wrapper = errno::keeping(|| wrapper(CStr::from_ptr(name).to_bytes(), *answer, call));
             *answer = wrapper.unwrap_or(*answer);
         }
     }
@@ -20,21 +21,14 @@ pub fn resolve(call: &Call) -> Returned {
 }
 
 fn wrapper(name: &[u8], address: usize, call: &Call) -> Option<usize> {
-    let variants = table::HOOKS.iter().filter(|hook| hook.kind != Kind::Library);
-    let mut variants = variants.filter(|hook| super::base_name(hook.symbol.name.as_bytes()) == name).peekable();
-    variants.peek()?;
-    if driver::contains(call.return_address) {
-        return None;
-    }
-    for hook in variants {
-        // An interposer behind this one may already have been given ours.
-        if driver::own(&hook.symbol) == Some(address) || address == hook.wrapper as usize {
-            return Some(hook.wrapper as usize);
+    variants::of(name).next()?;
+    // An address outside the driver is ours or another interposer's, whose own lookups receive the hooks.
+    let copy = driver::containing(address).filter(|_| driver::containing(call.return_address()).is_none())?;
+    match variants::of(name).find(|hook| copy.address_of(hook.symbol.name) == Some(address)) {
+        Some(hook) => variants::stand_in(hook, &copy, address),
+        None => {
+            variants::note_unknown(name);
+            None
         }
     }
-    // An address outside the driver is an interposer's, whose own lookups receive the hooks.
-    if driver::contains(address) {
-        super::note_unknown(name);
-    }
-    None
 }

@@ -1,12 +1,14 @@
 //! Every function that the library stands in for. A row yields the export, the lookup entry and the forwarding.
 //!
-//! The library exports nothing else but `dlsym`, which hands these out, and the `gpualloc_v1_` functions of api.rs.
+//! The library exports nothing else but `dlsym`, which hands these out, `__gmon_start__` and the `gpualloc_v1_`
+//! functions.
 
-use crate::call::{Hook, Kind};
+use super::dispatch::{self, Handler, Hook, enter};
+use super::{proc_address, unload};
+use crate::arch::stub;
+use crate::cuda::{arrays, contexts, graphs, linear, pools, runtime, virtual_memory};
 use crate::frameworks::{tensorflow, torch};
-use crate::hooks::{arrays, contexts, graphs, linear, pools, runtime, virtual_memory};
-use crate::loader::{self, Symbol};
-use crate::lookup::proc_address;
+use crate::loader::Symbol;
 
 macro_rules! hooks {
     ($($kind:ident { $($($name:ident)|+ => $handler:expr,)* })*) => {
@@ -17,14 +19,13 @@ macro_rules! hooks {
                 #[cfg_attr(not(test), unsafe(export_name = stringify!($name)))]
                 #[unsafe(naked)]
                 extern "C" fn export() {
-                    core::arch::naked_asm!("lea r11, [rip + {}]", "jmp {}", sym $name, sym crate::call::enter)
+                    stub!($name, dispatch::BY_EXPORT, enter)
                 }
                 #[unsafe(naked)]
                 extern "C" fn wrapper() {
-                    core::arch::naked_asm!("lea r11, [rip + {} + 1]", "jmp {}", sym $name, sym crate::call::enter)
+                    stub!($name, dispatch::BY_WRAPPER, enter)
                 }
-                let symbol = Symbol::new(stringify!($name));
-                Hook { symbol, kind: Kind::$kind, handler: $handler, export, wrapper }
+                Hook { symbol: Symbol::new(stringify!($name)), handler: Handler::$kind($handler), export, wrapper }
             };
         )+)*)*
         pub static HOOKS: &[&Hook] = &[$($($(&$name,)+)*)*];
@@ -85,18 +86,23 @@ hooks! {
     Library {
         cudaMalloc => runtime::malloc,
         cudaFree => linear::free::<u64>,
-        dlclose => loader::close,
 
+        _ZN3tsl12BFCAllocator13DeallocateRawEPv => tensorflow::deallocate,
+        _ZN3tsl12BFCAllocatorD0Ev | _ZN3tsl12BFCAllocatorD1Ev | _ZN3tsl12BFCAllocatorD2Ev => tensorflow::destroy,
+    }
+    Allocator {
+        _ZN3tsl12BFCAllocator11AllocateRawEmm => tensorflow::allocate::<false>,
+        _ZN3tsl12BFCAllocator11AllocateRawEmmRKNS_20AllocationAttributesE => tensorflow::allocate::<true>,
+    }
+    Observer {
         // PyTorch before 2.0 has the second of each.
         _ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE
         | _ZN3c1027reportMemoryUsageToProfilerEPvlllNS_6DeviceE => torch::usage,
         _ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE
         | _ZN3c1027reportOutOfMemoryToProfilerElllNS_6DeviceE => torch::out_of_memory,
-
-        _ZN3tsl12BFCAllocator11AllocateRawEmm => tensorflow::allocate::<false>,
-        _ZN3tsl12BFCAllocator11AllocateRawEmmRKNS_20AllocationAttributesE => tensorflow::allocate::<true>,
-        _ZN3tsl12BFCAllocator13DeallocateRawEPv => tensorflow::deallocate,
-        _ZN3tsl12BFCAllocatorD0Ev | _ZN3tsl12BFCAllocatorD1Ev | _ZN3tsl12BFCAllocatorD2Ev => tensorflow::destroy,
+    }
+    Libc {
+        dlclose => unload::close,
     }
 }
 

@@ -8,23 +8,24 @@ use core::ptr;
 use core::sync::atomic::Ordering::SeqCst;
 use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
+use gpualloc_account::map::mix;
+use gpualloc_account::{Ordinal, Place, Tracker, heap};
+use gpualloc_model::Layer;
 use gpualloc_stats::layout::Note;
 use gpualloc_stats::write::Lock;
 use once_cell::race::OnceRef;
 use rustix::thread::{Timespec, nanosleep};
 
 use super::pjrt::{self, Api};
-use crate::account::{self, Layer, Place, Tracker};
 use crate::call::Call;
-use crate::driver::Ordinal;
-use crate::loader::{self, gate};
-use crate::map::mix;
-use crate::{heap, thread};
+use crate::process::{self, PerProcess, fork_gate};
+use crate::{errno, loader};
 
 pub const ENTRY_POINT: &[u8] = b"GetPjrtApi";
 const POLL_EVERY: Timespec = Timespec { tv_sec: 0, tv_nsec: 10_000_000 };
 
 static REAL_ENTRY_POINT: AtomicUsize = AtomicUsize::new(0);
+static CLIENTS: PerProcess<Clients> = PerProcess::new();
 static TABLES: OnceRef<Tables> = OnceRef::new();
 
 struct Tables {
@@ -33,7 +34,7 @@ struct Tables {
 }
 
 #[derive(Default)]
-pub struct Clients {
+struct Clients {
     /// Held while they are read, so that none is destroyed meanwhile.
     devices: Lock<Vec<Device>>,
     reader: Lock<Option<libc::pthread_t>>,
@@ -49,8 +50,7 @@ struct Device {
 
 /// What `dlsym` gives in place of a plugin's entry point. Plugins for other hardware are left alone.
 pub fn wrap_entry_point(address: usize) -> Option<usize> {
-    let for_cuda = |module: &loader::Module| module.file_name().windows(4).any(|part| part == b"cuda");
-    loader::find(|module| (module.contains(address) && for_cuda(module)).then_some(()))?;
+    loader::containing(address).filter(|image| image.module.file_name().contains(b"cuda"))?;
     let first = REAL_ENTRY_POINT.compare_exchange(0, address, SeqCst, SeqCst).map_or_else(|first| first, |_| address);
     (first == address).then_some(entry_point as *const () as usize)
 }
@@ -73,15 +73,11 @@ extern "C" fn entry_point() -> *const usize {
         });
         heap::leak(Tables { real, wrapped: heap::collect(words)?.leak() })
     };
-    thread::keeping_errno(|| TABLES.get_or_try_init(|| wrap().ok_or(())))
-        .map_or(table, |tables| tables.wrapped.as_ptr())
+    errno::keeping(|| TABLES.get_or_try_init(|| wrap().ok_or(()))).map_or(table, |tables| tables.wrapped.as_ptr())
 }
 
 fn note(note: Note) {
-    account::count(|tracker| {
-        tracker.process.segment.note(note, Some(Layer::Jax.name().as_bytes()));
-        Some(())
-    });
+    process::note(note, Some(Layer::Jax.name().as_bytes()));
 }
 
 /// # Safety
@@ -97,8 +93,8 @@ unsafe extern "C" fn create_client(arguments: *mut u64) -> usize {
     if error == 0 {
         // SAFETY: the call has succeeded, and so has written it.
         let client = unsafe { *arguments.add(pjrt::CREATED_CLIENT) };
-        account::count(|tracker| {
-            let clients = &tracker.process.frameworks.jax;
+        process::count(|tracker| {
+            let clients = CLIENTS.of(tracker)?;
             for (handle, ordinal) in TABLES.get()?.real.devices(client) {
                 heap::push(&mut clients.devices.lock(), Device { client, handle, ordinal })?;
             }
@@ -133,15 +129,15 @@ unsafe extern "C" fn error_message(arguments: *mut u64) -> usize {
     };
     if let Some((bytes, device)) = message.and_then(pjrt::refused_request) {
         poll();
-        account::update(|tracker| record_refusal(tracker, bytes, device));
+        process::update(|tracker| record_refusal(tracker, bytes, device));
     }
     result
 }
 
 fn record_refusal(tracker: &Tracker, bytes: u64, named: Option<Ordinal>) -> Option<()> {
-    let (clients, api) = (&tracker.process.frameworks.jax, TABLES.get()?.real);
+    let (clients, api) = (CLIENTS.of(tracker)?, TABLES.get()?.real);
     // If the message names no device, it is taken to be the one that has been fullest.
-    let fullest = gate::without_fork(|| {
+    let fullest = fork_gate::without_fork(|| {
         let devices = clients.devices.lock();
         let possible = devices.iter().filter(|device| named.is_none_or(|named| named == device.ordinal));
         let each = possible.filter_map(|device| Some((device.ordinal, api.stats(device.handle)?)));
@@ -165,8 +161,8 @@ extern "C" fn at_exit() {
 
 fn let_go(chosen: impl Fn(&Device) -> bool) {
     poll();
-    account::update(|tracker| {
-        let clients = &tracker.process.frameworks.jax;
+    process::update(|tracker| {
+        let clients = CLIENTS.of(tracker)?;
         let mut reader = clients.reader.lock();
         let mut devices = clients.devices.lock();
         devices.retain(|device| !chosen(device));
@@ -214,9 +210,9 @@ impl Clients {
 /// Brings the layer up to date. A forked child has no clients, so it never waits on a lock that it inherited.
 pub fn poll() {
     let Some(tables) = TABLES.get() else { return };
-    account::update(|tracker| {
-        gate::without_fork(|| {
-            let devices = tracker.process.frameworks.jax.devices.lock();
+    process::update(|tracker| {
+        fork_gate::without_fork(|| {
+            let devices = CLIENTS.of(tracker)?.devices.lock();
             let mut ordinals = tracker.process.ordinals();
             ordinals.try_for_each(|ordinal| publish(tracker, tables.real, &devices, ordinal))
         })

@@ -4,10 +4,3 @@ pub mod jax;
 mod pjrt;
 pub mod tensorflow;
 pub mod torch;
-
-/// What they keep for each process.
-#[derive(Default)]
-pub struct Frameworks {
-    jax: jax::Clients,
-    tensorflow: tensorflow::Allocators,
-}

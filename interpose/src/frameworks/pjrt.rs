@@ -3,7 +3,7 @@
 use core::mem::transmute;
 use core::slice;
 
-use crate::driver::Ordinal;
+use gpualloc_account::Ordinal;
 
 /// Words of the table.
 pub const ERROR_DESTROY: usize = 40 / 8;

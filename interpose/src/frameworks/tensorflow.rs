@@ -2,20 +2,22 @@
 
 use core::mem::transmute;
 
+use gpualloc_account::map::Map;
+use gpualloc_account::{Key, Ordinal, Place, Tracker};
+use gpualloc_model::Layer;
 use gpualloc_stats::layout::Note;
 use gpualloc_stats::write::Lock;
 
-use crate::account::{self, Key, Layer, Place, Tracker};
 use crate::call::{Call, Returned};
-use crate::driver::{self, Ordinal, Residence};
-use crate::map::Map;
-use crate::{loader, thread};
+use crate::driver::{self, Residence};
+use crate::loader;
+use crate::process::{self, PerProcess};
 
 /// By address. Those that serve host memory are None.
-pub type Allocators = Lock<Map<Option<Allocator>>>;
+static ALLOCATORS: PerProcess<Lock<Map<Option<Allocator>>>> = PerProcess::new();
 
 #[derive(Clone, Copy)]
-pub struct Allocator {
+struct Allocator {
     this: u64,
     device: Ordinal,
     limit_bytes: u64,
@@ -38,15 +40,13 @@ struct Stats {
 
 /// `AllocateRaw(this, alignment, bytes[, attributes])`. One form calls the other, unless that was inlined.
 pub fn allocate<const HAS_ATTRIBUTES: bool>(call: &Call) -> Returned {
-    let nested = thread::with(|thread| thread.in_framework.replace(true));
     let returned = call.forward();
-    thread::with(|thread| thread.in_framework.set(nested));
     let (address, requested_bytes) = (returned.0, call.argument::<u64>(2));
-    if nested || requested_bytes == 0 {
+    if requested_bytes == 0 {
         return returned;
     }
     // The driver has been asked for the pool by now, so a process that has no counts has no GPU allocator.
-    account::update(|tracker| {
+    process::update(|tracker| {
         let Some(allocator) = Allocator::of(tracker, call, address) else { return Some(()) };
         let place = Place::on(allocator.device, Layer::TensorFlow);
         if address == 0 {
@@ -54,7 +54,12 @@ pub fn allocate<const HAS_ATTRIBUTES: bool>(call: &Call) -> Returned {
             let optional = HAS_ATTRIBUTES && unsafe { call.pointee::<u8>(3) } == Some(0);
             return tracker.failed(call, requested_bytes, place, optional);
         }
-        tracker.allocated(call, Key::tensor(address), (allocator.allocated_size)(allocator.this, address), place)?;
+        tracker.allocated(
+            call,
+            Key::in_pool(Layer::TensorFlow, address),
+            (allocator.allocated_size)(allocator.this, address),
+            place,
+        )?;
         // These hooks run outside the allocator's lock, so threads can reach a peak that no event shows.
         tracker.raise_peak(place, allocator.stats().peak_bytes)
     });
@@ -63,20 +68,20 @@ pub fn allocate<const HAS_ATTRIBUTES: bool>(call: &Call) -> Returned {
 
 /// `DeallocateRaw(this, pointer)`. Counting it first keeps the layer from ever passing TensorFlow's own figure.
 pub fn deallocate(call: &Call) -> Returned {
-    let key = Key::tensor(call.argument::<u64>(1));
-    account::update(|tracker| tracker.released(key));
+    let key = Key::in_pool(Layer::TensorFlow, call.argument::<u64>(1));
+    process::update(|tracker| tracker.released(key));
     call.forward()
 }
 
 pub fn destroy(call: &Call) -> Returned {
-    account::update(|tracker| Some(tracker.process.frameworks.tensorflow.lock().remove(call.argument::<u64>(0))));
+    process::update(|tracker| Some(ALLOCATORS.of(tracker)?.lock().remove(call.argument::<u64>(0))));
     call.forward()
 }
 
 impl Allocator {
     /// An allocator is known by where its memory is: the number in its name is not CUDA's.
     fn of(tracker: &Tracker, call: &Call, address: u64) -> Option<Self> {
-        let (this, known) = (call.argument::<u64>(0), &tracker.process.frameworks.tensorflow);
+        let (this, known) = (call.argument::<u64>(0), ALLOCATORS.of(tracker)?);
         if let Some(allocator) = known.lock().get(this) {
             return allocator;
         }
@@ -101,7 +106,7 @@ impl Allocator {
     }
 
     fn new(tracker: &Tracker, call: &Call, device: Ordinal) -> Option<Self> {
-        let module = loader::containing(call.target())?;
+        let module = loader::containing(call.target())?.module;
         let methods = ["_ZNK3tsl12BFCAllocator13AllocatedSizeEPKv", "_ZN3tsl12BFCAllocator8GetStatsEv"];
         let [Some(allocated_size), Some(get_stats)] = methods.map(|name| module.address_of(name)) else {
             tracker.process.segment.note(Note::UnknownFramework, Some(Layer::TensorFlow.name().as_bytes()));

@@ -1,28 +1,28 @@
 //! PyTorch. Its caching allocator reports each event to the profiler, running or not, under that device's lock.
 
-use crate::account::{self, Key, Layer, Place};
-use crate::call::{Call, Returned};
-use crate::driver::Ordinal;
+use gpualloc_account::{Key, Ordinal, Place};
+use gpualloc_model::Layer;
+
+use crate::call::Call;
+use crate::process;
 
 /// `c10::reportMemoryUsageToProfiler(pointer, ±bytes, allocated, reserved, device)`.
-pub fn usage(call: &Call) -> Returned {
+pub fn usage(call: &Call) {
     if let Some(place) = place(call, 3) {
-        let (key, bytes) = (Key::tensor(call.argument::<u64>(0)), call.argument::<u64>(1));
+        let (key, bytes) = (Key::in_pool(Layer::Torch, call.argument::<u64>(0)), call.argument::<u64>(1));
         if bytes as i64 > 0 {
-            account::count(|tracker| tracker.allocated(call, key, bytes, place));
+            process::count(|tracker| tracker.allocated(call, key, bytes, place));
         } else {
-            account::update(|tracker| tracker.released(key));
+            process::update(|tracker| tracker.released(key));
         }
     }
-    call.forward()
 }
 
 /// `c10::reportOutOfMemoryToProfiler(bytes, allocated, reserved, device)`, after its own retries.
-pub fn out_of_memory(call: &Call) -> Returned {
+pub fn out_of_memory(call: &Call) {
     if let Some(place) = place(call, 2) {
-        account::count(|tracker| tracker.failed(call, call.argument::<u64>(0), place, false));
+        process::count(|tracker| tracker.failed(call, call.argument::<u64>(0), place, false));
     }
-    call.forward()
 }
 
 /// `c10::Device` follows the reserved bytes. Events on the CPU pass here too.

@@ -1,26 +1,25 @@
-//! What is loaded, learnt with no loader call but `dl_iterate_phdr`.
+//! What is loaded, learnt with no call to the loader.
 //!
-//! Hooks run under a framework's allocator lock, where `dlsym` or `dladdr` can deadlock against a library constructor.
+//! Hooks run under a framework's allocator lock or under the GIL, where any of the loader's locks can deadlock.
 
 mod dynamic;
-pub mod gate;
+mod image;
 mod module;
+pub mod slots;
 
-use core::num::NonZeroUsize;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use core::sync::atomic::{AtomicU64, AtomicUsize};
+use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
-pub use module::{Module, at, containing, find, position_of};
-use once_cell::race::OnceNonZeroUsize;
+pub use image::{Image, containing, is_in_executable};
+pub use module::{Module, all, dependencies, startup, unchecked};
 
-use crate::call::{Call, Returned};
-use crate::{stack, thread};
+use crate::foreign::Reader;
+use gpualloc_account::map::mix;
 
 /// How many `dlclose` calls have unloaded something, above the number that are in progress.
 static UNLOADS: AtomicU64 = AtomicU64::new(0);
 const IN_PROGRESS: u64 = 0xffff;
-/// The loader's own count, which can only be told to have changed: `dlmopen` makes it fall.
-static LOADERS_UNLOADS: AtomicU64 = AtomicU64::new(0);
+static ADDRESSES_LEARNT: AtomicBool = AtomicBool::new(false);
 
 /// What was learnt about an address holds while this stays the same. There is none during an unload.
 #[inline]
@@ -28,41 +27,66 @@ pub fn epoch() -> Option<u64> {
     Some(UNLOADS.load(Acquire)).filter(|unloads| unloads & IN_PROGRESS == 0)
 }
 
-/// `dlclose`.
-pub fn close(call: &Call) -> Returned {
-    UNLOADS.fetch_add(1, SeqCst);
-    let returned = call.forward();
-    let changed = |module: &Module| Some(LOADERS_UNLOADS.swap(module.unloads, SeqCst) != module.unloads);
-    if thread::keeping_errno(|| find(changed)) == Some(true) {
-        stack::forget_addresses();
-        UNLOADS.fetch_add(IN_PROGRESS + 1, SeqCst);
+fn note_addresses_learnt() {
+    ADDRESSES_LEARNT.store(true, SeqCst);
+}
+
+/// Lasts for one call of `dlclose`.
+pub struct Unloading {
+    /// None in a program that has not come near CUDA, which then pays nothing for the list.
+    before: Option<u64>,
+}
+
+impl Unloading {
+    pub fn begin() -> Self {
+        UNLOADS.fetch_add(1, SeqCst);
+        Self { before: ADDRESSES_LEARNT.load(SeqCst).then(list_identity) }
     }
-    // In the child of a destructor that forked, none is in progress.
-    let finish = |old: u64| (old & IN_PROGRESS != 0).then(|| old - 1);
-    let _ = UNLOADS.fetch_update(SeqCst, SeqCst, finish);
-    returned
+
+    /// Calls `forget` if a module may have gone.
+    pub fn end(self, forget: impl FnOnce()) {
+        if self.before.is_none_or(|before| before != list_identity()) {
+            forget();
+            UNLOADS.fetch_add(IN_PROGRESS + 1, SeqCst);
+        }
+        // In the child of a destructor that forked, none is in progress.
+        let finish = |old: u64| (old & IN_PROGRESS != 0).then(|| old - 1);
+        let _ = UNLOADS.fetch_update(SeqCst, SeqCst, finish);
+    }
+}
+
+fn list_identity() -> u64 {
+    all().iter().skip(startup().len()).fold(0, |hash, module| mix(hash, module.identity()))
 }
 
 pub fn forget_unloads_in_progress() {
     UNLOADS.fetch_and(!IN_PROGRESS, SeqCst);
 }
 
-/// The loader lists the executable and the preloaded libraries, then all that they need. What a constructor has opened
-/// comes after those, even if it ran before ours.
-fn count_startup_modules() -> Option<NonZeroUsize> {
-    let (mut last, mut position) = (find(|module| module.is_ours().then_some(module.position))?, 0);
-    while position <= last {
-        last = at(position)?.needed().filter_map(position_of).fold(last, usize::max);
-        position += 1;
-    }
-    NonZeroUsize::new(position)
+/// Tells cheaply whether a search that found nothing is worth repeating.
+pub struct Watch {
+    last_record: AtomicUsize,
+    last_identity: AtomicU64,
 }
 
-impl Module {
-    /// It was there before the program began, so every lookup reaches it.
-    pub fn is_global(&self) -> bool {
-        static COUNT: OnceNonZeroUsize = OnceNonZeroUsize::new();
-        COUNT.get_or_try_init(|| count_startup_modules().ok_or(())).is_ok_and(|count| self.position < count.get())
+impl Watch {
+    pub const fn new() -> Self {
+        Self { last_record: AtomicUsize::new(0), last_identity: AtomicU64::new(0) }
+    }
+
+    /// Gives all modules to `search`, unless none has been loaded since it last gave None.
+    pub fn search<T>(&self, search: impl FnOnce(&[Module]) -> Option<T>) -> Option<T> {
+        let last = Module::at(self.last_record.load(Relaxed), Reader::CHECKED);
+        if last.is_some_and(|last| last.is_last() && last.identity() == self.last_identity.load(Relaxed)) {
+            return None;
+        }
+        let modules = all();
+        let found = search(&modules);
+        if let Some(last) = modules.last().filter(|_| found.is_none()) {
+            self.last_record.store(last.record, Relaxed);
+            self.last_identity.store(last.identity(), Relaxed);
+        }
+        found
     }
 }
 
@@ -78,16 +102,16 @@ impl Symbol {
         Self { name, address: AtomicUsize::new(0), epoch: AtomicU64::new(u64::MAX) }
     }
 
-    /// The definition in the first module that `chosen` accepts.
+    /// What `search` gives for the name, which is kept until a module is unloaded.
     #[inline]
-    pub fn resolve(&self, chosen: fn(&Module) -> bool) -> Option<usize> {
-        if epoch() == Some(self.epoch.load(Acquire)) { Some(self.address.load(Relaxed)) } else { self.search(chosen) }
+    pub fn resolve(&self, search: impl FnOnce(&str) -> Option<usize>) -> Option<usize> {
+        if epoch() == Some(self.epoch.load(Acquire)) { Some(self.address.load(Relaxed)) } else { self.search(search) }
     }
 
     #[cold]
-    pub fn search(&self, chosen: fn(&Module) -> bool) -> Option<usize> {
+    fn search(&self, search: impl FnOnce(&str) -> Option<usize>) -> Option<usize> {
         let before = epoch();
-        let address = find(|module| chosen(module).then(|| module.address_of(self.name))?)?;
+        let address = crate::errno::keeping(|| search(self.name))?;
         if let Some(epoch) = before {
             self.address.store(address, Relaxed);
             self.epoch.store(epoch, Release);

@@ -1,115 +1,185 @@
-//! A loaded executable or library.
+//! The loader's list of executables and libraries, read as a debugger reads it.
+//!
+//! `dl_iterate_phdr` takes a lock, which a thread can hold while it waits for the GIL, and which is held for ever in a
+//! child that was forked meanwhile. So the list is read with no lock, while other threads may change it.
 
-use core::ffi::{CStr, c_int, c_void};
-use core::slice;
+use alloc::vec::Vec;
+use core::iter::successors;
 
-use libc::{Elf64_Phdr, PT_LOAD, PT_NOTE, dl_phdr_info};
+use gpualloc_account::heap;
+use gpualloc_account::map::{hash_all, mix};
+use once_cell::race::OnceRef;
 
-use super::gate;
+use crate::foreign::Reader;
 
-/// Its references last only while it stays loaded.
+/// Ends a walk that has strayed into freed memory.
+const MOST_MODULES: usize = 1 << 14;
+const ATTEMPTS: usize = 8;
+
+/// The public start of a `link_map`.
 #[derive(Clone, Copy)]
 pub struct Module {
-    /// In order of loading.
-    pub position: usize,
+    /// Where the record is.
+    pub(super) record: usize,
     pub base: usize,
-    /// Empty for the executable.
-    pub path: &'static CStr,
-    pub(super) headers: &'static [Elf64_Phdr],
-    pub(super) unloads: u64,
+    pub(super) path: usize,
+    pub(super) dynamic: usize,
+    pub(super) next: usize,
+    pub(super) previous: usize,
+    pub(super) reader: Reader,
 }
 
-/// The first result of `visit`. No module is unloaded during it, and it must not allocate: another allocator's fork
-/// handler could be waiting for it.
-pub fn find<T>(mut visit: impl FnMut(&Module) -> Option<T>) -> Option<T> {
-    let (mut found, mut position) = (None, 0);
-    let mut step = |info: &dl_phdr_info| {
-        // SAFETY: the loader describes a module that is loaded.
-        let (path, headers) = unsafe {
-            let path = if info.dlpi_name.is_null() { c"" } else { CStr::from_ptr(info.dlpi_name) };
-            (path, slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()))
-        };
-        found = visit(&Module { position, base: info.dlpi_addr as usize, path, headers, unloads: info.dlpi_subs });
-        position += 1;
-        found.is_some()
-    };
-    iterate(&mut step);
-    found
-}
+/// The start of a name, which is enough to recognise a library.
+pub struct Name([u8; 64]);
 
-fn iterate(mut step: &mut dyn FnMut(&dl_phdr_info) -> bool) {
-    unsafe extern "C" fn each(info: *mut dl_phdr_info, _: usize, step: *mut c_void) -> c_int {
-        // SAFETY: these are the loader's record and the closure given below.
-        unsafe { (*step.cast::<&mut dyn FnMut(&dl_phdr_info) -> bool>())(&*info).into() }
+impl Name {
+    /// Folders are left out.
+    fn of(path: impl Iterator<Item = u8>) -> Self {
+        let (mut name, mut length) = ([0; 64], 0);
+        for byte in path {
+            if byte == b'/' {
+                (name, length) = ([0; 64], 0);
+            } else if let Some(slot) = name.get_mut(length) {
+                (*slot, length) = (byte, length + 1);
+            }
+        }
+        Self(name)
     }
-    // SAFETY: the closure outlives the call.
-    gate::without_fork(|| unsafe { libc::dl_iterate_phdr(Some(each), (&raw mut step).cast()) });
-}
 
-/// The address must be one that keeps its module loaded, such as a return address of this thread.
-pub fn containing(address: usize) -> Option<Module> {
-    find(|module| module.contains(address).then_some(*module))
-}
+    pub fn starts_with(&self, start: &[u8]) -> bool {
+        self.0.starts_with(start)
+    }
 
-pub fn at(position: usize) -> Option<Module> {
-    find(|module| (module.position == position).then_some(*module))
-}
-
-/// Of the module that another's list of needs names so.
-pub fn position_of(needed: &[u8]) -> Option<usize> {
-    let named = |module: &Module| [module.file_name(), module.path.to_bytes(), module.name()].contains(&needed);
-    find(|module| named(module).then_some(module.position))
+    pub fn contains(&self, part: &[u8]) -> bool {
+        self.0.windows(part.len()).any(|window| window == part)
+    }
 }
 
 impl Module {
-    pub fn contains(&self, address: usize) -> bool {
-        self.bytes_from(address).is_some()
+    pub(super) fn at(record: usize, reader: Reader) -> Option<Self> {
+        let [base, path, dynamic, next, previous] = (record != 0).then(|| reader.read(record))??;
+        Some(Self { record, base, path, dynamic, next, previous, reader })
+    }
+
+    pub(super) fn is_executable(&self) -> bool {
+        self.previous == 0
     }
 
     pub fn is_ours(&self) -> bool {
-        self.contains(iterate as *const () as usize)
+        unsafe extern "C" {
+            static _DYNAMIC: u8;
+        }
+        self.dynamic == &raw const _DYNAMIC as usize
     }
 
-    pub fn file_name(&self) -> &[u8] {
-        self.path.to_bytes().rsplit(|&byte| byte == b'/').next().unwrap_or_default()
+    /// It was there before the program began, so every lookup reaches it and it is never unloaded.
+    pub fn is_global(&self) -> bool {
+        startup().iter().any(|module| module.record == self.record)
+    }
+
+    /// An address that lies in it and in no other.
+    pub fn inner_address(&self) -> usize {
+        self.dynamic
+    }
+
+    /// Empty for the executable.
+    pub fn path(&self) -> impl Iterator<Item = u8> + use<> {
+        self.reader.string(self.path)
+    }
+
+    pub fn file_name(&self) -> Name {
+        Name::of(self.path())
     }
 
     /// What other modules call it.
-    pub fn name(&self) -> &[u8] {
-        self.soname().unwrap_or(self.file_name())
+    pub fn name(&self) -> Name {
+        self.tables().soname().map_or_else(|| self.file_name(), Name::of)
     }
 
-    /// Its memory from `address` to the end of that segment.
-    pub fn bytes_from(&self, address: usize) -> Option<&'static [u8]> {
-        self.headers.iter().filter(|header| header.p_type == PT_LOAD).find_map(|header| {
-            let offset = address.wrapping_sub(self.start_of(header));
-            let length = (header.p_memsz as usize).checked_sub(offset).filter(|&length| length > 0)?;
-            // SAFETY: the loader has mapped the whole segment.
-            Some(unsafe { slice::from_raw_parts(address as *const u8, length) })
-        })
+    /// Hashes of the names by which another module's list of needs can refer to it.
+    pub(super) fn aliases(&self) -> [u64; 3] {
+        let file_name = self.file_name().0.into_iter().take_while(|&byte| byte != 0);
+        [hash_all(file_name), hash_all(self.path()), self.tables().soname().map_or(0, hash_all)]
     }
 
-    pub fn segments(&self, kind: u32) -> impl Iterator<Item = &'static [u8]> {
-        let chosen = self.headers.iter().filter(move |header| header.p_type == kind);
-        chosen.filter_map(|header| self.bytes_from(self.start_of(header))?.get(..header.p_memsz as usize))
+    /// Differs for another library that is loaded in its place.
+    pub(super) fn identity(&self) -> u64 {
+        mix(mix(hash_all(self.path()), self.record as u64), self.dynamic as u64)
     }
 
-    fn start_of(&self, header: &Elf64_Phdr) -> usize {
-        self.base.wrapping_add(header.p_vaddr as usize)
+    /// Whether it was the last module when it was read, and still seems to be.
+    pub(super) fn is_last(&self) -> bool {
+        let leads_here = |previous: Self| previous.next == self.record;
+        self.next == 0 && (self.is_executable() || Self::at(self.previous, self.reader).is_some_and(leads_here))
     }
+}
 
-    /// It lets gpualloc notice that the file has been replaced since.
-    pub fn build_id(&self) -> Option<&'static [u8]> {
-        const BUILD_ID: usize = 3;
-        self.segments(PT_NOTE).find_map(|mut notes| {
-            loop {
-                let word = |at: usize| Some(u32::from_le_bytes(*notes.get(at..)?.first_chunk()?) as usize);
-                let (content, length) = (12 + word(0)?.next_multiple_of(4), word(4)?);
-                if word(8)? == BUILD_ID && notes.get(12..content)? == b"GNU\0" {
-                    return notes.get(content..content + length);
+fn from(record: usize, reader: Reader) -> impl Iterator<Item = Module> {
+    successors(Module::at(record, reader), move |module| Module::at(module.next, reader)).take(MOST_MODULES)
+}
+
+/// In order of loading.
+///
+/// # Safety
+/// No module that the caller reaches may be unloaded meanwhile.
+pub unsafe fn unchecked() -> impl Iterator<Item = Module> {
+    // SAFETY: the caller's promise.
+    let reader = unsafe { Reader::direct() };
+    let [_version, first] = reader.read::<[usize; 2]>(crate::arch::loader_debug_record()).unwrap_or_default();
+    from(first, reader)
+}
+
+/// The loader lists the executable and the preloaded libraries, then all that they need. What a constructor has opened
+/// comes after those, even if it ran before ours.
+pub fn startup() -> &'static [Module] {
+    static STARTUP: OnceRef<&'static [Module]> = OnceRef::new();
+    let find = || {
+        // SAFETY: each walk ends at a module that was loaded at the start.
+        let modules = || unsafe { unchecked() };
+        let (mut last, mut known) = (modules().position(|module| module.is_ours())?, Vec::new());
+        for (index, module) in modules().enumerate() {
+            for needed in module.tables().needed() {
+                if !known.contains(&needed) {
+                    heap::push(&mut known, needed)?;
+                    last = last.max(modules().position(|module| module.aliases().contains(&needed)).unwrap_or(0));
                 }
-                notes = notes.get(content + length.next_multiple_of(4)..)?;
             }
-        })
+            if index == last {
+                break;
+            }
+        }
+        heap::leak(&*heap::collect(modules().take(last + 1))?.leak())
+    };
+    STARTUP.get_or_try_init(|| find().ok_or(())).copied().unwrap_or_default()
+}
+
+/// In order of loading. Empty if there is no memory.
+pub fn all() -> Vec<Module> {
+    let walk = || {
+        let (last, earlier) = startup().split_last()?;
+        let last = Module::at(last.record, last.reader)?;
+        heap::collect(earlier.iter().copied().chain([last]).chain(from(last.next, Reader::CHECKED)))
+    };
+    // A record that is unloaded during the walk leads nowhere, or to one that does not lead back.
+    let is_whole = |modules: &Vec<Module>| {
+        modules.is_sorted_by(|one, next| next.previous == one.record) && modules.last().is_some_and(Module::is_last)
+    };
+    super::note_addresses_learnt();
+    (1..ATTEMPTS).filter_map(|_| walk()).find(is_whole).or_else(walk).unwrap_or_default()
+}
+
+/// Breadth first, starting with `root` itself.
+pub fn dependencies(root: &Module, modules: &[Module]) -> Option<Vec<Module>> {
+    let mut unvisited = heap::collect(modules.iter().map(|module| (*module, module.aliases())))?;
+    let (mut found, mut position) = (heap::collect([*root])?, 0);
+    while let Some(module) = found.get(position) {
+        for needed in module.tables().needed() {
+            if let Some((module, aliases)) = unvisited.iter_mut().find(|(_, aliases)| aliases.contains(&needed)) {
+                *aliases = [0; 3];
+                heap::push(&mut found, *module)?;
+            }
+        }
+        position += 1;
     }
+    Some(found)
 }

@@ -1,12 +1,18 @@
-//! Keeps `fork` from happening while this library holds something that the child would inherit for ever: the loader's
-//! list lock, a framework's lock, or the descriptor that shows this process to be alive.
+//! Keeps `fork` from happening while this library holds something that the child would inherit for ever: a
+//! framework's lock, or the descriptor that shows this process to be alive.
 
+use core::cell::Cell;
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::SeqCst;
 
 use gpualloc_stats::write::back_off;
 
-use crate::thread;
+use crate::arch::per_thread;
+
+per_thread! {
+    /// The thread holds off forks, or is forking.
+    fn past_gate() -> Cell<bool>;
+}
 
 static INSIDE: AtomicU32 = AtomicU32::new(0);
 static FORKING: AtomicU32 = AtomicU32::new(0);
@@ -15,39 +21,37 @@ static FORKING: AtomicU32 = AtomicU32::new(0);
 const MOST_ROUNDS: u32 = 20_000;
 
 pub fn without_fork<T>(work: impl FnOnce() -> T) -> T {
-    thread::with(|thread| {
-        if thread.past_gate.replace(true) {
-            return work();
+    if past_gate().replace(true) {
+        return work();
+    }
+    for round in 0.. {
+        INSIDE.fetch_add(1, SeqCst);
+        if FORKING.load(SeqCst) == 0 || round == MOST_ROUNDS {
+            break;
         }
-        for round in 0.. {
-            INSIDE.fetch_add(1, SeqCst);
-            if FORKING.load(SeqCst) == 0 || round == MOST_ROUNDS {
-                break;
-            }
-            INSIDE.fetch_sub(1, SeqCst);
-            back_off(round);
-        }
-        let result = work();
         INSIDE.fetch_sub(1, SeqCst);
-        thread.past_gate.set(false);
-        result
-    })
+        back_off(round);
+    }
+    let result = work();
+    INSIDE.fetch_sub(1, SeqCst);
+    past_gate().set(false);
+    result
 }
 
 pub extern "C" fn close() {
     FORKING.fetch_add(1, SeqCst);
-    thread::with(|thread| thread.past_gate.set(true));
+    past_gate().set(true);
     (0..MOST_ROUNDS).take_while(|_| INSIDE.load(SeqCst) != 0).for_each(back_off);
 }
 
 pub extern "C" fn open() {
-    thread::with(|thread| thread.past_gate.set(false));
+    past_gate().set(false);
     FORKING.fetch_sub(1, SeqCst);
 }
 
 /// In the child.
 pub fn reset() {
-    thread::with(|thread| thread.past_gate.set(false));
+    past_gate().set(false);
     INSIDE.store(0, SeqCst);
     FORKING.store(0, SeqCst);
 }

@@ -3,21 +3,22 @@
 use core::ffi::CStr;
 use core::iter::repeat_n;
 
+use gpualloc_account::heap;
+use gpualloc_account::map::mix;
 use gpualloc_stats::job::Token;
 use gpualloc_stats::layout::MAX_TEXT_BYTES;
 use gpualloc_stats::write::{Identity, Segment};
 use rustix::fs::{Mode, OFlags};
 use rustix::process::{getpid, getppid};
 
-use crate::map::mix;
-use crate::{heap, lifetime};
+use super::{host, settings};
 
 pub fn make_segment(jobs: &'static [u8]) -> Option<Segment> {
     let pid = getpid().as_raw_nonzero().get() as u32;
     let mut buffer = heap::collect(repeat_n(0, MAX_TEXT_BYTES))?;
-    let rank = gpualloc_stats::job::RANK_VARIABLES.into_iter().find_map(|name| number(lifetime::variable(name)?));
+    let rank = gpualloc_stats::job::RANK_VARIABLES.into_iter().find_map(|name| number(settings::variable(name)?));
     // The fine clock, so that the programs before and after an exec can be put in order.
-    let started_ns = super::clock_ns(libc::CLOCK_MONOTONIC);
+    let started_ns = host::clock_ns(libc::CLOCK_MONOTONIC);
     let identity = Identity {
         // A pid alone is used again, and kept by exec.
         token: Token(mix(u64::from(pid) << 40, started_ns) | 1),

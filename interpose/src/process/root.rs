@@ -6,25 +6,25 @@ use core::ptr;
 use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::{AcqRel, Acquire};
 
+use gpualloc_account::Account;
+use gpualloc_stats::job;
 use gpualloc_stats::write::Lock;
-use gpualloc_stats::{field, job, layout::Id};
 use once_cell::race::OnceRef;
 use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 
-use super::{Process, identity};
-use crate::lifetime;
-use crate::loader::gate;
+use super::host::System;
+use super::{fork_gate, identity, settings};
 
 /// It has a page to itself, and starts as zeros.
 struct Root {
-    process: OnceRef<'static, Process>,
+    process: OnceRef<'static, Account>,
     tried: Lock<bool>,
 }
 
 static ROOT: AtomicPtr<Root> = AtomicPtr::new(ptr::null_mut());
 /// LeakSanitizer does not search that page, and would fail the program for all that hangs from it.
 #[used]
-static REACHABLE: AtomicPtr<Process> = AtomicPtr::new(ptr::null_mut());
+static REACHABLE: AtomicPtr<Account> = AtomicPtr::new(ptr::null_mut());
 
 #[inline]
 fn root() -> Option<&'static Root> {
@@ -33,19 +33,19 @@ fn root() -> Option<&'static Root> {
 }
 
 #[inline]
-pub fn current() -> Option<&'static Process> {
+pub fn current() -> Option<&'static Account> {
     root()?.process.get()
 }
 
 /// None outside a job, or if the segment cannot be made. That is tried once.
 #[cold]
-pub fn start() -> Option<&'static Process> {
-    let settings = lifetime::settings()?;
-    gate::without_fork(|| {
+pub fn start() -> Option<&'static Account> {
+    let settings = settings::get()?;
+    fork_gate::without_fork(|| {
         let process = root().or_else(make_root).and_then(|root| {
             let mut tried = root.tried.lock();
             if !core::mem::replace(&mut *tried, true) {
-                let process = Process::new(settings)?;
+                let process = Account::new(identity::make_segment(settings.jobs)?, &System, settings.stacks)?;
                 REACHABLE.swap(ptr::from_ref(process).cast_mut(), AcqRel);
                 root.process.set(process).ok()?;
             }
@@ -74,15 +74,4 @@ fn make_root() -> Option<&'static Root> {
 
 pub fn forget_parent() {
     ROOT.swap(ptr::null_mut(), AcqRel);
-}
-
-/// Leaves what gpualloc could not read once the process is gone. Counting goes on, for later destructors.
-pub extern "C" fn say_farewell() {
-    super::update(|tracker| tracker.settle_regions());
-    if let Some(Process { segment, .. }) = current() {
-        let (rss_bytes, peak_rss_bytes) = identity::resident_bytes().unwrap_or_default();
-        segment.set(Id::HEADER, field!(Header.rss_bytes), rss_bytes);
-        segment.set(Id::HEADER, field!(Header.peak_rss_bytes), peak_rss_bytes);
-        segment.set(Id::HEADER, field!(Header.ended_ns), super::now_ns());
-    }
 }

@@ -1,70 +1,45 @@
 //! Walks the native stack. It reads nothing outside the thread's own stack, so a wrong rule cannot fault.
 
-use core::mem::MaybeUninit;
-use core::ptr;
-
-use super::rules::{self, Base};
+use super::{bounds, rules};
+use crate::arch::{Cursor, Rule};
 use crate::call::Call;
-use crate::thread::Thread;
+use crate::loader;
 
 /// A runtime takes about ten frames to reach the driver.
-const MAX_PLUMBING_FRAMES: usize = 32;
+const MAX_SKIPPED_FRAMES: usize = 32;
 
 /// Gives up to `depth` return addresses, from the first that is not in CUDA's own libraries, ours or libc.
 #[inline(always)]
-pub fn walk(call: &Call, thread: &Thread, depth: usize, use_cache: bool, mut each: impl FnMut(usize)) {
-    let (mut address, mut sp, mut fp) = (call.return_address, call.stack_pointer(), call.frame_pointer);
+pub fn walk(call: &Call, depth: usize, use_cache: bool, mut each: impl FnMut(usize)) {
     let (mut given, mut skipped) = (0, 0);
-    let (bottom, top) = bounds(thread);
-    // On a coroutine's or a signal handler's stack, only the first frame is safe to read.
-    let top = if sp < bottom { 0 } else { top };
-    while address != 0 {
-        let rule = if use_cache { rules::cached(address) } else { rules::find(address) };
-        if given == 0 && rule.is_plumbing() && skipped < MAX_PLUMBING_FRAMES {
+    walk_until(call, use_cache, |frame, rule| {
+        if given == 0 && rule.is_marked() && skipped < MAX_SKIPPED_FRAMES {
             skipped += 1;
         } else {
-            each(address);
+            each(frame.return_address);
             given += 1;
-            if given == depth {
-                return;
-            }
         }
-        let caller_sp = match rule.base() {
-            Some(Base::StackPointer) => sp.wrapping_add(rule.frame_bytes()),
-            Some(Base::FramePointer) => fp.wrapping_add(rule.frame_bytes()),
-            None => return,
-        };
-        let saved_fp = rule.saved_frame_pointer();
-        if caller_sp > top || caller_sp < sp + saved_fp.max(8) {
-            return;
-        }
-        // SAFETY: both words lie between this frame's stack pointer and the top of the stack.
-        unsafe {
-            address = ptr::read_unaligned((caller_sp - 8) as *const usize);
-            if saved_fp != 0 {
-                fp = ptr::read_unaligned((caller_sp - saved_fp) as *const usize);
-            }
-        }
-        sp = caller_sp;
-    }
+        given == depth
+    });
+}
+
+/// The innermost caller whose frame starts at `address` or further out. None if the walk ends before it.
+pub fn first_frame_from(call: &Call, address: usize) -> Option<Cursor> {
+    walk_until(call, loader::epoch().is_some(), |frame, _| frame.stack_pointer >= address)
 }
 
 #[inline(always)]
-fn bounds(thread: &Thread) -> (usize, usize) {
-    if thread.stack.get().1 == 0 {
-        thread.stack.set(find_bounds().unwrap_or((1, 1)));
+fn walk_until(call: &Call, use_cache: bool, mut is_last: impl FnMut(&Cursor, Rule) -> bool) -> Option<Cursor> {
+    let mut frame = Cursor::at_caller(&call.0);
+    // On a coroutine's or a signal handler's stack, only the first frame is safe to read.
+    let top = bounds::top_above(frame.stack_pointer).unwrap_or(0);
+    while frame.return_address != 0 {
+        let rule = if use_cache { rules::cached(frame.return_address) } else { rules::find(frame.return_address) };
+        if is_last(&frame, rule) {
+            return Some(frame);
+        }
+        // SAFETY: the stack is mapped up to its top.
+        unsafe { frame.step(rule, top) }?;
     }
-    thread.stack.get()
-}
-
-#[cold]
-fn find_bounds() -> Option<(usize, usize)> {
-    let (mut attributes, mut bottom, mut bytes) = (MaybeUninit::uninit(), ptr::null_mut(), 0);
-    // SAFETY: the attributes are used only after they were written.
-    unsafe {
-        (libc::pthread_getattr_np(libc::pthread_self(), attributes.as_mut_ptr()) == 0).then_some(())?;
-        libc::pthread_attr_getstack(attributes.as_ptr(), &mut bottom, &mut bytes);
-        libc::pthread_attr_destroy(attributes.as_mut_ptr());
-    }
-    Some((bottom as usize, bottom as usize + bytes)).filter(|_| bytes != 0)
+    None
 }

@@ -56,21 +56,42 @@ fn attempt(file: &File, accept_torn: bool, copied: &mut usize) -> io::Result<Opt
         }
     }
 
-    // The events can name rows that were appended meanwhile. All that those held by then is in the events.
-    let early_words = words.len();
-    let late_words = (file.header()?.used_words as usize).saturating_sub(early_words);
-    words.extend(file.words(early_words, late_words)?);
     let mut image = Image(words);
+    reread_failures(file, &mut image)?;
+
+    // The events can name rows that were appended meanwhile. All that those held by then is in the events.
+    let early_words = image.0.len();
+    let late_words = (file.header()?.used_words as usize).saturating_sub(early_words);
+    image.0.extend(file.words(early_words, late_words)?);
     for (id, _) in image.records()?.into_iter().filter(|(id, _)| id.word() >= early_words) {
         image.set::<ThreadRow>(id, field!(ThreadRow.counts), Counts::default());
         image.set::<SiteRow>(id, field!(SiteRow.counts), SiteCounts::default());
+        image.set::<Failure>(id, field!(Failure.revision), 0u64);
     }
     for event in logs.iter().flat_map(|log| &log.events) {
         image.set::<ThreadRow>(Id(event.rows & 0xffff_ffff), field!(ThreadRow.counts), event.thread);
+        image.set::<SiteRow>(Id(event.rows & 0xffff_ffff), field!(SiteRow.counts), event.thread);
         image.set::<SiteRow>(Id(event.rows >> 32), field!(SiteRow.counts), event.site);
     }
     let books = logs.iter().map(|log| (log.book, log.events.last().copied().unwrap_or_default())).collect();
     Ok(Some(Copy { image, books, torn }))
+}
+
+/// A slot is whole if its revision is the same before and after it is read. One that never stands still is left out.
+fn reread_failures(file: &File, image: &mut Image) -> io::Result<()> {
+    for (id, _) in image.records()?.into_iter().filter(|&(_, kind)| kind == Failure::KIND) {
+        let revision = || read::<u64>(file, id.word() + field!(Failure.revision));
+        let mut whole = Failure::default();
+        for _ in 0..ATTEMPTS {
+            let (before, failure) = (revision()?, file.record::<Failure>(id)?);
+            if before != 0 && revision()? == before {
+                whole = failure;
+                break;
+            }
+        }
+        image.set::<Failure>(id, field!(Failure.revision), whole);
+    }
+    Ok(())
 }
 
 /// The newest event of a book, if it has had one.

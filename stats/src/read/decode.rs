@@ -1,19 +1,17 @@
 //! Turns records into a [`Snapshot`].
 
 use std::collections::HashMap;
-use std::ffi::OsString;
 use std::fs::File;
 use std::io::Result;
-use std::os::unix::ffi::OsStringExt;
 use std::string::String;
-use std::sync::Arc;
 use std::vec::Vec;
 
 use super::copy::{self, Copy};
 use super::image::{Image, Source, read};
+use super::names::{Names, string};
 use super::snapshot::*;
 use super::timeline::Timeline;
-use crate::layout::{self, Event, Header, Id, MAX_FRAMES, NOTED, Note, Record, Span, UNKNOWN};
+use crate::layout::{self, Event, Header, Id, NOTED, Note, Record, UNKNOWN};
 
 pub fn totals(file: &File) -> Result<Snapshot> {
     let header = file.header()?;
@@ -29,7 +27,7 @@ pub fn totals(file: &File) -> Result<Snapshot> {
 pub fn everything(copy: &Copy) -> Result<Snapshot> {
     let image = &copy.image;
     let header = image.header()?;
-    let mut decoder = Decoder { image, stacks: HashMap::new(), codes: HashMap::new(), modules: HashMap::new() };
+    let mut decoder = Decoder::new(image);
     let mut books = Vec::new();
     for &(id, event) in &copy.books {
         let record: layout::Book = image.record(id)?;
@@ -40,7 +38,7 @@ pub fn everything(copy: &Copy) -> Result<Snapshot> {
     for (id, kind) in image.records()? {
         let owner = match kind {
             layout::ThreadRow::KIND => image.record::<layout::ThreadRow>(id)?.book,
-            layout::SiteRow::KIND => image.record::<layout::SiteRow>(id)?.book,
+            layout::SiteRow::KIND => image.record::<layout::Site>(image.record::<layout::SiteRow>(id)?.site)?.book,
             layout::Failure::KIND => image.record::<layout::Failure>(id)?.book,
             layout::RegionPeak::KIND => image.record::<layout::RegionPeak>(id)?.book,
             _ => continue,
@@ -61,6 +59,7 @@ fn process(source: &impl Source, header: &Header, mut books: Vec<(Id, Book)>) ->
         rank: (header.rank as u32).checked_sub(1),
         command: string(source, header.command)?.split_terminator('\0').map(String::from).collect(),
         started_ns: header.started_ns,
+        steps: header.steps,
         farewell: (header.ended_ns != 0).then_some(Farewell {
             ended_ns: header.ended_ns,
             rss_bytes: header.rss_bytes,
@@ -95,33 +94,33 @@ fn book(source: &impl Source, record: &layout::Book, event: &Event) -> Result<Bo
         exact: record.inexact == 0,
         polled: event.rows == 0 && record.published != 0,
         limit_bytes: Some(record.limit_bytes).filter(|&bytes| bytes != 0),
+        reclaimed_bytes: record.reclaimed_bytes,
+        peak_moment: record.peak_moment,
+        categories_exact: record.categories_inexact == 0,
         ..Book::default()
     })
 }
 
-fn string(source: &impl Source, id: Id) -> Result<String> {
-    Ok(String::from_utf8_lossy(&source.text(id)?).into_owned())
-}
-
-/// Decodes once what many rows share.
 struct Decoder<'a> {
     image: &'a Image,
-    stacks: HashMap<Id, Stack>,
-    codes: HashMap<Id, Arc<Code>>,
-    modules: HashMap<Id, Arc<Module>>,
+    names: Names<'a>,
+    /// Where each site is in its book's list.
+    sites: HashMap<Id, usize>,
 }
 
-impl Decoder<'_> {
+impl<'a> Decoder<'a> {
+    fn new(image: &'a Image) -> Self {
+        Self { image, names: Names::new(image), sites: HashMap::new() }
+    }
+
     fn detail(&mut self, id: Id, record: &layout::Book, event: &Event, started_ns: u64) -> Result<Book> {
-        let span = Span::unpack(record.span);
-        let highest = self.image.words(id.word() + layout::book::timeline(span.side), span.intervals)?;
         let sides: [layout::Backdrop; 2] = read(self.image, id.word() + layout::book::backdrop(0))?;
         let whole = sides.iter().filter(|side| side.from_peak != 0);
         // If the writer has since rewritten both, the older one is the nearest.
         let current = whole.clone().filter(|side| side.from_peak <= event.totals.peak_bytes);
         let at_peak = current.max_by_key(|side| side.from_peak).or(whole.min_by_key(|side| side.from_peak));
         Ok(Book {
-            timeline: Timeline { merges: span.merges, highest, started_ns, totals: event.totals },
+            timeline: Timeline::read(self.image, id, record, started_ns, event.totals)?,
             at_peak: at_peak.map(|backdrop| self.backdrop(backdrop)).transpose()?,
             ..book(self.image, record, event)?
         })
@@ -137,11 +136,8 @@ impl Decoder<'_> {
             }
             layout::SiteRow::KIND => {
                 let row: layout::SiteRow = self.image.record(id)?;
-                let layout::SiteCounts { live_bytes, allocs, .. } = row.counts;
-                let at_peak_bytes = row.counts.at_peak(book.totals.peak_bytes);
-                if allocs != 0 || at_peak_bytes != 0 {
-                    let (library, stack) = (self.library(row.library)?, self.stack(row.stack)?);
-                    book.sites.push(Site { library, stack, live_bytes, at_peak_bytes, allocs });
+                if row.counts.allocs != 0 || row.counts.at_peak(book.totals.peak_bytes) != 0 {
+                    self.add_share(book, &row)?;
                 }
             }
             layout::RegionPeak::KIND => {
@@ -153,17 +149,49 @@ impl Decoder<'_> {
             _ => {
                 let record: layout::Failure = self.image.record(id)?;
                 // A slot that was rewritten during the copy can name records that are not in it.
-                book.failures.extend(self.failure(&record).ok().filter(|failure| failure.number != 0));
+                book.failures.extend(self.failure(&record).ok().filter(|_| record.revision != 0));
             }
         }
         Ok(())
     }
 
+    fn add_share(&mut self, book: &mut Book, row: &layout::SiteRow) -> Result<()> {
+        if !self.sites.contains_key(&row.site) {
+            book.sites.push(self.site(row.site)?);
+            self.sites.insert(row.site, book.sites.len() - 1);
+        }
+        let share = SiteShare {
+            category: row.label.category(),
+            part: self.names.part(row.label.part())?,
+            live_bytes: row.counts.live_bytes,
+            at_peak_bytes: row.counts.at_peak(book.totals.peak_bytes),
+            allocs: row.counts.allocs,
+            live_blocks: row.counts.live_blocks,
+        };
+        book.sites[self.sites[&row.site]].add(share);
+        Ok(())
+    }
+
+    fn site(&mut self, id: Id) -> Result<Site> {
+        let record: layout::Site = self.image.record(id)?;
+        let layout::Largest { bytes, dtype, dimensions, shape } = record.largest;
+        let shape = shape.into_iter().take(dimensions as usize).collect();
+        // It can name a text that was appended after the copy.
+        let dtype = string(self.image, dtype).ok().filter(|_| bytes != 0);
+        Ok(Site {
+            library: self.names.library(record.library)?,
+            stack: self.names.stack(record.stack)?,
+            reclaimed_bytes: record.reclaimed_bytes,
+            largest: dtype.map(|dtype| Largest { bytes, shape, dtype }),
+            ..Site::default()
+        })
+    }
+
     fn failure(&mut self, record: &layout::Failure) -> Result<Failure> {
-        let site: layout::SiteRow = self.image.record(record.site)?;
+        let site: layout::Site = self.image.record(record.site)?;
         let mut holders = Vec::new();
         for share in record.holders.iter().filter(|share| share.bytes != 0) {
-            holders.push((self.stack(self.image.record::<layout::SiteRow>(share.owner)?.stack)?, share.bytes));
+            holders.push((self.names.stack(self.image.record::<layout::Site>(share.owner)?.stack)?, share.bytes));
         }
         Ok(Failure {
             number: record.number,
@@ -174,7 +202,9 @@ impl Decoder<'_> {
             live_bytes: record.live_bytes,
             device_free_bytes: Some(record.device_free_bytes).filter(|&bytes| bytes != UNKNOWN),
             backdrop: self.backdrop(&record.backdrop)?,
-            stack: self.stack(site.stack)?,
+            stack: self.names.stack(site.stack)?,
+            moment: record.moment,
+            categories: record.categories,
             holders,
         })
     }
@@ -184,7 +214,9 @@ impl Decoder<'_> {
         Ok(Backdrop {
             pool_bytes: Some(record.pool_bytes).filter(|&bytes| bytes != UNKNOWN),
             total_bytes: record.total_bytes,
-            libraries: shares.map(|share| Ok((self.library(share.owner)?, share.bytes))).collect::<Result<_>>()?,
+            libraries: shares
+                .map(|share| Ok((self.names.library(share.owner)?, share.bytes)))
+                .collect::<Result<_>>()?,
         })
     }
 
@@ -194,40 +226,5 @@ impl Decoder<'_> {
         }
         let record: layout::Thread = self.image.record(id)?;
         Ok(Some(Thread { order: id.0, tid: record.tid as u32, name: string(self.image, record.name)? }))
-    }
-
-    fn stack(&mut self, id: Id) -> Result<Stack> {
-        if let Some(known) = self.stacks.get(&id) {
-            return Ok(known.clone());
-        }
-        let count = if id == Id::NONE { 0 } else { self.image.record::<layout::Stack>(id)?.frames as usize };
-        let words = self.image.words(id.word() + layout::Stack::TAIL, count.min(MAX_FRAMES))?;
-        let frames = words.into_iter().map(|word| self.frame(Id(word >> 32), word as u32));
-        let stack = frames.collect::<Result<Stack>>()?;
-        Ok(self.stacks.entry(id).or_insert(stack).clone())
-    }
-
-    fn frame(&mut self, id: Id, place: u32) -> Result<Frame> {
-        if !self.codes.contains_key(&id) {
-            let Ok(record) = self.image.record::<layout::Code>(id) else {
-                return Ok(Frame::Native { module: self.module(id)?, offset: place });
-            };
-            let code = Code { function: string(self.image, record.function)?, file: string(self.image, record.file)? };
-            self.codes.insert(id, Arc::new(code));
-        }
-        Ok(Frame::Python { code: self.codes[&id].clone(), line: place })
-    }
-
-    fn library(&mut self, id: Id) -> Result<Option<Arc<Module>>> {
-        (id != Id::NONE).then(|| self.module(id)).transpose()
-    }
-
-    fn module(&mut self, id: Id) -> Result<Arc<Module>> {
-        if !self.modules.contains_key(&id) {
-            let record: layout::Module = self.image.record(id)?;
-            let path = OsString::from_vec(self.image.text(record.path)?).into();
-            self.modules.insert(id, Arc::new(Module { path, build_id: self.image.text(record.build_id)? }));
-        }
-        Ok(self.modules[&id].clone())
     }
 }

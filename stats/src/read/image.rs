@@ -3,6 +3,8 @@
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
+use std::sync::atomic::Ordering::Acquire;
+use std::sync::atomic::fence;
 use std::vec::Vec;
 
 use bytemuck::Pod;
@@ -74,7 +76,9 @@ pub fn read<T: Pod>(source: &(impl Source + ?Sized), at: usize) -> io::Result<T>
 
 impl Source for File {
     fn fill(&self, at: usize, words: &mut [u64]) -> io::Result<()> {
-        self.read_exact_at(bytemuck::cast_slice_mut(words), at as u64 * 8)
+        // The writer orders its stores, and the reader relies on its reads being done in the order in which it asks.
+        // A system call is no barrier, so on a processor that reorders loads this takes a fence.
+        self.read_exact_at(bytemuck::cast_slice_mut(words), at as u64 * 8).inspect(|()| fence(Acquire))
     }
 }
 

@@ -5,6 +5,7 @@
 mod copy;
 mod decode;
 mod image;
+mod names;
 mod snapshot;
 mod timeline;
 

@@ -5,8 +5,10 @@ use std::string::String;
 use std::sync::Arc;
 use std::vec::Vec;
 
+use gpualloc_model::Category;
+
 use super::Timeline;
-use crate::layout::{Counts, Note};
+use crate::layout::{CATEGORIES, Counts, Moment, Note};
 
 #[derive(Clone, Debug, Default)]
 pub struct Snapshot {
@@ -15,6 +17,8 @@ pub struct Snapshot {
     pub rank: Option<u32>,
     pub command: Vec<String>,
     pub started_ns: u64,
+    /// How many training steps have ended.
+    pub steps: u64,
     /// Only a process that exits normally leaves this.
     pub farewell: Option<Farewell>,
     /// Each with its subject, which may be empty.
@@ -60,6 +64,10 @@ pub struct Book {
     /// Its owner does the counting, so it has no rows and no count of frees.
     pub polled: bool,
     pub limit_bytes: Option<u64>,
+    /// Never freed, but ended with its owner.
+    pub reclaimed_bytes: u64,
+    pub peak_moment: Moment,
+    pub categories_exact: bool,
     pub threads: Vec<(Option<Thread>, Counts)>,
     pub sites: Vec<Site>,
     pub at_peak: Option<Backdrop>,
@@ -76,13 +84,51 @@ pub struct Thread {
     pub name: String,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Site {
     pub library: Option<Arc<Module>>,
     pub stack: Stack,
     pub live_bytes: u64,
     pub at_peak_bytes: u64,
     pub allocs: u64,
+    pub reclaimed_bytes: u64,
+    pub largest: Option<Largest>,
+    /// They add up to the site.
+    pub shares: Vec<SiteShare>,
+}
+
+impl Site {
+    pub(super) fn add(&mut self, share: SiteShare) {
+        self.live_bytes = self.live_bytes.saturating_add(share.live_bytes);
+        self.at_peak_bytes = self.at_peak_bytes.saturating_add(share.at_peak_bytes);
+        self.allocs = self.allocs.saturating_add(share.allocs);
+        self.shares.push(share);
+    }
+}
+
+/// A site's blocks that have one category and belong to one part of a model.
+#[derive(Clone, Debug)]
+pub struct SiteShare {
+    pub category: Option<Category>,
+    pub part: Option<Arc<ModelPart>>,
+    pub live_bytes: u64,
+    pub at_peak_bytes: u64,
+    pub allocs: u64,
+    pub live_blocks: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ModelPart {
+    /// Such as `layers.3.mlp`. It is empty for the outermost module.
+    pub path: String,
+    pub class: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Largest {
+    pub bytes: u64,
+    pub shape: Vec<u64>,
+    pub dtype: String,
 }
 
 /// Innermost first.
@@ -135,6 +181,9 @@ pub struct Failure {
     pub device_free_bytes: Option<u64>,
     pub backdrop: Backdrop,
     pub stack: Stack,
+    pub moment: Moment,
+    /// In the order of [`Category::ALL`]. All are 0 in a layer that has none.
+    pub categories: [u64; CATEGORIES],
     pub holders: Vec<(Stack, u64)>,
 }
 

@@ -35,7 +35,9 @@ pub struct BookWriter {
     published: u64,
     totals: Counts,
     last_alloc_ns: u64,
-    timeline: Timeline,
+    timeline: Timeline<u64>,
+    /// The number of the event that set the peak.
+    peak_event: u64,
     backdrop_side: usize,
 }
 
@@ -49,7 +51,8 @@ impl BookWriter {
             published: 0,
             totals: Counts::default(),
             last_alloc_ns: 0,
-            timeline: Timeline::new(segment, id),
+            timeline: Timeline::new(segment, id.word() + field!(Book.span), id.word() + book::timeline(0)),
+            peak_event: 0,
             backdrop_side: 0,
         })
     }
@@ -69,14 +72,10 @@ impl BookWriter {
 
     #[inline(always)]
     pub fn apply(&mut self, rows: Rows, change: Change, now_ns: u64) {
-        let counts = |row: Id, field: usize| self.lines.get(row.0 as usize)?.get(field..);
-        let thread_row = counts(rows.thread, field!(ThreadRow.counts));
-        let Some((thread_row, site_row)) = thread_row.zip(counts(rows.site, field!(SiteRow.counts))) else { return };
-        let (mut thread, mut site): (Counts, SiteCounts) = (load(thread_row), load(site_row));
-        site.saved_bytes = site.at_peak(self.totals.peak_bytes);
-        site.saved_for_peak = self.totals.peak_bytes;
+        let Some((thread_row, site_row)) = self.counts_of(rows.thread).zip(self.counts_of(rows.site)) else { return };
+        let (mut thread, mut site): (Counts, _) = (load(thread_row), self.about_to_change(site_row));
 
-        let before = self.totals.live_bytes;
+        let (before, earlier_peak_bytes) = (self.totals.live_bytes, self.totals.peak_bytes);
         let mut highest = before;
         match change {
             Change::Alloc(bytes) => {
@@ -84,6 +83,7 @@ impl BookWriter {
                 thread.add(bytes, now_ns);
                 site.live_bytes = site.live_bytes.wrapping_add(bytes);
                 site.allocs = site.allocs.wrapping_add(1);
+                site.live_blocks = site.live_blocks.wrapping_add(1);
                 self.last_alloc_ns = now_ns;
                 highest = self.totals.live_bytes;
             }
@@ -91,6 +91,7 @@ impl BookWriter {
                 self.totals.remove(bytes);
                 thread.remove(bytes);
                 site.live_bytes = site.live_bytes.wrapping_sub(bytes);
+                site.live_blocks = site.live_blocks.wrapping_sub(1);
             }
             Change::Spike(bytes) => {
                 highest = before.wrapping_add(bytes);
@@ -104,7 +105,47 @@ impl BookWriter {
         self.publish(rows.thread.0 | rows.site.0 << 32, thread, site);
         store(thread_row, thread, Relaxed);
         store(site_row, site, Relaxed);
-        self.timeline.record(now_ns, before, highest);
+        if self.totals.peak_bytes != earlier_peak_bytes {
+            self.peak_event = self.published;
+        }
+        self.timeline.advance(now_ns, &before);
+        self.timeline.raise(&highest);
+    }
+
+    /// Moves a live block between two site rows. `made_by` is the number of the event that allocated it: if that is no
+    /// later than the peak, the block was part of the peak, and moves there too.
+    #[inline]
+    pub fn move_block(&mut self, from: Id, to: Id, bytes: u64, made_by: u64) {
+        let Some((old_row, new_row)) = self.counts_of(from).zip(self.counts_of(to)) else { return };
+        let at_peak_bytes = if made_by <= self.peak_event { bytes } else { 0 };
+        let changed = |row, change: fn(u64, u64) -> u64| {
+            let counts = self.about_to_change(row);
+            SiteCounts {
+                live_bytes: change(counts.live_bytes, bytes),
+                saved_bytes: change(counts.saved_bytes, at_peak_bytes),
+                allocs: change(counts.allocs, 1),
+                live_blocks: change(counts.live_blocks, 1),
+                ..counts
+            }
+        };
+        let (old, new) = (changed(old_row, u64::wrapping_sub), changed(new_row, u64::wrapping_add));
+        self.publish(from.0 | to.0 << 32, bytemuck::cast(old), new);
+        store(old_row, old, Relaxed);
+        store(new_row, new, Relaxed);
+    }
+
+    /// Of a thread row or a site row.
+    #[inline(always)]
+    fn counts_of(&self, row: Id) -> Option<&'static [AtomicU64]> {
+        const { assert!(field!(ThreadRow.counts) == field!(SiteRow.counts)) };
+        self.lines.get(row.0 as usize)?.get(field!(SiteRow.counts)..)
+    }
+
+    /// A site row's counts, with what it held at the peak saved.
+    #[inline(always)]
+    fn about_to_change(&self, row: &[AtomicU64]) -> SiteCounts {
+        let (counts, peak_bytes): (SiteCounts, _) = (load(row), self.totals.peak_bytes);
+        SiteCounts { saved_bytes: counts.at_peak(peak_bytes), saved_for_peak: peak_bytes, ..counts }
     }
 
     /// For a layer whose owner does the counting, and which has no rows. Returns the most that it is known to have
@@ -119,7 +160,8 @@ impl BookWriter {
             self.last_alloc_ns = now_ns;
         }
         if self.totals != before || self.published == 0 {
-            self.timeline.record(now_ns, before.live_bytes, highest);
+            self.timeline.advance(now_ns, &before.live_bytes);
+            self.timeline.raise(&highest);
             self.publish(0, Counts::default(), SiteCounts::default());
         }
         highest
@@ -139,9 +181,7 @@ impl BookWriter {
     /// Call it before the change that raises the peak to `backdrop.from_peak`.
     pub fn set_backdrop(&mut self, backdrop: Backdrop) {
         self.backdrop_side ^= 1;
-        let at = book::backdrop(self.backdrop_side);
-        Mapping(self.record).store(at, Backdrop { from_peak: 0, ..backdrop });
-        Mapping(self.record).store(at, backdrop.from_peak);
+        Mapping(self.record).rewrite(book::backdrop(self.backdrop_side), backdrop);
     }
 }
 

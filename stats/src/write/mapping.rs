@@ -7,25 +7,32 @@ use bytemuck::Pod;
 use rustix::fd::OwnedFd;
 use rustix::fs::{self, FallocateFlags};
 use rustix::io::{self, Errno};
-use rustix::mm::{self, Advice, MapFlags, ProtFlags};
+use rustix::mm::{self, Advice, MapFlags, MprotectFlags, ProtFlags};
 use rustix::process::{Resource, getrlimit};
 
 use crate::layout::words;
 
-/// Never unmapped. Only the part that [`reserve`] has backed may be touched.
+/// Never unmapped. Only the part that [`Mapping::open_up`] has been given may be touched.
 #[derive(Clone, Copy)]
 pub struct Mapping(pub &'static [AtomicU64]);
 
 impl Mapping {
     /// The mapping keeps a lock on `file` alive after the file is closed, and a forked child inherits neither.
     pub fn new(file: &OwnedFd, bytes: usize) -> Option<Self> {
-        let access = ProtFlags::READ | ProtFlags::WRITE;
         // SAFETY: the mapping is new and lasts for ever, and atomics allow for other processes' writes.
         unsafe {
-            let start = mm::mmap(ptr::null_mut(), bytes, access, MapFlags::SHARED, file, 0).ok()?;
+            let start = mm::mmap(ptr::null_mut(), bytes, ProtFlags::empty(), MapFlags::SHARED, file, 0).ok()?;
             let _ = mm::madvise(start, bytes, Advice::LinuxDontFork);
             Some(Self(slice::from_raw_parts(start.cast(), bytes / 8)))
         }
+    }
+
+    /// Allows access to the first `bytes`, which the file must have. The rest stays closed, since a tool that reads all
+    /// of a program's memory, as Valgrind does, would get SIGBUS for each word past the end of the file.
+    pub fn open_up(self, bytes: usize) -> Option<Self> {
+        let start = self.0.get(..bytes / 8)?.as_ptr().cast_mut().cast();
+        // SAFETY: it is within the mapping.
+        unsafe { mm::mprotect(start, bytes, MprotectFlags::READ | MprotectFlags::WRITE) }.ok().map(|()| self)
     }
 
     #[inline]
@@ -38,6 +45,15 @@ impl Mapping {
     pub fn store<T: Pod>(self, at: usize, value: T) {
         if let Some(target) = self.0.get(at..at + words::<T>()) {
             store(target, value, Ordering::Release);
+        }
+    }
+
+    /// The first word is 0 while the others change.
+    pub fn rewrite<T: Pod>(self, at: usize, value: T) {
+        let words: &[u64] = bytemuck::cast_slice(slice::from_ref(&value));
+        self.store(at, 0u64);
+        for (index, &word) in words.iter().enumerate().rev() {
+            self.store(at + index, word);
         }
     }
 }

@@ -66,7 +66,7 @@ impl Segment {
         fs::flock(file, FlockOperation::NonBlockingLockExclusive).ok()?;
         mapping::reserve(file, GROWTH_BYTES)?;
         let segment = Self {
-            mapping: Mapping::new(file, MAX_SEGMENT_BYTES)?,
+            mapping: Mapping::new(file, MAX_SEGMENT_BYTES)?.open_up(GROWTH_BYTES)?,
             jobs,
             token: identity.token,
             started_ns: identity.started_ns,
@@ -95,6 +95,11 @@ impl Segment {
         self.append_at(&mut self.end.lock(), record, 0, [])
     }
 
+    /// The tail starts as zeros.
+    pub fn append_with_tail<R: Record>(&self, record: R, tail_words: usize) -> Option<Id> {
+        self.append_at(&mut self.end.lock(), record, tail_words, [])
+    }
+
     /// Text past [`MAX_TEXT_BYTES`] is cut.
     pub fn text(&self, text: &[u8]) -> Option<Id> {
         let text = text.get(..MAX_TEXT_BYTES).unwrap_or(text);
@@ -103,9 +108,9 @@ impl Segment {
     }
 
     /// A frame is a [`Code`] and a line, or a [`Module`] and an offset.
-    pub fn stack(&self, frames: &[(Id, u32)]) -> Option<Id> {
+    pub fn stack(&self, frames: &[(Id, u32)], outer: Id) -> Option<Id> {
         let words = frames.iter().map(|&(id, place)| id.0 << 32 | u64::from(place));
-        self.append_at(&mut self.end.lock(), Stack { frames: frames.len() as u64 }, frames.len(), words)
+        self.append_at(&mut self.end.lock(), Stack { frames: frames.len() as u64, outer }, frames.len(), words)
     }
 
     pub fn device(&self, device: Device) -> Option<Id> {
@@ -154,7 +159,8 @@ impl Segment {
     fn grow(&self, bytes: usize) -> Option<()> {
         let open = |path: job::Path| fs::open(path.as_c_str(), OFlags::RDWR | SAFELY, Mode::empty()).ok();
         let file = job::folders(self.jobs).filter_map(|folder| folder.path(self.token)).find_map(open)?;
-        if bytes <= MAX_SEGMENT_BYTES { mapping::reserve(&file, bytes) } else { None }
+        (bytes <= MAX_SEGMENT_BYTES).then(|| mapping::reserve(&file, bytes))??;
+        self.mapping.open_up(bytes).map(drop)
     }
 
     /// `field` comes from [`field!`](crate::field).
@@ -177,10 +183,9 @@ impl Segment {
         }
     }
 
-    /// Rewrites a failure's slot so that a reader never takes half of it for a whole.
-    pub fn rewrite(&self, slot: Id, failure: Failure) {
-        self.set(slot, field!(Failure.number), Failure { number: 0, ..failure });
-        self.set(slot, field!(Failure.number), failure.number);
+    /// Rewrites a value whose first word is never 0. That word is 0 meanwhile, so a reader can tell half from whole.
+    pub fn rewrite<T: Pod>(&self, record: Id, field: usize, value: T) {
+        self.mapping.rewrite(record.word() + field, value);
     }
 }
 

@@ -42,7 +42,7 @@ impl Tally {
         let flags = OFlags::RDWR | OFlags::CREATE | SAFELY;
         let file = fs::open(folder.path(TallyName(uuid))?.as_c_str(), flags, Mode::RUSR | Mode::WUSR).ok()?;
         mapping::reserve(&file, WORDS * 8)?;
-        let words = Mapping::new(&file, WORDS * 8)?.0;
+        let words = Mapping::new(&file, WORDS * 8)?.open_up(WORDS * 8)?.0;
         let slots = words.get(SLOTS..)?.as_chunks().0;
         let (index, [_, own_bytes]) = slots.iter().enumerate().find(|(_, slot)| take_over(slot, folder, token))?;
         let slots_used = words.get(SLOTS_USED)?;

@@ -1,41 +1,68 @@
 //! Keeps the highest value of each interval in a fixed room, by merging neighbours as the run grows.
 
+use core::marker::PhantomData;
+
+use bytemuck::Pod;
+
 use super::mapping::Mapping;
 use super::segment::Segment;
-use crate::field;
-use crate::layout::book::{self, INTERVALS};
-use crate::layout::{Id, Span};
+use crate::layout::{INTERVALS, Span, words};
 
-pub struct Timeline {
-    mapping: Mapping,
-    book: Id,
-    started_ns: u64,
-    span: Span,
-    /// When the last written interval ends, and its value.
-    until_ns: u64,
-    highest: u64,
+/// What is kept of each interval.
+pub trait Value: Pod {
+    fn bytes(&self) -> u64;
 }
 
-impl Timeline {
-    pub fn new(segment: &Segment, book: Id) -> Self {
-        let (mapping, started_ns) = (segment.mapping, segment.started_ns);
-        Self { mapping, book, started_ns, span: Span::default(), until_ns: 0, highest: 0 }
+impl Value for u64 {
+    fn bytes(&self) -> u64 {
+        *self
+    }
+}
+
+pub struct Timeline<V> {
+    mapping: Mapping,
+    /// The words at which its span and its two sides are.
+    span_at: usize,
+    sides_at: usize,
+    started_ns: u64,
+    span: Span,
+    /// When the last written interval ends, and its bytes.
+    until_ns: u64,
+    highest: u64,
+    value: PhantomData<V>,
+}
+
+impl<V: Value> Timeline<V> {
+    pub fn new(segment: &Segment, span_at: usize, sides_at: usize) -> Self {
+        let (mapping, started_ns, span) = (segment.mapping, segment.started_ns, Span::default());
+        Self { mapping, span_at, sides_at, started_ns, span, until_ns: 0, highest: 0, value: PhantomData }
     }
 
-    /// `before` is what has been live since the last call.
+    /// `carried` is what has been live since the last event.
     #[inline(always)]
-    pub fn record(&mut self, now_ns: u64, before: u64, highest: u64) {
+    pub fn advance(&mut self, now_ns: u64, carried: &V) {
         if now_ns >= self.until_ns {
-            self.advance(now_ns.saturating_sub(self.started_ns), before);
+            self.add_intervals(now_ns.saturating_sub(self.started_ns), *carried);
         }
-        if highest > self.highest {
-            self.highest = highest;
-            self.mapping.store(self.word(self.span.side, self.span.intervals - 1), highest);
+    }
+
+    /// Call it after [`advance`](Self::advance).
+    #[inline(always)]
+    pub fn raise(&mut self, value: &V) {
+        if value.bytes() > self.highest {
+            self.highest = value.bytes();
+            self.mapping.store(self.word(self.span.side, self.span.intervals - 1), *value);
         }
+    }
+
+    /// The word at which each written interval starts.
+    #[inline]
+    pub fn newest_first(&self) -> impl Iterator<Item = usize> {
+        (0..self.span.intervals).rev().map(|index| self.word(self.span.side, index))
     }
 
     #[cold]
-    fn advance(&mut self, elapsed_ns: u64, carried: u64) {
+    fn add_intervals(&mut self, elapsed_ns: u64, carried: V) {
         while elapsed_ns >> Span::shift(self.span.merges) >= INTERVALS as u64 {
             self.merge(carried);
         }
@@ -45,27 +72,24 @@ impl Timeline {
             self.mapping.store(self.word(self.span.side, index), carried);
         }
         self.span.intervals = current + 1;
-        self.highest = self.mapping.load(self.word(self.span.side, current));
+        self.highest = self.mapping.load::<V>(self.word(self.span.side, current)).bytes();
         self.until_ns = self.started_ns.saturating_add((current as u64 + 1) << shift);
-        self.publish();
+        self.mapping.store(self.span_at, self.span.pack());
     }
 
-    fn merge(&mut self, carried: u64) {
+    fn merge(&mut self, carried: V) {
         let old = self.span;
         let value = |index| if index < old.intervals { self.mapping.load(self.word(old.side, index)) } else { carried };
         let new = Span { side: old.side ^ 1, merges: old.merges + 1, intervals: old.intervals.div_ceil(2) };
         for index in 0..new.intervals {
-            self.mapping.store(self.word(new.side, index), u64::max(value(2 * index), value(2 * index + 1)));
+            let [first, second]: [V; 2] = [value(2 * index), value(2 * index + 1)];
+            self.mapping.store(self.word(new.side, index), if second.bytes() > first.bytes() { second } else { first });
         }
         self.span = new;
-        self.publish();
-    }
-
-    fn publish(&self) {
-        self.mapping.store(self.book.word() + field!(Book.span), self.span.pack());
+        self.mapping.store(self.span_at, self.span.pack());
     }
 
     fn word(&self, side: usize, index: usize) -> usize {
-        self.book.word() + book::timeline(side) + index
+        self.sides_at + (side * INTERVALS + index) * words::<V>()
     }
 }

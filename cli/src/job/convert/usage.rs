@@ -65,8 +65,9 @@ impl Context<'_> {
 
     pub(super) fn counters(&self, books: &[Book]) -> Layers<Counter> {
         let counter = |book: &Book| {
-            let counter = Counter { limit_bytes: book.limit_bytes, ..self.counter(book, &book.totals) };
-            Counter { frees: counter.frees.filter(|_| !book.polled), ..counter }
+            let (counter, Book { limit_bytes, reclaimed_bytes, .. }) = (self.counter(book, &book.totals), book);
+            let frees = counter.frees.filter(|_| !book.polled);
+            Counter { frees, limit_bytes: *limit_bytes, reclaimed_bytes: *reclaimed_bytes, ..counter }
         };
         used(books).map(|book| (layer(book), counter(book))).collect()
     }
@@ -79,7 +80,7 @@ impl Context<'_> {
             allocs: Some(counts.allocs),
             frees: Some(counts.frees),
             exact: book.exact,
-            limit_bytes: None,
+            ..Counter::default()
         }
     }
 
@@ -104,6 +105,7 @@ impl Context<'_> {
             library: site.library.as_deref().map(library_name),
             live_bytes: site.live_bytes,
             at_peak_bytes: site.at_peak_bytes,
+            reclaimed_bytes: site.reclaimed_bytes,
             allocs: site.allocs,
             stack: self.frames(&site.stack),
         };
@@ -160,6 +162,7 @@ fn libraries(driver: &Book) -> Vec<Library> {
         let entry = by_name.entry(owner(site.library.as_deref()));
         let library = entry.or_insert_with_key(|name| Library { name: name.clone(), ..Library::default() });
         library.live_bytes = library.live_bytes.saturating_add(site.live_bytes);
+        library.reclaimed_bytes = library.reclaimed_bytes.saturating_add(site.reclaimed_bytes);
         library.at_peak_bytes = library.at_peak_bytes.saturating_add(site.at_peak_bytes);
     }
     let mut libraries: Vec<Library> = by_name.into_values().collect();

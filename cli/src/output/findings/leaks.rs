@@ -17,7 +17,7 @@ pub struct Leak<'a> {
 impl Leak<'_> {
     pub fn holdings(&self) -> Vec<Holding> {
         let sites = self.sites.iter().filter(|site| site.layer == self.layer && !site.is_cache());
-        Holding::of_sites(sites, |site| site.live_bytes)
+        Holding::of_sites(sites, Site::unfreed_bytes)
     }
 }
 

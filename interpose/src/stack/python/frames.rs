@@ -2,10 +2,11 @@
 
 use alloc::vec::Vec;
 
+use gpualloc_account::map::mix;
+
 use super::interpreter::Interpreter;
 use super::strings;
 use super::versions::{Instruction, VERSIONS, Version};
-use crate::map::mix;
 
 pub const TYPE: usize = 8;
 /// In both `str` and `bytes`.

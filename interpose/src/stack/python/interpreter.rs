@@ -6,11 +6,12 @@ use core::ptr;
 use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::{Acquire, Release};
 
+use gpualloc_account::heap;
 use gpualloc_stats::layout::Note;
 use gpualloc_stats::write::Segment;
 
 use super::versions::{VERSIONS, Version};
-use crate::{heap, loader};
+use crate::loader::{self, Module, Watch};
 
 /// None of these functions needs the GIL for the way in which it is used here.
 pub struct Interpreter {
@@ -37,11 +38,12 @@ pub fn detect(segment: &Segment) {
     if current().is_some() {
         return;
     }
-    let Some(get_version) = symbol("Py_GetVersion") else { return };
+    static WATCH: Watch = Watch::new();
+    let Some(get_version) = WATCH.search(|modules| symbol(modules, "Py_GetVersion")) else { return };
     // SAFETY: it gives a static string such as "3.12.1 (main, …".
     let text = unsafe { CStr::from_ptr(transmute::<usize, extern "C" fn() -> *const c_char>(get_version)()) };
     let text = text.to_bytes().split(|&byte| byte == b'(').next().unwrap_or_default().trim_ascii();
-    match known_version(text).and_then(load).and_then(heap::leak) {
+    match known_version(text).and_then(|version| load(version, &loader::all())).and_then(heap::leak) {
         Some(interpreter) => FOUND.store(ptr::from_ref(interpreter).cast_mut(), Release),
         None => segment.note(Note::UnknownPython, Some(text)),
     }
@@ -49,7 +51,7 @@ pub fn detect(segment: &Segment) {
 
 /// After an unload, which may have been Python's.
 pub fn forget() {
-    if current().is_some_and(|known| symbol("PyCode_Type") != Some(known.code_type)) {
+    if current().is_some_and(|known| symbol(&loader::all(), "PyCode_Type") != Some(known.code_type)) {
         FOUND.store(ptr::null_mut(), Release);
     }
 }
@@ -61,7 +63,10 @@ fn known_version(text: &[u8]) -> Option<&'static Version> {
     VERSIONS.iter().find(|version| released && minor.parse() == Ok(version.minor))
 }
 
-fn load(version: &'static Version) -> Option<Interpreter> {
+fn load(version: &'static Version, modules: &[Module]) -> Option<Interpreter> {
+    let python = modules.iter().find(|module| module.address_of("Py_GetVersion").is_some())?;
+    // An executable that embeds Python has its own copies of the types that it uses.
+    let symbol = |name| symbol(loader::startup().first().into_iter().chain([python]), name);
     // Only free-threaded builds and those that trace references have these, and their objects have other headers.
     if symbol("_Py_DecRefShared").or_else(|| symbol("PyModule_Create2TraceRefs")).is_some() {
         return None;
@@ -82,8 +87,8 @@ fn load(version: &'static Version) -> Option<Interpreter> {
     }
 }
 
-fn symbol(name: &str) -> Option<usize> {
-    loader::find(|module| module.address_of(name))
+fn symbol<'a>(modules: impl IntoIterator<Item = &'a Module>, name: &str) -> Option<usize> {
+    modules.into_iter().find_map(|module| module.address_of(name))
 }
 
 #[cfg(test)]

@@ -10,7 +10,7 @@ use gpualloc_stats::layout::{Id, MAX_FRAMES};
 pub use interpreter::{detect, forget};
 pub use thread_name::thread_name;
 
-use crate::account::Process;
+use gpualloc_account::Names;
 
 /// None if the thread has no Python frames.
 #[inline]
@@ -19,10 +19,10 @@ pub fn fingerprint() -> Option<u64> {
 }
 
 /// Gives each frame's code record and line, innermost first.
-pub fn describe(process: &Process, mut each: impl FnMut((Id, u32))) {
+pub fn describe(names: &Names, mut each: impl FnMut((Id, u32))) {
     let Some(python) = interpreter::current() else { return };
     frames::walk(python, MAX_FRAMES, |frame| {
-        let code = process.names.lock().code(&process.segment, frame.code_key(), || frame.name_and_file());
+        let code = names.code(frame.code_key(), || Some(frame.name_and_file()));
         if let Some(code) = code {
             each((code, frame.line()));
         }

@@ -3,9 +3,10 @@
 use alloc::vec::Vec;
 use core::iter::repeat_n;
 
+use gpualloc_account::heap;
+
 use super::frames::TYPE;
 use super::interpreter::Interpreter;
-use crate::heap;
 
 const LENGTH: usize = 16;
 const STATE: usize = 32;

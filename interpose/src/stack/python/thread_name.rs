@@ -8,6 +8,7 @@ use alloc::vec::Vec;
 use super::frames::{self, TYPE};
 use super::interpreter::{self, Interpreter};
 use super::strings;
+use crate::foreign::{self, copy};
 
 const MAX_DEPTH: usize = 4096;
 const MAX_ATTRIBUTES: usize = 256;
@@ -67,14 +68,5 @@ fn storage(python: &Interpreter, object: usize) -> Option<(usize, usize)> {
 }
 
 fn word(base: usize, offset: isize) -> Option<usize> {
-    let mut bytes = [0; 8];
-    copy(base.checked_add_signed(offset)?, &mut bytes).map(|()| usize::from_le_bytes(bytes))
-}
-
-fn copy(from: usize, to: &mut [u8]) -> Option<()> {
-    let local = libc::iovec { iov_base: to.as_mut_ptr().cast(), iov_len: to.len() };
-    let remote = libc::iovec { iov_base: from as *mut _, iov_len: to.len() };
-    // SAFETY: it writes only to `to`.
-    let copied = unsafe { libc::process_vm_readv(libc::getpid(), &local, 1, &remote, 1, 0) };
-    (copied == to.len() as isize).then_some(())
+    foreign::read(base.checked_add_signed(offset)?)
 }

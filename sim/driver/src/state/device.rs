@@ -13,6 +13,13 @@ use crate::abi::{Error, Outcome};
 
 static DRIVER: OnceLock<Outcome<Driver>> = OnceLock::new();
 
+/// NVIDIA's driver registers an exit handler as it starts, and refuses every call once that has run.
+static SHUT_DOWN: AtomicBool = AtomicBool::new(false);
+
+extern "C" fn shut_down() {
+    SHUT_DOWN.store(true, Relaxed);
+}
+
 pub struct Driver {
     pub machine: Machine,
     pub devices: Vec<Device>,
@@ -55,10 +62,15 @@ fn start() -> Outcome<Driver> {
             heap: Mutex::new(Heap::of_device(ordinal)),
         }
     });
+    // SAFETY: the handler runs at the latest when this library is unloaded.
+    unsafe { libc::atexit(shut_down) };
     Ok(Driver { devices: devices.collect(), machine, usable: host::true_until_fork()? })
 }
 
 pub fn driver() -> Outcome<&'static Driver> {
+    if SHUT_DOWN.load(Relaxed) {
+        return Err(Error::Deinitialized);
+    }
     let started = DRIVER.get().and_then(|outcome| outcome.as_ref().ok());
     started.filter(|driver| driver.usable.load(Relaxed)).ok_or(Error::NotInitialized)
 }

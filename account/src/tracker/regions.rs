@@ -4,13 +4,13 @@
 
 use alloc::vec::Vec;
 
+use gpualloc_model::Layer;
 use gpualloc_stats::field;
 use gpualloc_stats::layout::{Id, Region, RegionPeak};
 
-use super::{Layer, Tracker};
-use crate::driver::Ordinal;
-use crate::heap;
+use super::Tracker;
 use crate::map::{Map, hash_bytes};
+use crate::{Ordinal, heap};
 
 const MAX_NAMES: usize = 4096;
 const OTHER_NAMES: &[u8] = b"(other regions)";
@@ -34,7 +34,8 @@ struct Open {
 impl Tracker<'_> {
     /// Gives a handle, or 0 if too many are open.
     pub fn begin_region(&self, name: &[u8]) -> Option<u64> {
-        let (segment, mut regions) = (&self.process.segment, self.process.regions.lock());
+        let now_ns = self.process.host.precise_ns();
+        let (segment, mut regions) = (self.process.segment, self.process.regions.lock());
         if regions.open.len() == MAX_OPEN {
             return Some(0);
         }
@@ -45,7 +46,7 @@ impl Tracker<'_> {
         let record = regions.by_name.get_or_make(hash_bytes(name), make)?;
         segment.set(record, field!(Region.count), segment.get::<u64>(record, field!(Region.count)).wrapping_add(1));
         // From the clock, so that a handle from before a fork names nothing in the child.
-        let handle = super::clock_ns(libc::CLOCK_MONOTONIC).max(regions.open.last().map_or(0, |last| last.handle) + 1);
+        let handle = now_ns.max(regions.open.last().map_or(0, |last| last.handle) + 1);
         heap::push(&mut regions.open, Open { handle, record, peaks: Map::default() })?;
         Some(handle)
     }
@@ -63,7 +64,7 @@ impl Tracker<'_> {
         for (number, peak_bytes) in regions.open.get(position)?.peaks.values() {
             let book = self.process.book_numbered(number)?;
             let live_bytes = book.state.lock().writer.totals().live_bytes;
-            each(book.layer, book.device.map(|device| device.ordinal), peak_bytes.max(live_bytes), live_bytes);
+            each(book.layer, book.device, peak_bytes.max(live_bytes), live_bytes);
         }
         if end {
             regions.open.remove(position);
@@ -72,13 +73,13 @@ impl Tracker<'_> {
     }
 
     /// Records the peaks of regions that the program will never end.
-    pub(super) fn settle_regions(&self) -> Option<()> {
+    pub fn settle_regions(&self) -> Option<()> {
         let mut regions = self.process.regions.lock();
         if regions.open.is_empty() { Some(()) } else { self.close_windows(&mut regions) }
     }
 
     fn close_windows(&self, Regions { rows, open, .. }: &mut Regions) -> Option<()> {
-        let segment = &self.process.segment;
+        let segment = self.process.segment;
         for book in self.process.books() {
             let mut state = book.state.lock();
             let live_bytes = state.writer.totals().live_bytes;

@@ -1,0 +1,100 @@
+//! A book's sites, and the rows into which labels divide them. These are private copies of what the segment has,
+//! since the program can scribble on that.
+
+use alloc::vec::Vec;
+
+use gpualloc_stats::layout::{self, Id, Label, SiteRow};
+use gpualloc_stats::write::Segment;
+
+use crate::heap;
+use crate::map::Map;
+
+/// In a book. Later rows lose the part of the model that they belong to.
+const MAX_ROWS: usize = 1 << 17;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct SiteIndex(u32);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct RowIndex(u32);
+
+#[derive(Clone, Copy, Default)]
+pub struct Site {
+    pub record: Id,
+    pub library: Id,
+    pub live_bytes: u64,
+    /// Of the largest block that has had a shape.
+    pub largest_bytes: u64,
+}
+
+#[derive(Clone, Copy)]
+pub struct Row {
+    pub record: Id,
+    pub label: Label,
+    pub site: SiteIndex,
+}
+
+#[derive(Default)]
+pub struct Rows {
+    book: Id,
+    sites: Vec<Site>,
+    rows: Vec<Row>,
+    by_content: Map<SiteIndex>,
+    by_site_and_label: Map<RowIndex>,
+}
+
+impl Rows {
+    /// For all that has no room of its own. It is made first, so that totals stay exact when room runs out.
+    pub const OTHER: RowIndex = RowIndex(0);
+    pub const OTHER_SITE: SiteIndex = SiteIndex(0);
+
+    pub fn new(segment: &Segment, book: Id) -> Option<Self> {
+        let mut rows = Self { book, ..Self::default() };
+        let site = rows.find_or_add_site(segment, Id::NONE, Id::NONE)?;
+        rows.add_row(segment, site, Label::NONE).map(|_| rows)
+    }
+
+    pub fn sites(&self) -> &[Site] {
+        &self.sites
+    }
+
+    #[inline]
+    pub fn site_mut(&mut self, index: SiteIndex) -> Option<&mut Site> {
+        self.sites.get_mut(index.0 as usize)
+    }
+
+    #[inline]
+    pub fn row(&self, index: RowIndex) -> Option<Row> {
+        self.rows.get(index.0 as usize).copied()
+    }
+
+    pub fn find_or_add_site(&mut self, segment: &Segment, library: Id, stack: Id) -> Option<SiteIndex> {
+        self.by_content.get_or_make(library.0 << 32 | stack.0, || {
+            let record = segment.append(layout::Site { book: self.book, library, stack, ..Default::default() })?;
+            heap::push(&mut self.sites, Site { record, library, ..Site::default() })?;
+            Some(SiteIndex(self.sites.len() as u32 - 1))
+        })
+    }
+
+    /// None if there is no room.
+    #[inline]
+    pub fn find_or_add_row(&mut self, segment: &Segment, site: SiteIndex, label: Label) -> Option<RowIndex> {
+        self.by_site_and_label.get(key(site, label)).or_else(|| self.add_row(segment, site, label))
+    }
+
+    #[cold]
+    fn add_row(&mut self, segment: &Segment, site: SiteIndex, label: Label) -> Option<RowIndex> {
+        if self.rows.len() >= MAX_ROWS && label.part() != Id::NONE {
+            return self.find_or_add_row(segment, site, Label::new(Id::NONE, label.category()));
+        }
+        let record = segment.append(SiteRow { site: self.site_mut(site)?.record, label, ..Default::default() })?;
+        let index = RowIndex(self.rows.len() as u32);
+        heap::push(&mut self.rows, Row { record, label, site })?;
+        self.by_site_and_label.replace(key(site, label), index).map(|_| index)
+    }
+}
+
+#[inline]
+fn key(site: SiteIndex, label: Label) -> u64 {
+    label.word << 32 | u64::from(site.0)
+}

@@ -1,0 +1,141 @@
+//! Charges a block to its device, thread and site, and takes it off again.
+
+use core::sync::atomic::AtomicU32;
+use core::sync::atomic::Ordering::{Acquire, SeqCst};
+
+use gpualloc_model::Layer;
+use gpualloc_stats::field;
+use gpualloc_stats::layout::{Largest, Note};
+use gpualloc_stats::write::Change;
+
+use super::Tracker;
+use crate::rows::Site;
+use crate::{Block, Caller, Key, Owner, Place};
+
+/// While it lasts, the driver may have freed blocks that are still in the ledger.
+pub struct Ending(&'static AtomicU32);
+
+impl Drop for Ending {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, SeqCst);
+    }
+}
+
+impl Tracker<'_> {
+    #[inline(always)]
+    pub fn allocated(&self, caller: &impl Caller, key: Key, bytes: u64, place: Place) -> Option<()> {
+        // Until an owner's end is counted, its blocks' addresses can already be someone else's.
+        if self.process.ending.load(Acquire) != 0
+            && let Some(ended) = self.take(key)
+        {
+            self.reclaim(ended)?;
+        }
+        self.keep(key, self.charge(caller, bytes, place)?)
+    }
+
+    /// Frees the block that has this key, if there is one.
+    #[inline(always)]
+    pub fn released(&self, key: Key) -> Option<()> {
+        self.take(key).map_or(Some(()), |block| self.freed(block))
+    }
+
+    /// Takes a block out of the ledger and leaves it charged. [`freed`](Self::freed) or [`keep`](Self::keep) follows.
+    #[inline(always)]
+    pub fn take(&self, key: Key) -> Option<Block> {
+        self.process.ledger.take(key)
+    }
+
+    /// Puts a block that is charged in the ledger.
+    #[inline(always)]
+    pub fn keep(&self, key: Key, block: Block) -> Option<()> {
+        match self.process.ledger.replace(key, block)? {
+            None => Some(()),
+            Some(stale) => self.displaced(stale),
+        }
+    }
+
+    #[cold]
+    fn displaced(&self, stale: Block) -> Option<()> {
+        // A graph's addresses go when the graph does, which frees nothing.
+        if self.process.book_numbered(stale.book.into())?.layer != Layer::Graph {
+            self.process.segment.note(Note::UnseenFree, None);
+        }
+        self.freed(stale)
+    }
+
+    /// Counts a block that the caller keeps, since it has no single address.
+    #[inline(never)]
+    pub fn charge(&self, caller: &impl Caller, bytes: u64, place: Place) -> Option<Block> {
+        let (process, bytes) = (self.process, bytes.min(Block::MAX_BYTES));
+        self.thread.count_attempt();
+        let book = process.book(place.device, place.layer)?;
+        let (number, record) = self.identify();
+        let now_ns = process.host.now_ns();
+
+        let (row, mut state) = self.row(caller, book, place.label);
+        let thread_row = book.thread_row(&mut state, process.segment, number, record);
+        let next_bytes = state.writer.totals().live_bytes.saturating_add(bytes);
+        self.before_rise(book, &mut state, next_bytes, place);
+        let live_bytes = book.apply(&mut state, thread_row, row, Change::Alloc(bytes), now_ns)?;
+        let (made_by, found) = (state.writer.changes(), state.rows.row(row)?);
+        let site = state.rows.site_mut(found.site)?;
+        if bytes > site.largest_bytes {
+            self.record_largest(site, caller, bytes);
+        }
+        let library = site.library;
+        drop(state);
+
+        book.tallies.iter().for_each(|tally| tally.raise_peak(live_bytes, now_ns));
+        if place.estimated {
+            process.segment.set(book.record, field!(Book.inexact), 1u64);
+        }
+        if self.thread.failure.get().is_some() {
+            self.after_failure(book, library, bytes);
+        }
+        let (book, thread_row, category) = (book.number as u16, thread_row.0 as u32, found.label.category());
+        Some(Block { bytes, made_by, row, thread_row, book, owner: place.owner, category, guessed: place.guessed })
+    }
+
+    #[inline(always)]
+    fn record_largest(&self, site: &mut Site, caller: &impl Caller, bytes: u64) -> Option<()> {
+        let shape = caller.shape()?;
+        let dtype = self.process.names.text(shape.dtype.as_bytes())?;
+        site.largest_bytes = bytes;
+        let largest = Largest { bytes, dtype, dimensions: shape.dimensions as u64, shape: shape.extents };
+        self.process.segment.rewrite(site.record, field!(Site.largest), largest);
+        Some(())
+    }
+
+    #[inline(never)]
+    pub fn freed(&self, block: Block) -> Option<()> {
+        let (book, now_ns) = (self.process.book_numbered(block.book.into())?, self.process.host.now_ns());
+        book.apply(&mut book.state.lock(), block.thread_row(), block.row, Change::Free(block.bytes), now_ns).map(drop)
+    }
+
+    /// Call it before a call that may end an owner, and keep the result until that end is counted.
+    pub fn ending(&self) -> Ending {
+        self.process.ending.fetch_add(1, SeqCst);
+        Ending(&self.process.ending)
+    }
+
+    /// Its blocks stop counting as live, and count as reclaimed.
+    pub fn owner_ended(&self, owner: Owner) {
+        self.process.ledger.end_all(owner, |block| {
+            self.reclaim(block);
+        });
+    }
+
+    /// The program has tried to free a block when the driver had already shut down, so the block is no leak.
+    pub fn freed_too_late(&self, key: Key) -> Option<()> {
+        self.take(key.ended()).map_or(Some(()), |block| self.count_reclaimed(block, -(block.bytes as i64)))
+    }
+
+    fn reclaim(&self, block: Block) -> Option<()> {
+        self.freed(block).and(self.count_reclaimed(block, block.bytes as i64))
+    }
+
+    fn count_reclaimed(&self, block: Block, change: i64) -> Option<()> {
+        let book = self.process.book_numbered(block.book.into())?;
+        book.state.lock().count_reclaimed(self.process.segment, block.row, change)
+    }
+}

@@ -1,0 +1,157 @@
+//! Allocations that failed for lack of memory, each with the state at that instant.
+//!
+//! An allocator that is refused frees its cache and asks again. So a thread's last refusal stays pending: the next one
+//! replaces it, and a success that looks like its retry marks it recovered.
+
+use gpualloc_stats::field;
+use gpualloc_stats::layout::{Backdrop, Failure, Id, UNKNOWN};
+
+use super::Tracker;
+use crate::book::Book;
+use crate::map::Map;
+use crate::{Caller, Ordinal, Place};
+
+/// For each device. The newest are kept, and recovered ones give way first.
+const SLOTS: usize = 16;
+
+#[derive(Clone, Copy, Default)]
+struct Slot {
+    record: Id,
+    number: u64,
+    recovered: bool,
+}
+
+#[derive(Clone, Copy, Default)]
+struct OnDevice {
+    slots: [Slot; SLOTS],
+    count: u64,
+}
+
+#[derive(Default)]
+pub struct Failures {
+    by_device: Map<OnDevice>,
+    revision: u64,
+}
+
+impl Failures {
+    fn on(&mut self, device: Ordinal) -> Option<&mut OnDevice> {
+        self.by_device.get_or_make(device.0.into(), || Some(OnDevice::default()))?;
+        self.by_device.get_mut(device.0.into())
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct PendingFailure {
+    /// 0 if there is none.
+    number: u64,
+    book: usize,
+    library: Id,
+    bytes: u64,
+}
+
+impl PendingFailure {
+    #[inline]
+    pub(super) fn is_some(self) -> bool {
+        self.number != 0
+    }
+
+    /// A retry asks for the same, or for somewhat less.
+    fn is_retried_by(self, book: &Book, library: Id, bytes: u64) -> bool {
+        (self.book, self.library) == (book.number, library) && (self.bytes / 2..=self.bytes).contains(&bytes)
+    }
+}
+
+impl Tracker<'_> {
+    /// The driver has refused.
+    pub fn refused(&self, caller: &impl Caller, bytes: u64, place: Place) -> Option<()> {
+        self.thread.count_attempt();
+        self.failed(caller, bytes, place, false)
+    }
+
+    /// `recovered` is for a request that the pool can do without.
+    #[cold]
+    pub fn failed(&self, caller: &impl Caller, requested_bytes: u64, place: Place, recovered: bool) -> Option<()> {
+        let Some(ordinal) = place.device else { return Some(()) };
+        let book = self.process.book(place.device, place.layer)?;
+        let (failure, library) = self.state_at_failure(caller, book, ordinal, place)?;
+
+        // A pool's failure is the outcome of the refusal that it got from its parent just before.
+        let pending = self.thread.failure.take();
+        let parent = place.layer.parent().and_then(|parent| self.process.existing_book(place.device, parent));
+        let continues = parent.is_some_and(|parent| parent.number == pending.book)
+            || (!place.layer.is_pool() && pending.is_retried_by(book, library, requested_bytes));
+        let failure = Failure { requested_bytes, recovered: recovered.into(), ..failure };
+        let number = self.store(ordinal, failure, Some(pending.number).filter(|_| pending.is_some() && continues))?;
+        if !place.layer.is_pool() || place.layer.is_parent() {
+            self.thread.failure.set(PendingFailure { number, book: book.number, library, bytes: requested_bytes });
+        }
+        Some(())
+    }
+
+    /// Also gives the library that asked.
+    fn state_at_failure(
+        &self,
+        caller: &impl Caller,
+        book: &'static Book,
+        ordinal: Ordinal,
+        place: Place,
+    ) -> Option<(Failure, Id)> {
+        let process = self.process;
+        let (_, thread) = self.identify();
+        let (at_ns, device_free_bytes) = (process.host.now_ns(), process.host.free_bytes(ordinal).unwrap_or(UNKNOWN));
+        let beneath =
+            process.existing_book(place.device, place.layer.parent().unwrap_or(gpualloc_model::Layer::Driver));
+        let backdrop = beneath.map(|book| book.state.lock().as_backdrop()).unwrap_or_default();
+        let (row, mut state) = self.row(caller, book, place.label);
+        let site = state.rows.row(row)?.site;
+        let site = *state.rows.site_mut(site)?;
+        let failure = Failure {
+            book: book.record,
+            site: site.record,
+            thread,
+            at_ns,
+            live_bytes: state.writer.totals().live_bytes,
+            device_free_bytes,
+            backdrop: Backdrop { pool_bytes: place.pool_bytes.unwrap_or(UNKNOWN), ..backdrop },
+            moment: process.moment(place.phase),
+            categories: state.bytes_by_category(),
+            holders: state.largest_sites(),
+            ..Failure::default()
+        };
+        Some((failure, site.library))
+    }
+
+    /// Takes the place of the failure that `replaces` numbers, if that is still kept. Gives its own number.
+    fn store(&self, ordinal: Ordinal, failure: Failure, replaces: Option<u64>) -> Option<u64> {
+        let (segment, device) = (self.process.segment, self.process.device(ordinal)?);
+        let mut failures = self.process.failures.lock();
+        failures.revision += 1;
+        let (revision, OnDevice { slots, count }) = (failures.revision, failures.on(ordinal)?);
+        let number = replaces.filter(|&number| slots.iter().any(|slot| slot.number == number)).unwrap_or(*count + 1);
+        *count = number.max(*count);
+        segment.set(device.record, field!(Device.failures), *count);
+
+        let order = |slot: &&mut Slot| (slot.number != number, slot.number != 0, !slot.recovered, slot.number);
+        let slot = slots.iter_mut().min_by_key(order)?;
+        let record = if slot.record == Id::NONE { segment.append(Failure::default())? } else { slot.record };
+        *slot = Slot { record, number, recovered: failure.recovered != 0 };
+        segment.rewrite(record, field!(Failure.revision), Failure { revision, number, ..failure });
+        Some(number)
+    }
+
+    /// The thread's first success since a refusal.
+    #[cold]
+    pub(super) fn after_failure(&self, book: &Book, library: Id, bytes: u64) -> Option<()> {
+        let pending = self.thread.failure.take();
+        let device = self.process.book_numbered(pending.book)?.device?;
+        // The pool has served the request by other means.
+        let served = book.layer.is_pool() && book.device == Some(device) && bytes >= pending.bytes / 2;
+        if served || pending.is_retried_by(book, library, bytes) {
+            let mut failures = self.process.failures.lock();
+            let slot = failures.on(device)?.slots.iter_mut().find(|slot| slot.number == pending.number)?;
+            slot.recovered = true;
+            self.process.segment.set(slot.record, field!(Failure.recovered), 1u64);
+        }
+        Some(())
+    }
+}

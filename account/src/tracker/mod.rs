@@ -1,0 +1,64 @@
+//! The events, one file for each kind.
+
+mod blocks;
+mod failures;
+mod labels;
+mod pools;
+mod regions;
+mod sites;
+mod threads;
+
+use core::ops::Deref;
+use core::sync::atomic::{AtomicU32, AtomicUsize};
+
+use gpualloc_stats::write::{Lock, Segment};
+pub use threads::Thread;
+
+use crate::{Host, Process, heap};
+
+/// A process's counts, with what its events remember between them.
+pub struct Account {
+    process: Process,
+    threads: AtomicUsize,
+    sites: AtomicUsize,
+    /// How many owners are ending just now.
+    ending: AtomicU32,
+    failures: Lock<failures::Failures>,
+    regions: Lock<regions::Regions>,
+}
+
+impl Account {
+    /// With `stacks`, sites have them.
+    pub fn new(segment: Segment, host: &'static dyn Host, stacks: bool) -> Option<&'static Self> {
+        heap::leak(Self {
+            process: Process::new(segment, host, stacks)?,
+            threads: AtomicUsize::new(0),
+            sites: AtomicUsize::new(0),
+            ending: AtomicU32::new(0),
+            failures: Lock::default(),
+            regions: Lock::default(),
+        })
+    }
+}
+
+impl Deref for Account {
+    type Target = Process;
+
+    #[inline]
+    fn deref(&self) -> &Process {
+        &self.process
+    }
+}
+
+/// One thread's way to the counts. An event that gives None could not be counted.
+#[derive(Clone, Copy)]
+pub struct Tracker<'a> {
+    pub process: &'static Account,
+    pub thread: &'a Thread,
+}
+
+impl Tracker<'_> {
+    pub fn end_step(&self) {
+        self.process.end_step();
+    }
+}

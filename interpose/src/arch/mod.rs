@@ -1,0 +1,30 @@
+//! All that depends on the processor. This is x86-64; a port replaces this folder.
+
+mod entry;
+mod thread_local;
+mod unwind;
+
+use core::ffi::CStr;
+
+pub use entry::{Outcome, Registers, numbered_stub};
+pub(crate) use entry::{define_dlsym, define_enter, define_numbered_stubs, stub};
+pub(crate) use thread_local::per_thread;
+pub use unwind::{Cursor, RULE_BITS, Rule};
+
+/// The version that every glibc for this processor has of its oldest functions.
+pub const FIRST_GLIBC_VERSION: &CStr = c"GLIBC_2.2.5";
+
+/// The address of `_r_debug`, where the loader tells debuggers what it has loaded.
+pub fn loader_debug_record() -> usize {
+    let address;
+    // SAFETY: it loads one address. The reference is weak, so that the library need not name the loader as a dependency.
+    unsafe {
+        core::arch::asm!(
+            ".weak _r_debug",
+            "mov {}, qword ptr [rip + _r_debug@GOTPCREL]",
+            out(reg) address,
+            options(nostack, pure, nomem, preserves_flags),
+        );
+    }
+    address
+}

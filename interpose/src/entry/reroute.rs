@@ -1,0 +1,88 @@
+//! Sends each library's calls to its own function, in a process that has two of a hooked name, as two CUDA runtimes do.
+//!
+//! A hook tells its caller by the return address, but after a tail call that is the caller's caller. So once a second
+//! definition is loaded, each library that imports the name is given a stub that knows the right target.
+
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::Relaxed;
+
+use super::dispatch::{Handler, Hook};
+use super::{forward, routes, table};
+use crate::arch::{Outcome, define_enter};
+use crate::call::Call;
+use crate::errno;
+use crate::loader::{self, Module, slots};
+
+static WATCHING: AtomicBool = AtomicBool::new(false);
+static AMBIGUOUS: AtomicBool = AtomicBool::new(false);
+
+/// What is loaded at the start is global, so all its calls go to the same functions.
+pub fn start_watching() {
+    WATCHING.store(true, Relaxed);
+}
+
+// The start-up code that compilers put in every library calls this if it is defined, for profilers. That happens after
+// the library is relocated and before its constructors, while `dlopen` holds the loader's lock.
+define_enter!(
+    #[cfg_attr(not(test), unsafe(no_mangle))]
+    #[cfg_attr(test, allow(dead_code))]
+    __gmon_start__,
+    loaded
+);
+
+extern "C" fn loaded(call: &mut Call) -> Outcome {
+    if WATCHING.load(Relaxed) {
+        // SAFETY: the loader's lock keeps every module in place.
+        errno::keeping(|| unsafe { examine(call.return_address()) });
+    }
+    Outcome { value: 0, jump: 0 }
+}
+
+/// # Safety
+/// The caller must hold the loader's lock, unless `inside` is in the executable.
+unsafe fn examine(inside: usize) -> Option<()> {
+    // SAFETY: the caller's promise. The executable is the first, and the walk ends there.
+    let modules = || unsafe { loader::unchecked() };
+    if loader::is_in_executable(inside) {
+        return None;
+    }
+    let new = modules().filter(|module| module.base <= inside).max_by_key(|module| module.base)?;
+    let tables = new.tables();
+    let mut defined = watched_hooks().filter(|hook| tables.definition(hook.symbol.name).is_some());
+    // SAFETY: the caller's promise.
+    unsafe {
+        if defined.any(|hook| is_ambiguous(hook, modules())) {
+            AMBIGUOUS.store(true, Relaxed);
+            modules().filter(|module| !module.is_global()).for_each(|module| reroute(&module, modules));
+        } else if AMBIGUOUS.load(Relaxed) {
+            reroute(&new, modules);
+        }
+    }
+    Some(())
+}
+
+fn watched_hooks() -> impl Iterator<Item = &'static Hook> {
+    table::HOOKS.iter().copied().filter(|hook| !hook.is_drivers() && !matches!(hook.handler, Handler::Libc(_)))
+}
+
+/// A global definition serves every library.
+fn is_ambiguous(hook: &Hook, modules: impl Iterator<Item = Module>) -> bool {
+    let mut defining = modules.filter(|module| !module.is_ours() && module.address_of(hook.symbol.name).is_some());
+    defining.next().is_some_and(|first| !first.is_global()) && defining.next().is_some()
+}
+
+/// # Safety
+/// The caller must hold the loader's lock.
+unsafe fn reroute<M: Iterator<Item = Module>>(module: &Module, modules: impl Fn() -> M) {
+    // SAFETY: the caller's promise.
+    for (slot, name) in unsafe { module.tables().import_slots() } {
+        let hook = watched_hooks()
+            .find(|hook| hook.symbol.name.as_bytes() == name)
+            .filter(|hook| is_ambiguous(hook, modules()));
+        let stub = hook.and_then(|hook| routes::stub(hook, forward::search(hook.symbol.name, Some(*module))?, 0));
+        if let Some((hook, stub)) = hook.zip(stub) {
+            // SAFETY: the caller's promise, and the stub has the same hook.
+            unsafe { slots::replace(module, slot, hook.export as usize, stub) };
+        }
+    }
+}

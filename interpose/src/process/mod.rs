@@ -1,0 +1,85 @@
+//! The way from a hook to this process's counts. Hooks come in through [`count`] and [`update`].
+
+pub mod fork_gate;
+mod host;
+mod identity;
+mod per_process;
+mod root;
+pub mod settings;
+
+use core::cell::Cell;
+
+use gpualloc_account::{Account, Thread, Tracker};
+use gpualloc_stats::field;
+use gpualloc_stats::layout::{Id, Note};
+pub use per_process::PerProcess;
+
+use crate::arch::per_thread;
+use crate::errno;
+
+per_thread! {
+    /// With whether the thread is counting, and so may hold a lock.
+    fn this_thread() -> (Thread, Cell<bool>);
+}
+
+/// Counts an event, which may be the process's first. If `work` gives None, the figures are marked incomplete.
+#[inline(always)]
+pub fn count<T>(work: impl FnOnce(&Tracker) -> Option<T>) -> Option<T> {
+    within(|| root::current().or_else(root::start), work)
+}
+
+/// The same for an event that matters only after an earlier one.
+#[inline(always)]
+pub fn update<T>(work: impl FnOnce(&Tracker) -> Option<T>) -> Option<T> {
+    within(root::current, work)
+}
+
+#[inline(always)]
+fn within<T>(
+    process: impl FnOnce() -> Option<&'static Account>,
+    work: impl FnOnce(&Tracker) -> Option<T>,
+) -> Option<T> {
+    let (thread, busy) = this_thread();
+    // A signal handler, or a replaced malloc, has called CUDA while this thread may hold a lock. If the handler has
+    // jumped out, the flag stays set, and so the figures stay incomplete.
+    if busy.replace(true) {
+        root::current()?.segment.note(Note::Missed, None);
+        return None;
+    }
+    let result = errno::keeping(|| {
+        let process = process()?;
+        let result = work(&Tracker { process, thread });
+        if result.is_none() {
+            process.segment.note(Note::Missed, None);
+        }
+        result
+    });
+    busy.set(false);
+    result
+}
+
+/// Tells the user something about this process's figures.
+#[cold]
+pub fn note(note: Note, subject: Option<&[u8]>) {
+    count(|tracker| {
+        tracker.process.segment.note(note, subject);
+        Some(())
+    });
+}
+
+/// Changes with each allocation of this thread that is counted, even as a failure.
+#[inline]
+pub fn attempts() -> u32 {
+    this_thread().0.attempts()
+}
+
+/// Leaves what gpualloc could not read once the process is gone. Counting goes on, for later destructors.
+pub fn record_exit() {
+    update(|tracker| tracker.settle_regions());
+    if let Some(segment) = root::current().map(|process| process.segment) {
+        let (rss_bytes, peak_rss_bytes) = identity::resident_bytes().unwrap_or_default();
+        segment.set(Id::HEADER, field!(Header.rss_bytes), rss_bytes);
+        segment.set(Id::HEADER, field!(Header.peak_rss_bytes), peak_rss_bytes);
+        segment.set(Id::HEADER, field!(Header.ended_ns), host::clock_ns(libc::CLOCK_MONOTONIC_COARSE));
+    }
+}

@@ -1,0 +1,43 @@
+//! State of a hook's own that starts afresh in a forked child, as the counts do.
+
+use core::ptr;
+use core::sync::atomic::AtomicPtr;
+use core::sync::atomic::Ordering::{AcqRel, Acquire};
+
+use gpualloc_account::{Account, Tracker, heap};
+
+pub struct PerProcess<T>(AtomicPtr<Owned<T>>);
+
+struct Owned<T> {
+    account: *const Account,
+    value: T,
+    /// The parent's, which stays reachable so that LeakSanitizer does not blame the program for it.
+    _inherited: *const Self,
+}
+
+impl<T: Default + Sync> PerProcess<T> {
+    pub const fn new() -> Self {
+        Self(AtomicPtr::new(ptr::null_mut()))
+    }
+
+    /// None if there is no memory.
+    #[inline]
+    pub fn of(&self, tracker: &Tracker) -> Option<&'static T> {
+        let found = self.0.load(Acquire);
+        // SAFETY: it is null or leaked.
+        match unsafe { found.as_ref() } {
+            Some(owned) if ptr::eq(owned.account, tracker.process) => Some(&owned.value),
+            _ => self.make(tracker, found),
+        }
+    }
+
+    #[cold]
+    fn make(&self, tracker: &Tracker, inherited: *mut Owned<T>) -> Option<&'static T> {
+        let made = heap::collect([Owned { account: tracker.process, value: T::default(), _inherited: inherited }])?;
+        // If another thread has been quicker, this one's is dropped.
+        if self.0.compare_exchange(inherited, made.as_ptr().cast_mut(), AcqRel, Acquire).is_ok() {
+            core::mem::forget(made);
+        }
+        self.of(tracker)
+    }
+}

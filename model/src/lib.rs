@@ -1,0 +1,31 @@
+//! The names that all parts of gpualloc share, each declared once.
+
+#![no_std]
+#![forbid(unsafe_code)]
+
+/// Declares an enum whose variants each have a name, by which reports and shared memory know them.
+macro_rules! named {
+    ($(#[$about:meta])* $type:ident { $($(#[$note:meta])* $variant:ident = $name:literal,)* }) => {
+        $(#[$about])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub enum $type { $($(#[$note])* $variant,)* }
+
+        impl $type {
+            pub const ALL: [Self; [$($name),*].len()] = [$(Self::$variant),*];
+
+            pub const fn name(self) -> &'static str {
+                match self { $(Self::$variant => $name,)* }
+            }
+
+            pub fn named(name: &str) -> Option<Self> {
+                Self::ALL.into_iter().find(|one| one.name() == name)
+            }
+        }
+    };
+}
+
+mod category;
+mod layer;
+
+pub use category::{Category, Phase};
+pub use layer::{About, Layer, Pool};

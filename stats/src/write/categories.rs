@@ -1,0 +1,73 @@
+//! A book's live bytes by category, and their timeline.
+
+use core::mem::offset_of;
+
+use gpualloc_model::Category;
+
+use super::mapping::Mapping;
+use super::segment::Segment;
+use super::timeline::{Timeline, Value};
+use crate::field;
+use crate::layout::{CATEGORIES, CategoryInterval, CategoryTimeline, INTERVALS, Id, Record, words};
+
+impl Value for CategoryInterval {
+    fn bytes(&self) -> u64 {
+        self.total_bytes
+    }
+}
+
+/// The caller keeps it under the book's lock. `event` is always the number of the book's newest event.
+pub struct CategoryWriter {
+    mapping: Mapping,
+    now: CategoryInterval,
+    timeline: Timeline<CategoryInterval>,
+}
+
+impl CategoryWriter {
+    /// What is live by now counts as `other`.
+    pub fn new(segment: &Segment, book: Id, live_bytes: u64) -> Option<Self> {
+        let id = segment.append_with_tail(CategoryTimeline::default(), 2 * INTERVALS * words::<CategoryInterval>())?;
+        segment.set(book, field!(Book.categories), id);
+        let (span_at, sides_at) = (id.word() + field!(CategoryTimeline.span), id.word() + CategoryTimeline::TAIL);
+        let timeline = Timeline::new(segment, span_at, sides_at);
+        let now = CategoryInterval { total_bytes: live_bytes, ..Default::default() };
+        let mut writer = Self { mapping: segment.mapping, now, timeline };
+        writer.add(Category::Other, live_bytes as i64);
+        Some(writer)
+    }
+
+    pub fn live_bytes(&self) -> [u64; CATEGORIES] {
+        self.now.bytes
+    }
+
+    /// `change` is negative for a free.
+    #[inline(always)]
+    pub fn apply(&mut self, category: Category, change: i64, event: u64, now_ns: u64) {
+        self.timeline.advance(now_ns, &self.now);
+        self.now.event = event;
+        self.now.total_bytes = self.now.total_bytes.wrapping_add_signed(change);
+        self.add(category, change);
+        self.timeline.raise(&self.now);
+    }
+
+    /// Also corrects each interval whose highest instant the block was part of. `made_by` is the event that made it.
+    #[inline]
+    pub fn move_block(&mut self, from: Category, to: Category, bytes: u64, made_by: u64) {
+        const EVENT: usize = offset_of!(CategoryInterval, event) / 8;
+        const BYTES: usize = offset_of!(CategoryInterval, bytes) / 8;
+        for (category, change) in [(from, -(bytes as i64)), (to, bytes as i64)] {
+            self.add(category, change);
+            for at in self.timeline.newest_first().take_while(|at| self.mapping.load::<u64>(at + EVENT) >= made_by) {
+                let word = at + BYTES + category as usize;
+                self.mapping.store(word, self.mapping.load::<u64>(word).wrapping_add_signed(change));
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn add(&mut self, category: Category, change: i64) {
+        if let Some(bytes) = self.now.bytes.get_mut(category as usize) {
+            *bytes = bytes.wrapping_add_signed(change);
+        }
+    }
+}
