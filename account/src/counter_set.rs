@@ -4,15 +4,15 @@ use alloc::vec::Vec;
 
 use gpualloc_model::{Category, Layer};
 use gpualloc_stats::field;
-use gpualloc_stats::layout::{Backdrop, CATEGORIES, Id, Label, Share, ThreadRow, UNKNOWN};
-use gpualloc_stats::write::{self, BookWriter, CategoryWriter, Change, Lock, Segment, Tally};
+use gpualloc_stats::layout::{CATEGORIES, Id, Label, ParentUsage, Share, ThreadRow, UNKNOWN};
+use gpualloc_stats::write::{self, CategoryWriter, Change, CounterSetWriter, Lock, Segment, Tally};
 
 use crate::map::Map;
 use crate::rows::{RowIndex, Rows, SiteIndex};
 use crate::{Ordinal, heap};
 
 #[repr(align(64))]
-pub struct Book {
+pub struct CounterSet {
     pub number: usize,
     pub record: Id,
     pub layer: Layer,
@@ -26,7 +26,7 @@ pub struct Book {
 
 #[repr(C, align(64))]
 pub struct State {
-    pub writer: BookWriter,
+    pub writer: CounterSetWriter,
     /// The most that was live since a region last began or ended.
     pub window_bytes: u64,
     pub rows: Rows,
@@ -36,11 +36,11 @@ pub struct State {
     thread_rows: Vec<Id>,
     /// None until a block has a category.
     categories: Option<CategoryWriter>,
-    /// What the last backdrop showed: the parent book's number of changes, and the pool's size.
-    pub backdrop_of: Option<(u64, Option<u64>)>,
+    /// What the last parent usage showed: the parent counter set's number of changes, and the pool's size.
+    pub parent_usage_of: Option<(u64, Option<u64>)>,
 }
 
-impl Book {
+impl CounterSet {
     /// `device` is its ordinal, record and UUID.
     pub fn new(
         segment: &Segment,
@@ -48,9 +48,9 @@ impl Book {
         device: Option<(Ordinal, Id, [u8; 16])>,
         layer: Layer,
     ) -> Option<Self> {
-        let writer = BookWriter::new(segment, device.map_or(Id::NONE, |(_, record, _)| record), layer.name())?;
+        let writer = CounterSetWriter::new(segment, device.map_or(Id::NONE, |(_, record, _)| record), layer.name())?;
         let record = writer.id();
-        let other_threads = segment.append(ThreadRow { book: record, ..Default::default() })?;
+        let other_threads = segment.append(ThreadRow { counter_set: record, ..Default::default() })?;
         let shared = device.filter(|_| layer == Layer::Driver);
         let tallies = heap::collect(shared.into_iter().flat_map(|(.., uuid)| Tally::join_all(segment, uuid)))?;
         let state = Lock::new(State {
@@ -61,7 +61,7 @@ impl Book {
             site_by_fingerprint: Map::default(),
             thread_rows: Vec::new(),
             categories: None,
-            backdrop_of: None,
+            parent_usage_of: None,
         });
         Some(Self { number, record, layer, device: device.map(|device| device.0), tallies, other_threads, state })
     }
@@ -100,8 +100,8 @@ impl Book {
         while state.thread_rows.len() <= number {
             heap::push(&mut state.thread_rows, Id::NONE)?;
         }
-        let row =
-            (thread != Id::NONE).then(|| segment.append(ThreadRow { book: self.record, thread, ..Default::default() }));
+        let row = (thread != Id::NONE)
+            .then(|| segment.append(ThreadRow { counter_set: self.record, thread, ..Default::default() }));
         let slot = state.thread_rows.get_mut(number)?;
         *slot = row.flatten().unwrap_or(self.other_threads);
         Some(*slot)
@@ -152,7 +152,8 @@ impl State {
     /// Adds to the bytes that were never freed and ended with their owner, or takes some back.
     pub fn count_reclaimed(&mut self, segment: &Segment, row: RowIndex, change: i64) -> Option<()> {
         let site = self.rows.site_mut(self.rows.row(row)?.site)?.record;
-        for (record, field) in [(site, field!(Site.reclaimed_bytes)), (self.writer.id(), field!(Book.reclaimed_bytes))]
+        for (record, field) in
+            [(site, field!(Site.reclaimed_bytes)), (self.writer.id(), field!(CounterSet.reclaimed_bytes))]
         {
             segment.set(record, field, segment.get::<u64>(record, field).saturating_add_signed(change));
         }
@@ -169,12 +170,12 @@ impl State {
         largest
     }
 
-    /// This book as the memory beneath a pool.
-    pub fn as_backdrop(&self) -> Backdrop {
+    /// This counter set as the memory beneath a pool.
+    pub fn as_parent_usage(&self) -> ParentUsage {
         let total_bytes = self.writer.totals().live_bytes;
-        let mut backdrop = Backdrop { pool_bytes: UNKNOWN, total_bytes, ..Default::default() };
-        self.rows.sites().iter().for_each(|site| add_share(&mut backdrop.libraries, site.library, site.live_bytes));
-        backdrop
+        let mut parent_usage = ParentUsage { pool_bytes: UNKNOWN, total_bytes, ..Default::default() };
+        self.rows.sites().iter().for_each(|site| add_share(&mut parent_usage.libraries, site.library, site.live_bytes));
+        parent_usage
     }
 }
 

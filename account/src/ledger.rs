@@ -59,13 +59,13 @@ impl Key {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Block {
     pub bytes: u64,
-    /// The number of the event that made it, in its book.
+    /// The number of the event that made it, in its counter set.
     pub made_by: u64,
     pub category: Option<Category>,
     pub(crate) guessed: bool,
     pub(crate) row: RowIndex,
     pub(crate) thread_row: u32,
-    pub(crate) book: u16,
+    pub(crate) counter_set: u16,
     pub(crate) owner: Owner,
 }
 

@@ -1,15 +1,15 @@
-//! All that one process counts in, and the making of its devices and books on first use.
+//! All that one process counts in, and the making of its devices and counter sets on first use.
 
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
 use gpualloc_model::{Layer, Phase};
 use gpualloc_stats::field;
-use gpualloc_stats::layout::{self, Id, MAX_BOOKS, MAX_DEVICES, Moment};
+use gpualloc_stats::layout::{self, Id, MAX_COUNTER_SETS, MAX_DEVICES, Moment};
 use gpualloc_stats::write::{Lock, Segment};
 use once_cell::race::OnceRef;
 
-use crate::book::Book;
+use crate::counter_set::CounterSet;
 use crate::ledger::Ledger;
 use crate::{DeviceProperties, Host, Names, Ordinal, heap};
 
@@ -23,8 +23,8 @@ pub struct Process {
     steps: AtomicU64,
     making: Lock<()>,
     devices: &'static [OnceRef<'static, Device>],
-    /// By device and layer, after the books that belong to no device.
-    books: &'static [OnceRef<'static, Book>],
+    /// By device and layer, after the counter sets that belong to no device.
+    counter_sets: &'static [OnceRef<'static, CounterSet>],
 }
 
 pub(crate) struct Device {
@@ -45,7 +45,7 @@ impl Process {
             steps: AtomicU64::new(0),
             making: Lock::default(),
             devices: heap::collect((0..MAX_DEVICES).map(|_| OnceRef::new()))?.leak(),
-            books: heap::collect((0..MAX_BOOKS).map(|_| OnceRef::new()))?.leak(),
+            counter_sets: heap::collect((0..MAX_COUNTER_SETS).map(|_| OnceRef::new()))?.leak(),
         })
     }
 
@@ -92,32 +92,32 @@ impl Process {
     }
 
     #[inline]
-    pub(crate) fn book(&self, device: Option<Ordinal>, layer: Layer) -> Option<&'static Book> {
-        self.existing_book(device, layer).or_else(|| self.make_book(device, layer))
+    pub(crate) fn counter_set(&self, device: Option<Ordinal>, layer: Layer) -> Option<&'static CounterSet> {
+        self.existing_counter_set(device, layer).or_else(|| self.make_counter_set(device, layer))
     }
 
     #[inline]
-    pub(crate) fn existing_book(&self, device: Option<Ordinal>, layer: Layer) -> Option<&'static Book> {
-        self.book_numbered(book_number(device, layer))
+    pub(crate) fn existing_counter_set(&self, device: Option<Ordinal>, layer: Layer) -> Option<&'static CounterSet> {
+        self.counter_set_numbered(counter_set_number(device, layer))
     }
 
     #[inline]
-    pub(crate) fn book_numbered(&self, number: usize) -> Option<&'static Book> {
-        self.books.get(number)?.get()
+    pub(crate) fn counter_set_numbered(&self, number: usize) -> Option<&'static CounterSet> {
+        self.counter_sets.get(number)?.get()
     }
 
-    pub(crate) fn books(&self) -> impl Iterator<Item = &'static Book> {
-        self.books.iter().filter_map(OnceRef::get)
+    pub(crate) fn counter_sets(&self) -> impl Iterator<Item = &'static CounterSet> {
+        self.counter_sets.iter().filter_map(OnceRef::get)
     }
 
     #[cold]
-    fn make_book(&self, ordinal: Option<Ordinal>, layer: Layer) -> Option<&'static Book> {
+    fn make_counter_set(&self, ordinal: Option<Ordinal>, layer: Layer) -> Option<&'static CounterSet> {
         let device = match ordinal {
             Some(ordinal) => Some(self.device(ordinal).map(|device| (ordinal, device.record, device.uuid))?),
             None => None,
         };
-        let number = book_number(ordinal, layer);
-        self.make(self.books.get(number)?, || Book::new(self.segment, number, device, layer))
+        let number = counter_set_number(ordinal, layer);
+        self.make(self.counter_sets.get(number)?, || CounterSet::new(self.segment, number, device, layer))
     }
 
     fn make<T>(&self, slot: &OnceRef<'static, T>, make: impl FnOnce() -> Option<T>) -> Option<&'static T> {
@@ -127,6 +127,6 @@ impl Process {
 }
 
 #[inline]
-fn book_number(device: Option<Ordinal>, layer: Layer) -> usize {
+fn counter_set_number(device: Option<Ordinal>, layer: Layer) -> usize {
     device.map_or(0, |ordinal| ordinal.0 as usize + 1) * Layer::ALL.len() + layer as usize
 }

@@ -1,4 +1,4 @@
-//! A book's sites, and the rows into which labels divide them. These are private copies of what the segment has,
+//! A counter set's sites, and the rows into which labels divide them. These are private copies of what the segment has,
 //! since the program can scribble on that.
 
 use alloc::vec::Vec;
@@ -9,7 +9,7 @@ use gpualloc_stats::write::Segment;
 use crate::heap;
 use crate::map::Map;
 
-/// In a book. Later rows lose the part of the model that they belong to.
+/// In a counter set. Later rows lose the part of the model that they belong to.
 const MAX_ROWS: usize = 1 << 17;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -36,7 +36,7 @@ pub struct Row {
 
 #[derive(Default)]
 pub struct Rows {
-    book: Id,
+    counter_set: Id,
     sites: Vec<Site>,
     rows: Vec<Row>,
     by_content: Map<SiteIndex>,
@@ -48,8 +48,8 @@ impl Rows {
     pub const OTHER: RowIndex = RowIndex(0);
     pub const OTHER_SITE: SiteIndex = SiteIndex(0);
 
-    pub fn new(segment: &Segment, book: Id) -> Option<Self> {
-        let mut rows = Self { book, ..Self::default() };
+    pub fn new(segment: &Segment, counter_set: Id) -> Option<Self> {
+        let mut rows = Self { counter_set, ..Self::default() };
         let site = rows.find_or_add_site(segment, Id::NONE, Id::NONE)?;
         rows.add_row(segment, site, Label::NONE).map(|_| rows)
     }
@@ -70,7 +70,8 @@ impl Rows {
 
     pub fn find_or_add_site(&mut self, segment: &Segment, library: Id, stack: Id) -> Option<SiteIndex> {
         self.by_content.get_or_make(library.0 << 32 | stack.0, || {
-            let record = segment.append(layout::Site { book: self.book, library, stack, ..Default::default() })?;
+            let record =
+                segment.append(layout::Site { counter_set: self.counter_set, library, stack, ..Default::default() })?;
             heap::push(&mut self.sites, Site { record, library, ..Site::default() })?;
             Some(SiteIndex(self.sites.len() as u32 - 1))
         })

@@ -200,19 +200,22 @@ fn peak_of(lives: &[&Life], instants: impl DoubleEndedIterator<Item = usize>) ->
     instants.rev().max_by_key(|&instant| bytes(&live_at(lives, instant))).unwrap()
 }
 
-fn assert_same(model: &Model, lives: &[&Life], book: &read::Book) {
+fn assert_same(model: &Model, lives: &[&Life], counter_set: &read::CounterSet) {
     let last = model.instants.len() - 1;
     let peak = peak_of(lives, 0..=last);
     let (now, at_peak) = (live_at(lives, last), live_at(lives, peak));
-    let totals = book.totals;
+    let totals = counter_set.totals;
     assert_eq!(
         (totals.live_bytes, totals.peak_bytes, totals.allocs),
         (bytes(&now), bytes(&at_peak), lives.len() as u64)
     );
-    assert_eq!((totals.peak_at_ns, book.peak_moment.step()), model.instants[peak]);
-    assert_eq!(book.reclaimed_bytes, lives.iter().filter(|life| life.reclaimed).map(|life| life.request.bytes).sum());
+    assert_eq!((totals.peak_at_ns, counter_set.peak_moment.step()), model.instants[peak]);
+    assert_eq!(
+        counter_set.reclaimed_bytes,
+        lives.iter().filter(|life| life.reclaimed).map(|life| life.request.bytes).sum()
+    );
 
-    for (thread, counts) in &book.threads {
+    for (thread, counts) in &counter_set.threads {
         let tid = thread.as_ref().unwrap().tid as usize;
         let own: Vec<&Life> = lives.iter().copied().filter(|life| life.request.thread == tid).collect();
         let expected = [last, peak_of(&own, 0..=last)].map(|instant| bytes(&live_at(&own, instant)));
@@ -226,7 +229,7 @@ fn assert_same(model: &Model, lives: &[&Life], book: &read::Book) {
         let add = [1, is_live, is_live * life.request.bytes, was_at_peak * life.request.bytes];
         *row = std::array::from_fn(|index| row[index] + add[index]);
     }
-    for site in &book.sites {
+    for site in &counter_set.sites {
         let read::Frame::Python { line, .. } = site.stack[0] else { panic!("the frame has changed its kind") };
         for share in &site.shares {
             let row = [share.allocs, share.live_blocks, share.live_bytes, share.at_peak_bytes];
@@ -238,7 +241,7 @@ fn assert_same(model: &Model, lives: &[&Life], book: &read::Book) {
     // Each interval shows the final categories of the blocks that were live when it was highest.
     let elapsed_ns = model.instants[last].0;
     let interval_ns = read::Timeline::interval_ns(elapsed_ns);
-    let timeline = book.timeline.categories(elapsed_ns, by_category(&now), by_category(&at_peak)).unwrap();
+    let timeline = counter_set.timeline.categories(elapsed_ns, by_category(&now), by_category(&at_peak)).unwrap();
     for (index, found) in timeline.into_iter().enumerate() {
         let first_at = |index: usize| model.instants.partition_point(|(at_ns, _)| *at_ns < index as u64 * interval_ns);
         let highest = peak_of(lives, first_at(index).saturating_sub(1)..first_at(index + 1).max(1));
@@ -268,12 +271,12 @@ proptest! {
                 continue;
             }
             let device = snapshot.devices.iter().find(|device| device.ordinal == ordinal).unwrap();
-            let book = device.book(layer.name()).unwrap();
-            assert_same(&model, &lives, book);
+            let counter_set = device.counter_set(layer.name()).unwrap();
+            assert_same(&model, &lives, counter_set);
 
             let failed = model.failures.iter().filter(|(request, _)| is_here(request));
             let live_then: Vec<u64> = failed.map(|&(_, instant)| bytes(&live_at(&lives, instant))).collect();
-            for failure in &book.failures {
+            for failure in &counter_set.failures {
                 prop_assert!(live_then.contains(&failure.live_bytes));
                 prop_assert_eq!(failure.categories.iter().sum::<u64>(), failure.live_bytes);
             }

@@ -14,7 +14,7 @@ pub const LINE_WORDS: usize = 8;
 pub const MAX_SEGMENT_BYTES: usize = 64 << 20;
 pub const MAX_DEVICES: usize = 64;
 /// Each layer, on each device and on none.
-pub const MAX_BOOKS: usize = (MAX_DEVICES + 1) * Layer::ALL.len();
+pub const MAX_COUNTER_SETS: usize = (MAX_DEVICES + 1) * Layer::ALL.len();
 pub const MAX_DIMENSIONS: usize = 8;
 pub const CATEGORIES: usize = Category::ALL.len();
 pub const MAX_FRAMES: usize = 128;
@@ -69,7 +69,7 @@ plain! {
         version: u64,
         /// Records up to here are whole.
         used_words: u64,
-        last_book: Id,
+        last_counter_set: Id,
         last_device: Id,
         pid: u64,
         ppid: u64,
@@ -104,8 +104,8 @@ plain! {
         failures: u64,
     }
 
-    /// The counts of one layer on one device. The tail is laid out in [`book`].
-    Book = 4 {
+    /// The counts of one layer on one device. The tail is laid out in [`counter_set`].
+    CounterSet = 4 {
         previous: Id,
         /// None for a layer that belongs to the process.
         device: Id,
@@ -131,7 +131,7 @@ plain! {
     }
 
     ThreadRow = 6 {
-        book: Id,
+        counter_set: Id,
         /// None in the row for all other threads.
         thread: Id,
         counts: Counts,
@@ -167,7 +167,7 @@ plain! {
         revision: u64,
         /// Counts from 1 on its device.
         number: u64,
-        book: Id,
+        counter_set: Id,
         site: Id,
         thread: Id,
         at_ns: u64,
@@ -176,7 +176,7 @@ plain! {
         live_bytes: u64,
         /// Or [`UNKNOWN`].
         device_free_bytes: u64,
-        backdrop: Backdrop,
+        parent_usage: ParentUsage,
         moment: Moment,
         categories: [u64; CATEGORIES],
         /// By [`Site`].
@@ -190,13 +190,13 @@ plain! {
 
     RegionPeak = 13 {
         region: Id,
-        book: Id,
+        counter_set: Id,
         peak_bytes: u64,
     }
 
-    /// A place that allocates in one book.
+    /// A place that allocates in one counter set.
     Site = 14 {
-        book: Id,
+        counter_set: Id,
         /// A [`Module`].
         library: Id,
         stack: Id,
@@ -216,7 +216,7 @@ plain! {
         span: u64,
     }
 
-    /// A book at the instant when it was highest in one interval.
+    /// A counter set at the instant when it was highest in one interval.
     CategoryInterval {
         total_bytes: u64,
         /// The number of the newest [`Event`] by then.
@@ -252,7 +252,7 @@ plain! {
         frees: u64,
     }
 
-    /// A book's peak only rises, so its size serves as its number. A site saves its live bytes the first time that
+    /// A counter set's peak only rises, so its size serves as its number. A site saves its live bytes the first time that
     /// it changes after a new peak; one that has not changed since still holds what it held then.
     SiteCounts {
         live_bytes: u64,
@@ -275,7 +275,7 @@ plain! {
     }
 
     /// The memory beneath a layer at one instant.
-    Backdrop {
+    ParentUsage {
         /// The peak from which on this holds, or 0 while it is being written.
         from_peak: u64,
         /// The framework's own figure for its pool, or [`UNKNOWN`].
@@ -338,19 +338,19 @@ impl Moment {
 /// In each side of a timeline.
 pub const INTERVALS: usize = 1024;
 
-/// The tail of a [`Book`], in words from the record's start.
-pub mod book {
-    use super::{Backdrop, Book, Event, INTERVALS, LINE_WORDS, Record, words};
+/// The tail of a [`CounterSet`], in words from the record's start.
+pub mod counter_set {
+    use super::{CounterSet, Event, INTERVALS, LINE_WORDS, ParentUsage, Record, words};
 
     pub const RING_EVENTS: u64 = 1024;
 
-    /// Backdrops and timelines come in pairs, so that one is whole while the other is rewritten.
-    pub const fn backdrop(side: usize) -> usize {
-        Book::TAIL + side * words::<Backdrop>()
+    /// Parent usages and timelines come in pairs, so that one is whole while the other is rewritten.
+    pub const fn parent_usage(side: usize) -> usize {
+        CounterSet::TAIL + side * words::<ParentUsage>()
     }
 
     pub const fn timeline(side: usize) -> usize {
-        backdrop(2).next_multiple_of(LINE_WORDS) + side * INTERVALS
+        parent_usage(2).next_multiple_of(LINE_WORDS) + side * INTERVALS
     }
 
     pub const fn event(number: u64) -> usize {

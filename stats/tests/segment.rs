@@ -8,9 +8,9 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use gpualloc_stats::job::Token;
-use gpualloc_stats::layout::{self, Counts, Id, book};
+use gpualloc_stats::layout::{self, Counts, Id, counter_set};
 use gpualloc_stats::read::{self, SegmentFile, Timeline};
-use gpualloc_stats::write::{BookWriter, Change, Identity, Rows, Segment};
+use gpualloc_stats::write::{Change, CounterSetWriter, Identity, Rows, Segment};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -20,12 +20,12 @@ const START: u64 = 7 * HOUR;
 const THREADS: usize = 3;
 const SITES: usize = 4;
 
-/// One book on one device. Thread N has tid N, and site N has one frame at line N.
+/// One counter set on one device. Thread N has tid N, and site N has one frame at line N.
 struct Fixture {
     _folder: tempfile::TempDir,
     path: PathBuf,
     segment: Segment,
-    writer: BookWriter,
+    writer: CounterSetWriter,
     failure: (Id, layout::Failure),
     threads: [Id; THREADS],
     sites: [Id; SITES],
@@ -39,23 +39,23 @@ impl Fixture {
         let segment = Segment::create(folder.path().as_os_str().as_bytes().to_vec().leak(), &identity).unwrap();
         let name = segment.text(b"name").unwrap();
         let device = segment.device(layout::Device { name, ..Default::default() }).unwrap();
-        let writer = BookWriter::new(&segment, device, "driver").unwrap();
-        let (book, code) = (writer.id(), segment.append(layout::Code { function: name, file: name }).unwrap());
+        let writer = CounterSetWriter::new(&segment, device, "driver").unwrap();
+        let (counter_set, code) = (writer.id(), segment.append(layout::Code { function: name, file: name }).unwrap());
         let threads = std::array::from_fn(|tid| {
             let thread = segment.append(layout::Thread { tid: tid as u64, name }).unwrap();
-            segment.append(layout::ThreadRow { book, thread, ..Default::default() }).unwrap()
+            segment.append(layout::ThreadRow { counter_set, thread, ..Default::default() }).unwrap()
         });
         let library = segment.append(layout::Module { path: name, build_id: name }).unwrap();
-        let mut failure = layout::Failure { revision: 1, number: 1, book, ..Default::default() };
+        let mut failure = layout::Failure { revision: 1, number: 1, counter_set, ..Default::default() };
         let sites = std::array::from_fn(|line| {
             let stack = segment.stack(&[(code, line as u32), (library, 0)], Id::NONE).unwrap();
-            let site = segment.append(layout::Site { book, library, stack, ..Default::default() }).unwrap();
+            let site = segment.append(layout::Site { counter_set, library, stack, ..Default::default() }).unwrap();
             failure.site = site;
             segment.append(layout::SiteRow { site, ..Default::default() }).unwrap()
         });
         let failure = (segment.append(failure).unwrap(), failure);
         let region = segment.append(layout::Region { name, count: 1 }).unwrap();
-        segment.append(layout::RegionPeak { region, book, peak_bytes: 1 }).unwrap();
+        segment.append(layout::RegionPeak { region, counter_set, peak_bytes: 1 }).unwrap();
         Self {
             path: folder.path().join(identity.token.to_string()),
             _folder: folder,
@@ -71,8 +71,8 @@ impl Fixture {
         self.writer.apply(Rows { thread: self.threads[thread], site: self.sites[site] }, change, now_ns);
     }
 
-    fn book(&self) -> read::Book {
-        SegmentFile::open(&self.path).unwrap().snapshot().unwrap().devices.remove(0).books.remove(0)
+    fn counter_set(&self) -> read::CounterSet {
+        SegmentFile::open(&self.path).unwrap().snapshot().unwrap().devices.remove(0).counter_sets.remove(0)
     }
 
     fn overwrite(&self, word: usize, bytes: &[u8]) {
@@ -140,16 +140,19 @@ impl Model {
         self.history[first.saturating_sub(1)..end].iter().map(|event| event.1).max().unwrap_or(0)
     }
 
-    fn assert_same_as(&self, book: &read::Book) {
+    fn assert_same_as(&self, counter_set: &read::CounterSet) {
         let (mut threads, mut live, mut at_peak) = ([Counts::default(); THREADS], [0; SITES], [0; SITES]);
-        for (thread, counts) in &book.threads {
+        for (thread, counts) in &counter_set.threads {
             threads[thread.as_ref().unwrap().tid as usize] = *counts;
         }
-        for site in &book.sites {
+        for site in &counter_set.sites {
             let read::Frame::Python { line, .. } = site.stack[0] else { panic!("the frame has changed its kind") };
             (live[line as usize], at_peak[line as usize]) = (site.live_bytes, site.at_peak_bytes);
         }
-        assert_eq!((book.totals, threads, live, at_peak), (self.totals, self.threads, self.by_site(), self.at_peak));
+        assert_eq!(
+            (counter_set.totals, threads, live, at_peak),
+            (self.totals, self.threads, self.by_site(), self.at_peak)
+        );
     }
 }
 
@@ -162,14 +165,14 @@ proptest! {
     fn totals_threads_sites_and_timeline_equal_a_plain_model(steps in steps(), idle_ns in 0..HOUR, shift in 0..30) {
         let mut fixture = Fixture::new();
         let model = Model::play(&mut fixture, &steps);
-        let book = fixture.book();
-        model.assert_same_as(&book);
+        let counter_set = fixture.counter_set();
+        model.assert_same_as(&counter_set);
 
         let elapsed_ns = model.history.last().unwrap().0 + (idle_ns >> shift);
         let interval_ns = Timeline::interval_ns(elapsed_ns);
         let starts = (0..=elapsed_ns).step_by(interval_ns as usize);
         let expected: Vec<u64> = starts.map(|start| model.highest_between(start, start + interval_ns)).collect();
-        prop_assert_eq!(book.timeline.values(elapsed_ns), expected);
+        prop_assert_eq!(counter_set.timeline.values(elapsed_ns), expected);
     }
 
     #[test]
@@ -186,7 +189,7 @@ proptest! {
                 fixture.overwrite(word, &before[word * 8..][..8]);
             }
         }
-        model.assert_same_as(&fixture.book());
+        model.assert_same_as(&fixture.counter_set());
     }
 
     #[test]
@@ -198,11 +201,11 @@ proptest! {
         let mut fixture = Fixture::new();
         Model::play(&mut fixture, &steps);
         let original = fs::read(&fixture.path).unwrap();
-        let book_at = fixture.writer.id().0 as usize * layout::LINE_WORDS;
-        let rows_at = book_at + book::WORDS;
-        let newest_at = book_at + book::event(fixture.writer.changes());
+        let counter_set_at = fixture.writer.id().0 as usize * layout::LINE_WORDS;
+        let rows_at = counter_set_at + counter_set::WORDS;
+        let newest_at = counter_set_at + counter_set::event(fixture.writer.changes());
         let targets: Vec<usize> =
-            (0..book_at + book::timeline(0)).chain(newest_at..newest_at + 16).chain(rows_at..rows_at + 600).collect();
+            (0..counter_set_at + counter_set::timeline(0)).chain(newest_at..newest_at + 16).chain(rows_at..rows_at + 600).collect();
         let file = SegmentFile::open(&fixture.path).unwrap();
 
         // Small values pass for references and lengths. Damage that has been noticed would hide what follows it.
@@ -210,14 +213,14 @@ proptest! {
             let word = *target.get(&targets);
             fixture.overwrite(word, &(value >> shift).to_ne_bytes());
             let snapshots = [file.snapshot(), file.totals()];
-            for book in snapshots.iter().flatten().flat_map(|snapshot| &snapshot.devices).flat_map(|one| &one.books) {
-                prop_assert!(book.timeline.values(value >> 8).len() <= layout::INTERVALS);
+            for counter_set in snapshots.iter().flatten().flat_map(|snapshot| &snapshot.devices).flat_map(|one| &one.counter_sets) {
+                prop_assert!(counter_set.timeline.values(value >> 8).len() <= layout::INTERVALS);
             }
             if snapshots[0].is_err() {
                 fixture.overwrite(word, &original[word * 8..][..8]);
             }
         }
-        File::options().write(true).open(&fixture.path).unwrap().set_len(cut.index(book_at * 8) as u64).unwrap();
+        File::options().write(true).open(&fixture.path).unwrap().set_len(cut.index(counter_set_at * 8) as u64).unwrap();
         prop_assert!(file.snapshot().is_err());
     }
 }
@@ -232,7 +235,7 @@ fn a_spike_of_a_millisecond_in_ten_hours_is_at_full_height() {
     events.sort_by_key(|event| event.0);
     events.into_iter().for_each(|(at_ns, change)| fixture.apply(0, 0, change, START + at_ns));
 
-    let mut values = fixture.book().timeline.values(10 * HOUR);
+    let mut values = fixture.counter_set().timeline.values(10 * HOUR);
     assert_eq!(values[(6 * HOUR / Timeline::interval_ns(10 * HOUR)) as usize], 501);
     values.dedup();
     assert_eq!(values, [1, 1001, 1, 501, 1]);
@@ -244,7 +247,7 @@ fn a_failure_that_is_being_rewritten_is_read_whole_or_not_at_all() {
     let (slot, first) = fixture.failure;
     let file = SegmentFile::open(&fixture.path).unwrap();
     let done = AtomicBool::new(false);
-    let read = || file.snapshot().unwrap().devices.remove(0).books.remove(0).failures;
+    let read = || file.snapshot().unwrap().devices.remove(0).counter_sets.remove(0).failures;
     let failures: Vec<read::Failure> = std::thread::scope(|scope| {
         scope.spawn(|| {
             for n in (2..).take_while(|_| !done.load(Relaxed)) {

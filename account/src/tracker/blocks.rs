@@ -57,7 +57,7 @@ impl Tracker<'_> {
     #[cold]
     fn displaced(&self, stale: Block) -> Option<()> {
         // A graph's addresses go when the graph does, which frees nothing.
-        if self.process.book_numbered(stale.book.into())?.layer != Layer::Graph {
+        if self.process.counter_set_numbered(stale.counter_set.into())?.layer != Layer::Graph {
             self.process.segment.note(Note::UnseenFree, None);
         }
         self.freed(stale)
@@ -68,15 +68,15 @@ impl Tracker<'_> {
     pub fn charge(&self, caller: &impl Caller, bytes: u64, place: Place) -> Option<Block> {
         let (process, bytes) = (self.process, bytes.min(Block::MAX_BYTES));
         self.thread.count_attempt();
-        let book = process.book(place.device, place.layer)?;
+        let counter_set = process.counter_set(place.device, place.layer)?;
         let (number, record) = self.identify();
         let now_ns = process.host.now_ns();
 
-        let (row, mut state) = self.row(caller, book, place.label);
-        let thread_row = book.thread_row(&mut state, process.segment, number, record);
+        let (row, mut state) = self.row(caller, counter_set, place.label);
+        let thread_row = counter_set.thread_row(&mut state, process.segment, number, record);
         let next_bytes = state.writer.totals().live_bytes.saturating_add(bytes);
-        self.before_rise(book, &mut state, next_bytes, place);
-        let live_bytes = book.apply(&mut state, thread_row, row, Change::Alloc(bytes), now_ns)?;
+        self.before_rise(counter_set, &mut state, next_bytes, place);
+        let live_bytes = counter_set.apply(&mut state, thread_row, row, Change::Alloc(bytes), now_ns)?;
         let (made_by, found) = (state.writer.changes(), state.rows.row(row)?);
         let site = state.rows.site_mut(found.site)?;
         if bytes > site.largest_bytes {
@@ -85,15 +85,25 @@ impl Tracker<'_> {
         let library = site.library;
         drop(state);
 
-        book.tallies.iter().for_each(|tally| tally.raise_peak(live_bytes, now_ns));
+        counter_set.tallies.iter().for_each(|tally| tally.raise_peak(live_bytes, now_ns));
         if place.estimated {
-            process.segment.set(book.record, field!(Book.inexact), 1u64);
+            process.segment.set(counter_set.record, field!(CounterSet.inexact), 1u64);
         }
         if self.thread.failure.get().is_some() {
-            self.after_failure(book, library, bytes);
+            self.after_failure(counter_set, library, bytes);
         }
-        let (book, thread_row, category) = (book.number as u16, thread_row.0 as u32, found.label.category());
-        Some(Block { bytes, made_by, row, thread_row, book, owner: place.owner, category, guessed: place.guessed })
+        let (counter_set, thread_row, category) =
+            (counter_set.number as u16, thread_row.0 as u32, found.label.category());
+        Some(Block {
+            bytes,
+            made_by,
+            row,
+            thread_row,
+            counter_set,
+            owner: place.owner,
+            category,
+            guessed: place.guessed,
+        })
     }
 
     #[inline(always)]
@@ -108,8 +118,11 @@ impl Tracker<'_> {
 
     #[inline(never)]
     pub fn freed(&self, block: Block) -> Option<()> {
-        let (book, now_ns) = (self.process.book_numbered(block.book.into())?, self.process.host.now_ns());
-        book.apply(&mut book.state.lock(), block.thread_row(), block.row, Change::Free(block.bytes), now_ns).map(drop)
+        let (counter_set, now_ns) =
+            (self.process.counter_set_numbered(block.counter_set.into())?, self.process.host.now_ns());
+        counter_set
+            .apply(&mut counter_set.state.lock(), block.thread_row(), block.row, Change::Free(block.bytes), now_ns)
+            .map(drop)
     }
 
     /// Call it before a call that may end an owner, and keep the result until that end is counted.
@@ -135,7 +148,7 @@ impl Tracker<'_> {
     }
 
     fn count_reclaimed(&self, block: Block, change: i64) -> Option<()> {
-        let book = self.process.book_numbered(block.book.into())?;
-        book.state.lock().count_reclaimed(self.process.segment, block.row, change)
+        let counter_set = self.process.counter_set_numbered(block.counter_set.into())?;
+        counter_set.state.lock().count_reclaimed(self.process.segment, block.row, change)
     }
 }

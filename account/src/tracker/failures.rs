@@ -4,10 +4,10 @@
 //! replaces it, and a success that looks like its retry marks it recovered.
 
 use gpualloc_stats::field;
-use gpualloc_stats::layout::{Backdrop, Failure, Id, UNKNOWN};
+use gpualloc_stats::layout::{Failure, Id, ParentUsage, UNKNOWN};
 
 use super::Tracker;
-use crate::book::Book;
+use crate::counter_set::CounterSet;
 use crate::map::Map;
 use crate::{Caller, Ordinal, Place};
 
@@ -44,7 +44,7 @@ impl Failures {
 pub struct PendingFailure {
     /// 0 if there is none.
     number: u64,
-    book: usize,
+    counter_set: usize,
     library: Id,
     bytes: u64,
 }
@@ -56,8 +56,9 @@ impl PendingFailure {
     }
 
     /// A retry asks for the same, or for somewhat less.
-    fn is_retried_by(self, book: &Book, library: Id, bytes: u64) -> bool {
-        (self.book, self.library) == (book.number, library) && (self.bytes / 2..=self.bytes).contains(&bytes)
+    fn is_retried_by(self, counter_set: &CounterSet, library: Id, bytes: u64) -> bool {
+        (self.counter_set, self.library) == (counter_set.number, library)
+            && (self.bytes / 2..=self.bytes).contains(&bytes)
     }
 }
 
@@ -72,18 +73,23 @@ impl Tracker<'_> {
     #[cold]
     pub fn failed(&self, caller: &impl Caller, requested_bytes: u64, place: Place, recovered: bool) -> Option<()> {
         let Some(ordinal) = place.device else { return Some(()) };
-        let book = self.process.book(place.device, place.layer)?;
-        let (failure, library) = self.state_at_failure(caller, book, ordinal, place)?;
+        let counter_set = self.process.counter_set(place.device, place.layer)?;
+        let (failure, library) = self.state_at_failure(caller, counter_set, ordinal, place)?;
 
         // A pool's failure is the outcome of the refusal that it got from its parent just before.
         let pending = self.thread.failure.take();
-        let parent = place.layer.parent().and_then(|parent| self.process.existing_book(place.device, parent));
-        let continues = parent.is_some_and(|parent| parent.number == pending.book)
-            || (!place.layer.is_pool() && pending.is_retried_by(book, library, requested_bytes));
+        let parent = place.layer.parent().and_then(|parent| self.process.existing_counter_set(place.device, parent));
+        let continues = parent.is_some_and(|parent| parent.number == pending.counter_set)
+            || (!place.layer.is_pool() && pending.is_retried_by(counter_set, library, requested_bytes));
         let failure = Failure { requested_bytes, recovered: recovered.into(), ..failure };
         let number = self.store(ordinal, failure, Some(pending.number).filter(|_| pending.is_some() && continues))?;
         if !place.layer.is_pool() || place.layer.is_parent() {
-            self.thread.failure.set(PendingFailure { number, book: book.number, library, bytes: requested_bytes });
+            self.thread.failure.set(PendingFailure {
+                number,
+                counter_set: counter_set.number,
+                library,
+                bytes: requested_bytes,
+            });
         }
         Some(())
     }
@@ -92,7 +98,7 @@ impl Tracker<'_> {
     fn state_at_failure(
         &self,
         caller: &impl Caller,
-        book: &'static Book,
+        counter_set: &'static CounterSet,
         ordinal: Ordinal,
         place: Place,
     ) -> Option<(Failure, Id)> {
@@ -100,19 +106,19 @@ impl Tracker<'_> {
         let (_, thread) = self.identify();
         let (at_ns, device_free_bytes) = (process.host.now_ns(), process.host.free_bytes(ordinal).unwrap_or(UNKNOWN));
         let beneath =
-            process.existing_book(place.device, place.layer.parent().unwrap_or(gpualloc_model::Layer::Driver));
-        let backdrop = beneath.map(|book| book.state.lock().as_backdrop()).unwrap_or_default();
-        let (row, mut state) = self.row(caller, book, place.label);
+            process.existing_counter_set(place.device, place.layer.parent().unwrap_or(gpualloc_model::Layer::Driver));
+        let parent_usage = beneath.map(|counter_set| counter_set.state.lock().as_parent_usage()).unwrap_or_default();
+        let (row, mut state) = self.row(caller, counter_set, place.label);
         let site = state.rows.row(row)?.site;
         let site = *state.rows.site_mut(site)?;
         let failure = Failure {
-            book: book.record,
+            counter_set: counter_set.record,
             site: site.record,
             thread,
             at_ns,
             live_bytes: state.writer.totals().live_bytes,
             device_free_bytes,
-            backdrop: Backdrop { pool_bytes: place.pool_bytes.unwrap_or(UNKNOWN), ..backdrop },
+            parent_usage: ParentUsage { pool_bytes: place.pool_bytes.unwrap_or(UNKNOWN), ..parent_usage },
             moment: process.moment(place.phase),
             categories: state.bytes_by_category(),
             holders: state.largest_sites(),
@@ -141,12 +147,12 @@ impl Tracker<'_> {
 
     /// The thread's first success since a refusal.
     #[cold]
-    pub(super) fn after_failure(&self, book: &Book, library: Id, bytes: u64) -> Option<()> {
+    pub(super) fn after_failure(&self, counter_set: &CounterSet, library: Id, bytes: u64) -> Option<()> {
         let pending = self.thread.failure.take();
-        let device = self.process.book_numbered(pending.book)?.device?;
+        let device = self.process.counter_set_numbered(pending.counter_set)?.device?;
         // The pool has served the request by other means.
-        let served = book.layer.is_pool() && book.device == Some(device) && bytes >= pending.bytes / 2;
-        if served || pending.is_retried_by(book, library, bytes) {
+        let served = counter_set.layer.is_pool() && counter_set.device == Some(device) && bytes >= pending.bytes / 2;
+        if served || pending.is_retried_by(counter_set, library, bytes) {
             let mut failures = self.process.failures.lock();
             let slot = failures.on(device)?.slots.iter_mut().find(|slot| slot.number == pending.number)?;
             slot.recovered = true;

@@ -23,7 +23,7 @@ impl Tracker<'_> {
         if !(category < old || overrules_guess || (category == old && part.is_some())) {
             return None;
         }
-        let mut state = self.process.book_numbered(block.book.into())?.state.lock();
+        let mut state = self.process.counter_set_numbered(block.counter_set.into())?.state.lock();
         let label = Label::new(part.unwrap_or(state.rows.row(block.row)?.label.part()), Some(category));
         let row = state.move_block(self.process.segment, block.row, label, block.bytes, block.made_by)?;
         *block = Block { row, category: Some(category), guessed: false, ..*block };
@@ -48,8 +48,10 @@ impl Tracker<'_> {
 
     /// Says of the layer, on each device that has it by now, that some of its categories are guesses.
     pub fn mark_categories_inexact(&self, layer: Layer) {
-        for book in self.process.ordinals().filter_map(|device| self.process.existing_book(Some(device), layer)) {
-            self.process.segment.set(book.record, field!(Book.categories_inexact), 1u64);
+        for counter_set in
+            self.process.ordinals().filter_map(|device| self.process.existing_counter_set(Some(device), layer))
+        {
+            self.process.segment.set(counter_set.record, field!(CounterSet.categories_inexact), 1u64);
         }
     }
 }

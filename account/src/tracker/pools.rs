@@ -1,24 +1,24 @@
 //! What is particular to a layer that is a pool: its own figures, and the memory beneath it at its peak.
 
 use gpualloc_stats::field;
-use gpualloc_stats::layout::{Backdrop, UNKNOWN};
+use gpualloc_stats::layout::{ParentUsage, UNKNOWN};
 use gpualloc_stats::write::Change;
 
 use super::Tracker;
 use crate::Place;
-use crate::book::{Book, State};
+use crate::counter_set::{CounterSet, State};
 use crate::rows::Rows;
 
 impl Tracker<'_> {
     /// Takes a pool's word for a peak that threads reached between two of its events.
     pub fn raise_peak(&self, place: Place, peak_bytes: u64) -> Option<()> {
-        let (book, now_ns) = (self.process.book(place.device, place.layer)?, self.process.host.now_ns());
-        let mut state = book.state.lock();
+        let (counter_set, now_ns) = (self.process.counter_set(place.device, place.layer)?, self.process.host.now_ns());
+        let mut state = counter_set.state.lock();
         let totals = *state.writer.totals();
         if peak_bytes > totals.peak_bytes {
-            self.before_rise(book, &mut state, peak_bytes, place);
+            self.before_rise(counter_set, &mut state, peak_bytes, place);
             let spike = Change::Spike(peak_bytes.saturating_sub(totals.live_bytes));
-            book.apply(&mut state, book.other_threads, Rows::OTHER, spike, now_ns)?;
+            counter_set.apply(&mut state, counter_set.other_threads, Rows::OTHER, spike, now_ns)?;
             state.window_bytes = peak_bytes;
         }
         Some(())
@@ -26,39 +26,39 @@ impl Tracker<'_> {
 
     /// Takes over the figures of a pool that gives no events.
     pub fn observed(&self, place: Place, live_bytes: u64, peak_bytes: u64, allocs: u64) -> Option<()> {
-        let (book, now_ns) = (self.process.book(place.device, place.layer)?, self.process.host.now_ns());
-        let mut state = book.state.lock();
-        self.before_rise(book, &mut state, peak_bytes.max(live_bytes), place);
+        let (counter_set, now_ns) = (self.process.counter_set(place.device, place.layer)?, self.process.host.now_ns());
+        let mut state = counter_set.state.lock();
+        self.before_rise(counter_set, &mut state, peak_bytes.max(live_bytes), place);
         state.window_bytes = state.writer.observe(live_bytes, peak_bytes, allocs, now_ns).max(state.window_bytes);
         Some(())
     }
 
     pub fn has_counted(&self, place: Place) -> bool {
-        self.process.existing_book(place.device, place.layer).is_some()
+        self.process.existing_counter_set(place.device, place.layer).is_some()
     }
 
     pub fn set_limit(&self, place: Place, limit_bytes: u64) -> Option<()> {
-        let book = self.process.book(place.device, place.layer)?;
-        self.process.segment.set(book.record, field!(Book.limit_bytes), limit_bytes);
+        let counter_set = self.process.counter_set(place.device, place.layer)?;
+        self.process.segment.set(counter_set.record, field!(CounterSet.limit_bytes), limit_bytes);
         Some(())
     }
 
     /// If the peak is about to rise, records the step, and for a pool what lies beneath it.
     #[inline(always)]
-    pub(super) fn before_rise(&self, book: &Book, state: &mut State, bytes: u64, place: Place) {
+    pub(super) fn before_rise(&self, counter_set: &CounterSet, state: &mut State, bytes: u64, place: Place) {
         if bytes > state.writer.totals().peak_bytes {
-            self.record_peak(book, state, bytes, place);
+            self.record_peak(counter_set, state, bytes, place);
         }
     }
 
     #[cold]
-    fn record_peak(&self, book: &Book, state: &mut State, from_peak: u64, place: Place) -> Option<()> {
-        self.process.segment.set(book.record, field!(Book.peak_moment), self.process.moment(place.phase));
-        let parent = self.process.existing_book(book.device, book.layer.parent()?)?.state.lock();
+    fn record_peak(&self, counter_set: &CounterSet, state: &mut State, from_peak: u64, place: Place) -> Option<()> {
+        self.process.segment.set(counter_set.record, field!(CounterSet.peak_moment), self.process.moment(place.phase));
+        let parent = self.process.existing_counter_set(counter_set.device, counter_set.layer.parent()?)?.state.lock();
         let version = Some((parent.writer.changes(), place.pool_bytes));
-        if core::mem::replace(&mut state.backdrop_of, version) != version {
+        if core::mem::replace(&mut state.parent_usage_of, version) != version {
             let pool_bytes = place.pool_bytes.unwrap_or(UNKNOWN);
-            state.writer.set_backdrop(Backdrop { from_peak, pool_bytes, ..parent.as_backdrop() });
+            state.writer.set_parent_usage(ParentUsage { from_peak, pool_bytes, ..parent.as_parent_usage() });
         }
         Some(())
     }

@@ -1,6 +1,6 @@
 //! Named stretches of the program, each with the most that was live while it was open.
 //!
-//! An event only keeps each book's highest value since the last boundary. Every boundary hands that to the open regions.
+//! An event only keeps each counter set's highest value since the last boundary. Every boundary hands that to the open regions.
 
 use alloc::vec::Vec;
 
@@ -19,7 +19,7 @@ const MAX_OPEN: usize = 4096;
 #[derive(Default)]
 pub struct Regions {
     by_name: Map<Id>,
-    /// By region and book.
+    /// By region and counter set.
     rows: Map<Id>,
     open: Vec<Open>,
 }
@@ -27,7 +27,7 @@ pub struct Regions {
 struct Open {
     handle: u64,
     record: Id,
-    /// By book number.
+    /// By counter set number.
     peaks: Map<(usize, u64)>,
 }
 
@@ -62,9 +62,9 @@ impl Tracker<'_> {
         self.close_windows(&mut regions)?;
         let Some(position) = regions.open.iter().rposition(|open| open.handle == handle) else { return Some(()) };
         for (number, peak_bytes) in regions.open.get(position)?.peaks.values() {
-            let book = self.process.book_numbered(number)?;
-            let live_bytes = book.state.lock().writer.totals().live_bytes;
-            each(book.layer, book.device, peak_bytes.max(live_bytes), live_bytes);
+            let counter_set = self.process.counter_set_numbered(number)?;
+            let live_bytes = counter_set.state.lock().writer.totals().live_bytes;
+            each(counter_set.layer, counter_set.device, peak_bytes.max(live_bytes), live_bytes);
         }
         if end {
             regions.open.remove(position);
@@ -80,18 +80,20 @@ impl Tracker<'_> {
 
     fn close_windows(&self, Regions { rows, open, .. }: &mut Regions) -> Option<()> {
         let segment = self.process.segment;
-        for book in self.process.books() {
-            let mut state = book.state.lock();
+        for counter_set in self.process.counter_sets() {
+            let mut state = counter_set.state.lock();
             let live_bytes = state.writer.totals().live_bytes;
             let highest = core::mem::replace(&mut state.window_bytes, live_bytes);
             drop(state);
             for region in open.iter_mut() {
-                if region.peaks.get(book.number as u64).is_some_and(|(_, peak_bytes)| peak_bytes >= highest) {
+                if region.peaks.get(counter_set.number as u64).is_some_and(|(_, peak_bytes)| peak_bytes >= highest) {
                     continue;
                 }
-                region.peaks.replace(book.number as u64, (book.number, highest))?;
-                let make = || segment.append(RegionPeak { region: region.record, book: book.record, peak_bytes: 0 });
-                let row = rows.get_or_make(region.record.0 << 32 | book.record.0, make)?;
+                region.peaks.replace(counter_set.number as u64, (counter_set.number, highest))?;
+                let make = || {
+                    segment.append(RegionPeak { region: region.record, counter_set: counter_set.record, peak_bytes: 0 })
+                };
+                let row = rows.get_or_make(region.record.0 << 32 | counter_set.record.0, make)?;
                 let field = field!(RegionPeak.peak_bytes);
                 segment.set(row, field, highest.max(segment.get(row, field)));
             }

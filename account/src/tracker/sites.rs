@@ -6,7 +6,7 @@ use gpualloc_stats::layout::{Label, Note};
 use gpualloc_stats::write::Guard;
 
 use super::Tracker;
-use crate::book::{Book, State};
+use crate::counter_set::{CounterSet, State};
 use crate::map::Map;
 use crate::rows::{RowIndex, Rows, SiteIndex};
 use crate::{Caller, Wanted};
@@ -19,15 +19,23 @@ const MAX_FINGERPRINTS: usize = 1 << 17;
 type Locked = Guard<'static, State>;
 
 impl Tracker<'_> {
-    /// Locks the book too, since the event is about to change it.
+    /// Locks the counter set too, since the event is about to change it.
     #[inline(always)]
-    pub(super) fn row(&self, caller: &impl Caller, book: &'static Book, label: Label) -> (RowIndex, Locked) {
-        let wanted = Wanted { frames: self.process.stacks, library: !book.layer.is_pool() || book.layer.is_parent() };
+    pub(super) fn row(
+        &self,
+        caller: &impl Caller,
+        counter_set: &'static CounterSet,
+        label: Label,
+    ) -> (RowIndex, Locked) {
+        let wanted = Wanted {
+            frames: self.process.stacks,
+            library: !counter_set.layer.is_pool() || counter_set.layer.is_parent(),
+        };
         let fingerprint = caller.fingerprint(wanted);
-        let state = book.state.lock();
+        let state = counter_set.state.lock();
         match fingerprint.and_then(|fingerprint| state.row_by_fingerprint.get(fingerprint ^ label.word)) {
             Some(row) => (row, state),
-            None => self.new_row(caller, book, label, wanted, fingerprint, state),
+            None => self.new_row(caller, counter_set, label, wanted, fingerprint, state),
         }
     }
 
@@ -35,7 +43,7 @@ impl Tracker<'_> {
     fn new_row(
         &self,
         caller: &dyn Caller,
-        book: &'static Book,
+        counter_set: &'static CounterSet,
         label: Label,
         wanted: Wanted,
         fingerprint: Option<u64>,
@@ -45,7 +53,7 @@ impl Tracker<'_> {
             Some(site) => (site, fingerprint, state),
             None => {
                 drop(state);
-                self.new_site(caller, book, wanted)
+                self.new_site(caller, counter_set, wanted)
             }
         };
         let row = state.row_of(self.process.segment, site, label).unwrap_or(Rows::OTHER);
@@ -59,7 +67,12 @@ impl Tracker<'_> {
         (row, state)
     }
 
-    fn new_site(&self, caller: &dyn Caller, book: &'static Book, wanted: Wanted) -> (SiteIndex, Option<u64>, Locked) {
+    fn new_site(
+        &self,
+        caller: &dyn Caller,
+        counter_set: &'static CounterSet,
+        wanted: Wanted,
+    ) -> (SiteIndex, Option<u64>, Locked) {
         let process = self.process;
         let room = process.sites.load(Relaxed) < MAX_SITES;
         if wanted.frames && !room {
@@ -69,7 +82,7 @@ impl Tracker<'_> {
         // Describing can teach the caller more, such as that there is a Python, which changes its fingerprint.
         let fingerprint = caller.fingerprint(wanted);
 
-        let mut state = book.state.lock();
+        let mut state = counter_set.state.lock();
         let before = state.rows.sites().len();
         let site = state.rows.find_or_add_site(process.segment, found.library, found.stack);
         process.sites.fetch_add(state.rows.sites().len() - before, Relaxed);

@@ -98,12 +98,12 @@ impl Member {
 
 /// Live bytes, and a number that changes with each event.
 fn driver_state(device: &Device) -> (u64, u64) {
-    let totals = device.book(Layer::DRIVER.name()).map(|book| book.totals).unwrap_or_default();
+    let totals = device.counter_set(Layer::DRIVER.name()).map(|counter_set| counter_set.totals).unwrap_or_default();
     (totals.live_bytes, totals.allocs.wrapping_add(totals.frees))
 }
 
 fn rising_figures(device: &Device) -> [u64; 3] {
-    let totals = device.book(Layer::DRIVER.name()).map(|book| book.totals).unwrap_or_default();
+    let totals = device.counter_set(Layer::DRIVER.name()).map(|counter_set| counter_set.totals).unwrap_or_default();
     [totals.live_bytes, totals.peak_bytes, device.failures]
 }
 

@@ -25,9 +25,14 @@ pub fn library_name(module: &Module) -> String {
 impl Symbols {
     /// Names all of a snapshot's new addresses, with one pass over each file and nothing of it kept.
     pub fn learn(&mut self, snapshot: &Snapshot) {
-        let books = snapshot.devices.iter().flat_map(|device| &device.books).chain(&snapshot.books);
-        let stacks = books.flat_map(|book| {
-            book.sites.iter().map(|site| &site.stack).chain(book.failures.iter().map(|failure| &failure.stack))
+        let counter_sets =
+            snapshot.devices.iter().flat_map(|device| &device.counter_sets).chain(&snapshot.counter_sets);
+        let stacks = counter_sets.flat_map(|counter_set| {
+            counter_set
+                .sites
+                .iter()
+                .map(|site| &site.stack)
+                .chain(counter_set.failures.iter().map(|failure| &failure.stack))
         });
         let mut new: HashMap<&Arc<Module>, BTreeSet<u32>> = HashMap::new();
         for frame in stacks.flat_map(|stack| stack.iter()) {

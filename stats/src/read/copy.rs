@@ -1,6 +1,6 @@
 //! Copies a segment while its process writes to it.
 //!
-//! A plain copy would tear. So between its pieces this collects each book's new events, and at the end it redoes
+//! A plain copy would tear. So between its pieces this collects each counter set's new events, and at the end it redoes
 //! them all on the copy.
 
 use std::fs::File;
@@ -9,7 +9,7 @@ use std::vec::Vec;
 
 use super::image::{Image, Source, read};
 use crate::field;
-use crate::layout::book::RING_EVENTS;
+use crate::layout::counter_set::RING_EVENTS;
 use crate::layout::*;
 
 const PIECE_WORDS: usize = 2048;
@@ -19,8 +19,8 @@ const MOST_WORDS_COPIED: usize = 32 << 20;
 
 pub struct Copy {
     pub image: Image,
-    /// Each book with its newest event, or with zeros. The image may have later books, which are not whole.
-    pub books: Vec<(Id, Event)>,
+    /// Each counter set with its newest event, or with zeros. The image may have later counter sets, which are not whole.
+    pub counter_sets: Vec<(Id, Event)>,
     /// The writer outran every attempt, so rows may not add up to totals.
     pub torn: bool,
 }
@@ -37,8 +37,8 @@ pub fn whole(file: &File) -> io::Result<Copy> {
 }
 
 fn attempt(file: &File, accept_torn: bool, copied: &mut usize) -> io::Result<Option<Copy>> {
-    let books = file.books(&file.header()?)?;
-    let mut logs = books.iter().map(|&(id, _)| Log::start(file, id)).collect::<io::Result<Vec<_>>>()?;
+    let counter_sets = file.counter_sets(&file.header()?)?;
+    let mut logs = counter_sets.iter().map(|&(id, _)| Log::start(file, id)).collect::<io::Result<Vec<_>>>()?;
     let mut words = std::vec![0; file.header()?.used_words as usize];
     let mut torn = false;
     for (index, piece) in words.chunks_mut(PIECE_WORDS).enumerate() {
@@ -73,8 +73,9 @@ fn attempt(file: &File, accept_torn: bool, copied: &mut usize) -> io::Result<Opt
         image.set::<SiteRow>(Id(event.rows & 0xffff_ffff), field!(SiteRow.counts), event.thread);
         image.set::<SiteRow>(Id(event.rows >> 32), field!(SiteRow.counts), event.site);
     }
-    let books = logs.iter().map(|log| (log.book, log.events.last().copied().unwrap_or_default())).collect();
-    Ok(Some(Copy { image, books, torn }))
+    let counter_sets =
+        logs.iter().map(|log| (log.counter_set, log.events.last().copied().unwrap_or_default())).collect();
+    Ok(Some(Copy { image, counter_sets, torn }))
 }
 
 /// A slot is whole if its revision is the same before and after it is read. One that never stands still is left out.
@@ -94,28 +95,28 @@ fn reread_failures(file: &File, image: &mut Image) -> io::Result<()> {
     Ok(())
 }
 
-/// The newest event of a book, if it has had one.
-pub fn newest(file: &File, book: Id) -> io::Result<Option<Event>> {
-    let mut log = Log::start(file, book)?;
+/// The newest event of a counter set, if it has had one.
+pub fn newest(file: &File, counter_set: Id) -> io::Result<Option<Event>> {
+    let mut log = Log::start(file, counter_set)?;
     log.collect(file)?;
     Ok(log.events.pop())
 }
 
 struct Log {
-    book: Id,
+    counter_set: Id,
     next: u64,
     events: Vec<Event>,
 }
 
 impl Log {
     /// It starts with the newest event, whose rows may not be written yet.
-    fn start(file: &File, book: Id) -> io::Result<Self> {
-        Ok(Self { book, next: published(file, book)?.max(1), events: Vec::new() })
+    fn start(file: &File, counter_set: Id) -> io::Result<Self> {
+        Ok(Self { counter_set, next: published(file, counter_set)?.max(1), events: Vec::new() })
     }
 
     /// False if the writer has lapped the ring since the last call. The newest event is collected even then.
     fn collect(&mut self, file: &File) -> io::Result<bool> {
-        let newest = published(file, self.book)?;
+        let newest = published(file, self.counter_set)?;
         if newest < self.next {
             return Ok(true);
         }
@@ -129,13 +130,16 @@ impl Log {
             let count = (newest - self.next + 1).min(RING_EVENTS - self.next % RING_EVENTS);
             let known = self.events.len();
             self.events.resize(known + count as usize, Event::default());
-            file.fill(self.book.word() + book::event(self.next), bytemuck::cast_slice_mut(&mut self.events[known..]))?;
+            file.fill(
+                self.counter_set.word() + counter_set::event(self.next),
+                bytemuck::cast_slice_mut(&mut self.events[known..]),
+            )?;
             self.next += count;
         }
-        Ok(!lapped(published(file, self.book)?))
+        Ok(!lapped(published(file, self.counter_set)?))
     }
 }
 
-fn published(file: &File, book: Id) -> io::Result<u64> {
-    Ok(read::<u64>(file, book.word() + field!(Book.published))?.min(u64::MAX / 2))
+fn published(file: &File, counter_set: Id) -> io::Result<u64> {
+    Ok(read::<u64>(file, counter_set.word() + field!(CounterSet.published))?.min(u64::MAX / 2))
 }

@@ -15,44 +15,49 @@ use crate::layout::{self, Event, Header, Id, NOTED, Note, Record, UNKNOWN};
 
 pub fn totals(file: &File) -> Result<Snapshot> {
     let header = file.header()?;
-    let mut books = Vec::new();
-    for (id, record) in file.books(&header)? {
+    let mut counter_sets = Vec::new();
+    for (id, record) in file.counter_sets(&header)? {
         if let Some(event) = copy::newest(file, id)? {
-            books.push((record.device, book(file, &record, &event)?));
+            counter_sets.push((record.device, counter_set(file, &record, &event)?));
         }
     }
-    process(file, &header, books)
+    process(file, &header, counter_sets)
 }
 
 pub fn everything(copy: &Copy) -> Result<Snapshot> {
     let image = &copy.image;
     let header = image.header()?;
     let mut decoder = Decoder::new(image);
-    let mut books = Vec::new();
-    for &(id, event) in &copy.books {
-        let record: layout::Book = image.record(id)?;
-        books.push((record.device, id, decoder.detail(id, &record, &event, header.started_ns)?));
+    let mut counter_sets = Vec::new();
+    for &(id, event) in &copy.counter_sets {
+        let record: layout::CounterSet = image.record(id)?;
+        counter_sets.push((record.device, id, decoder.detail(id, &record, &event, header.started_ns)?));
     }
-    let positions: HashMap<Id, usize> = books.iter().enumerate().map(|(position, book)| (book.1, position)).collect();
+    let positions: HashMap<Id, usize> =
+        counter_sets.iter().enumerate().map(|(position, counter_set)| (counter_set.1, position)).collect();
 
     for (id, kind) in image.records()? {
         let owner = match kind {
-            layout::ThreadRow::KIND => image.record::<layout::ThreadRow>(id)?.book,
-            layout::SiteRow::KIND => image.record::<layout::Site>(image.record::<layout::SiteRow>(id)?.site)?.book,
-            layout::Failure::KIND => image.record::<layout::Failure>(id)?.book,
-            layout::RegionPeak::KIND => image.record::<layout::RegionPeak>(id)?.book,
+            layout::ThreadRow::KIND => image.record::<layout::ThreadRow>(id)?.counter_set,
+            layout::SiteRow::KIND => {
+                image.record::<layout::Site>(image.record::<layout::SiteRow>(id)?.site)?.counter_set
+            }
+            layout::Failure::KIND => image.record::<layout::Failure>(id)?.counter_set,
+            layout::RegionPeak::KIND => image.record::<layout::RegionPeak>(id)?.counter_set,
             _ => continue,
         };
         if let Some(&position) = positions.get(&owner) {
-            decoder.add_row(&mut books[position].2, id, kind)?;
+            decoder.add_row(&mut counter_sets[position].2, id, kind)?;
         }
     }
-    let books = books.into_iter().map(|(device, _, book)| (device, book)).collect();
-    Ok(Snapshot { torn: copy.torn, ..process(image, &header, books)? })
+    let counter_sets = counter_sets.into_iter().map(|(device, _, counter_set)| (device, counter_set)).collect();
+    Ok(Snapshot { torn: copy.torn, ..process(image, &header, counter_sets)? })
 }
 
-fn process(source: &impl Source, header: &Header, mut books: Vec<(Id, Book)>) -> Result<Snapshot> {
-    let mut books_of = |device| books.extract_if(.., |(owner, _)| *owner == device).map(|(_, book)| book).collect();
+fn process(source: &impl Source, header: &Header, mut counter_sets: Vec<(Id, CounterSet)>) -> Result<Snapshot> {
+    let mut counter_sets_of = |device| {
+        counter_sets.extract_if(.., |(owner, _)| *owner == device).map(|(_, counter_set)| counter_set).collect()
+    };
     let mut snapshot = Snapshot {
         pid: header.pid as u32,
         ppid: header.ppid as u32,
@@ -60,12 +65,12 @@ fn process(source: &impl Source, header: &Header, mut books: Vec<(Id, Book)>) ->
         command: string(source, header.command)?.split_terminator('\0').map(String::from).collect(),
         started_ns: header.started_ns,
         steps: header.steps,
-        farewell: (header.ended_ns != 0).then_some(Farewell {
+        exit_figures: (header.ended_ns != 0).then_some(ExitFigures {
             ended_ns: header.ended_ns,
             rss_bytes: header.rss_bytes,
             peak_rss_bytes: header.peak_rss_bytes,
         }),
-        books: books_of(Id::NONE),
+        counter_sets: counter_sets_of(Id::NONE),
         ..Snapshot::default()
     };
     for (note, subject) in Note::ALL.into_iter().zip(header.notes).filter(|(_, subject)| *subject != Id::NONE) {
@@ -79,15 +84,15 @@ fn process(source: &impl Source, header: &Header, mut books: Vec<(Id, Book)>) ->
             total_bytes: record.total_bytes,
             has_context: record.has_context != 0,
             failures: record.failures,
-            books: books_of(id),
+            counter_sets: counter_sets_of(id),
         });
     }
     snapshot.devices.sort_by_key(|device| device.ordinal);
     Ok(snapshot)
 }
 
-fn book(source: &impl Source, record: &layout::Book, event: &Event) -> Result<Book> {
-    Ok(Book {
+fn counter_set(source: &impl Source, record: &layout::CounterSet, event: &Event) -> Result<CounterSet> {
+    Ok(CounterSet {
         layer: string(source, record.layer)?,
         totals: event.totals,
         last_alloc_ns: Some(event.last_alloc_ns).filter(|&at| at != 0),
@@ -97,14 +102,14 @@ fn book(source: &impl Source, record: &layout::Book, event: &Event) -> Result<Bo
         reclaimed_bytes: record.reclaimed_bytes,
         peak_moment: record.peak_moment,
         categories_exact: record.categories_inexact == 0,
-        ..Book::default()
+        ..CounterSet::default()
     })
 }
 
 struct Decoder<'a> {
     image: &'a Image,
     names: Names<'a>,
-    /// Where each site is in its book's list.
+    /// Where each site is in its counter set's list.
     sites: HashMap<Id, usize>,
 }
 
@@ -113,62 +118,62 @@ impl<'a> Decoder<'a> {
         Self { image, names: Names::new(image), sites: HashMap::new() }
     }
 
-    fn detail(&mut self, id: Id, record: &layout::Book, event: &Event, started_ns: u64) -> Result<Book> {
-        let sides: [layout::Backdrop; 2] = read(self.image, id.word() + layout::book::backdrop(0))?;
+    fn detail(&mut self, id: Id, record: &layout::CounterSet, event: &Event, started_ns: u64) -> Result<CounterSet> {
+        let sides: [layout::ParentUsage; 2] = read(self.image, id.word() + layout::counter_set::parent_usage(0))?;
         let whole = sides.iter().filter(|side| side.from_peak != 0);
         // If the writer has since rewritten both, the older one is the nearest.
         let current = whole.clone().filter(|side| side.from_peak <= event.totals.peak_bytes);
         let at_peak = current.max_by_key(|side| side.from_peak).or(whole.min_by_key(|side| side.from_peak));
-        Ok(Book {
+        Ok(CounterSet {
             timeline: Timeline::read(self.image, id, record, started_ns, event.totals)?,
-            at_peak: at_peak.map(|backdrop| self.backdrop(backdrop)).transpose()?,
-            ..book(self.image, record, event)?
+            at_peak: at_peak.map(|parent_usage| self.parent_usage(parent_usage)).transpose()?,
+            ..counter_set(self.image, record, event)?
         })
     }
 
-    fn add_row(&mut self, book: &mut Book, id: Id, kind: u32) -> Result<()> {
+    fn add_row(&mut self, counter_set: &mut CounterSet, id: Id, kind: u32) -> Result<()> {
         match kind {
             layout::ThreadRow::KIND => {
                 let row: layout::ThreadRow = self.image.record(id)?;
                 if row.counts.allocs != 0 {
-                    book.threads.push((self.thread(row.thread)?, row.counts));
+                    counter_set.threads.push((self.thread(row.thread)?, row.counts));
                 }
             }
             layout::SiteRow::KIND => {
                 let row: layout::SiteRow = self.image.record(id)?;
-                if row.counts.allocs != 0 || row.counts.at_peak(book.totals.peak_bytes) != 0 {
-                    self.add_share(book, &row)?;
+                if row.counts.allocs != 0 || row.counts.at_peak(counter_set.totals.peak_bytes) != 0 {
+                    self.add_share(counter_set, &row)?;
                 }
             }
             layout::RegionPeak::KIND => {
                 let row: layout::RegionPeak = self.image.record(id)?;
                 let region: layout::Region = self.image.record(row.region)?;
                 let name = string(self.image, region.name)?;
-                book.regions.push(Region { name, count: region.count, peak_bytes: row.peak_bytes });
+                counter_set.regions.push(Region { name, count: region.count, peak_bytes: row.peak_bytes });
             }
             _ => {
                 let record: layout::Failure = self.image.record(id)?;
                 // A slot that was rewritten during the copy can name records that are not in it.
-                book.failures.extend(self.failure(&record).ok().filter(|_| record.revision != 0));
+                counter_set.failures.extend(self.failure(&record).ok().filter(|_| record.revision != 0));
             }
         }
         Ok(())
     }
 
-    fn add_share(&mut self, book: &mut Book, row: &layout::SiteRow) -> Result<()> {
+    fn add_share(&mut self, counter_set: &mut CounterSet, row: &layout::SiteRow) -> Result<()> {
         if !self.sites.contains_key(&row.site) {
-            book.sites.push(self.site(row.site)?);
-            self.sites.insert(row.site, book.sites.len() - 1);
+            counter_set.sites.push(self.site(row.site)?);
+            self.sites.insert(row.site, counter_set.sites.len() - 1);
         }
         let share = SiteShare {
             category: row.label.category(),
             part: self.names.part(row.label.part())?,
             live_bytes: row.counts.live_bytes,
-            at_peak_bytes: row.counts.at_peak(book.totals.peak_bytes),
+            at_peak_bytes: row.counts.at_peak(counter_set.totals.peak_bytes),
             allocs: row.counts.allocs,
             live_blocks: row.counts.live_blocks,
         };
-        book.sites[self.sites[&row.site]].add(share);
+        counter_set.sites[self.sites[&row.site]].add(share);
         Ok(())
     }
 
@@ -201,7 +206,7 @@ impl<'a> Decoder<'a> {
             requested_bytes: record.requested_bytes,
             live_bytes: record.live_bytes,
             device_free_bytes: Some(record.device_free_bytes).filter(|&bytes| bytes != UNKNOWN),
-            backdrop: self.backdrop(&record.backdrop)?,
+            parent_usage: self.parent_usage(&record.parent_usage)?,
             stack: self.names.stack(site.stack)?,
             moment: record.moment,
             categories: record.categories,
@@ -209,9 +214,9 @@ impl<'a> Decoder<'a> {
         })
     }
 
-    fn backdrop(&mut self, record: &layout::Backdrop) -> Result<Backdrop> {
+    fn parent_usage(&mut self, record: &layout::ParentUsage) -> Result<ParentUsage> {
         let shares = record.libraries.iter().filter(|share| share.bytes != 0);
-        Ok(Backdrop {
+        Ok(ParentUsage {
             pool_bytes: Some(record.pool_bytes).filter(|&bytes| bytes != UNKNOWN),
             total_bytes: record.total_bytes,
             libraries: shares

@@ -38,7 +38,7 @@ pub trait Source {
     fn chain<R: Record>(&self, mut id: Id, previous: fn(&R) -> Id) -> io::Result<Vec<(Id, R)>> {
         let mut records = Vec::new();
         while id != Id::NONE {
-            if records.len() == MAX_BOOKS {
+            if records.len() == MAX_COUNTER_SETS {
                 return Err(damaged("its records form a loop"));
             }
             let record = self.record(id)?;
@@ -49,8 +49,8 @@ pub trait Source {
         Ok(records)
     }
 
-    fn books(&self, header: &Header) -> io::Result<Vec<(Id, Book)>> {
-        self.chain(header.last_book, |book: &Book| book.previous)
+    fn counter_sets(&self, header: &Header) -> io::Result<Vec<(Id, CounterSet)>> {
+        self.chain(header.last_counter_set, |counter_set: &CounterSet| counter_set.previous)
     }
 
     /// Empty for no record.

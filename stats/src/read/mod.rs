@@ -44,12 +44,12 @@ impl SegmentFile {
         rustix::fs::flock(self.lock.as_ref().unwrap_or(&self.file), FlockOperation::NonBlockingLockShared).is_ok()
     }
 
-    /// Everything in the segment, with each book as it was at one instant.
+    /// Everything in the segment, with each counter set as it was at one instant.
     pub fn snapshot(&self) -> io::Result<Snapshot> {
         decode::everything(&copy::whole(&self.file)?)
     }
 
-    /// The process, its devices and each book's totals, for a few small reads.
+    /// The process, its devices and each counter set's totals, for a few small reads.
     pub fn totals(&self) -> io::Result<Snapshot> {
         decode::totals(&self.file)
     }

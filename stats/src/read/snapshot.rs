@@ -20,18 +20,18 @@ pub struct Snapshot {
     /// How many training steps have ended.
     pub steps: u64,
     /// Only a process that exits normally leaves this.
-    pub farewell: Option<Farewell>,
+    pub exit_figures: Option<ExitFigures>,
     /// Each with its subject, which may be empty.
     pub notes: Vec<(Note, String)>,
     /// The process changed too fast to be copied whole, so rows may not add up to totals.
     pub torn: bool,
     pub devices: Vec<Device>,
     /// Those that belong to no device.
-    pub books: Vec<Book>,
+    pub counter_sets: Vec<CounterSet>,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Farewell {
+pub struct ExitFigures {
     pub ended_ns: u64,
     pub rss_bytes: u64,
     pub peak_rss_bytes: u64,
@@ -46,17 +46,17 @@ pub struct Device {
     pub has_context: bool,
     /// Including those that were not kept.
     pub failures: u64,
-    pub books: Vec<Book>,
+    pub counter_sets: Vec<CounterSet>,
 }
 
 impl Device {
-    pub fn book(&self, layer: &str) -> Option<&Book> {
-        self.books.iter().find(|book| book.layer == layer)
+    pub fn counter_set(&self, layer: &str) -> Option<&CounterSet> {
+        self.counter_sets.iter().find(|counter_set| counter_set.layer == layer)
     }
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Book {
+pub struct CounterSet {
     pub layer: String,
     pub totals: Counts,
     pub last_alloc_ns: Option<u64>,
@@ -70,7 +70,7 @@ pub struct Book {
     pub categories_exact: bool,
     pub threads: Vec<(Option<Thread>, Counts)>,
     pub sites: Vec<Site>,
-    pub at_peak: Option<Backdrop>,
+    pub at_peak: Option<ParentUsage>,
     pub failures: Vec<Failure>,
     pub regions: Vec<Region>,
     pub timeline: Timeline,
@@ -162,7 +162,7 @@ pub struct Module {
 
 /// The memory beneath a layer at one instant.
 #[derive(Clone, Debug)]
-pub struct Backdrop {
+pub struct ParentUsage {
     /// The framework's own figure for its pool.
     pub pool_bytes: Option<u64>,
     pub total_bytes: u64,
@@ -179,7 +179,7 @@ pub struct Failure {
     pub requested_bytes: u64,
     pub live_bytes: u64,
     pub device_free_bytes: Option<u64>,
-    pub backdrop: Backdrop,
+    pub parent_usage: ParentUsage,
     pub stack: Stack,
     pub moment: Moment,
     /// In the order of [`Category::ALL`]. All are 0 in a layer that has none.

@@ -1,4 +1,4 @@
-//! A book's timeline, at any resolution that is no finer than its own.
+//! A counter set's timeline, at any resolution that is no finer than its own.
 
 use std::io;
 use std::vec::Vec;
@@ -19,9 +19,15 @@ pub struct Timeline {
 }
 
 impl Timeline {
-    pub(super) fn read(image: &Image, id: Id, record: &Book, started_ns: u64, totals: Counts) -> io::Result<Self> {
+    pub(super) fn read(
+        image: &Image,
+        id: Id,
+        record: &CounterSet,
+        started_ns: u64,
+        totals: Counts,
+    ) -> io::Result<Self> {
         let span = Span::unpack(record.span);
-        let highest = image.words(id.word() + book::timeline(span.side), span.intervals)?;
+        let highest = image.words(id.word() + counter_set::timeline(span.side), span.intervals)?;
         let categories = || {
             let span = Span::unpack(image.record::<CategoryTimeline>(record.categories)?.span);
             let first = record.categories.word() + CategoryTimeline::TAIL;
@@ -59,7 +65,7 @@ impl Timeline {
         values
     }
 
-    /// For each of [`values`](Self::values), its bytes by category. `live` and `at_peak` come from the book's sites.
+    /// For each of [`values`](Self::values), its bytes by category. `live` and `at_peak` come from the counter set's sites.
     pub fn categories(
         &self,
         elapsed_ns: u64,

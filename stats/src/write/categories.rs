@@ -1,4 +1,4 @@
-//! A book's live bytes by category, and their timeline.
+//! A counter set's live bytes by category, and their timeline.
 
 use core::mem::offset_of;
 
@@ -16,7 +16,7 @@ impl Value for CategoryInterval {
     }
 }
 
-/// The caller keeps it under the book's lock. `event` is always the number of the book's newest event.
+/// The caller keeps it under the counter set's lock. `event` is always the number of the counter set's newest event.
 pub struct CategoryWriter {
     mapping: Mapping,
     now: CategoryInterval,
@@ -25,9 +25,9 @@ pub struct CategoryWriter {
 
 impl CategoryWriter {
     /// What is live by now counts as `other`.
-    pub fn new(segment: &Segment, book: Id, live_bytes: u64) -> Option<Self> {
+    pub fn new(segment: &Segment, counter_set: Id, live_bytes: u64) -> Option<Self> {
         let id = segment.append_with_tail(CategoryTimeline::default(), 2 * INTERVALS * words::<CategoryInterval>())?;
-        segment.set(book, field!(Book.categories), id);
+        segment.set(counter_set, field!(CounterSet.categories), id);
         let (span_at, sides_at) = (id.word() + field!(CategoryTimeline.span), id.word() + CategoryTimeline::TAIL);
         let timeline = Timeline::new(segment, span_at, sides_at);
         let now = CategoryInterval { total_bytes: live_bytes, ..Default::default() };

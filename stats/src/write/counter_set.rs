@@ -27,10 +27,10 @@ pub enum Change {
 type Line = [AtomicU64; LINE_WORDS];
 
 /// The caller keeps it under a lock.
-pub struct BookWriter {
+pub struct CounterSetWriter {
     // With their sizes known, an event needs only two checks of bounds.
     lines: &'static [Line; MAX_SEGMENT_BYTES / size_of::<Line>()],
-    record: &'static [AtomicU64; book::WORDS],
+    record: &'static [AtomicU64; counter_set::WORDS],
     id: Id,
     published: u64,
     totals: Counts,
@@ -38,12 +38,12 @@ pub struct BookWriter {
     timeline: Timeline<u64>,
     /// The number of the event that set the peak.
     peak_event: u64,
-    backdrop_side: usize,
+    parent_usage_side: usize,
 }
 
-impl BookWriter {
+impl CounterSetWriter {
     pub fn new(segment: &Segment, device: Id, layer: &str) -> Option<Self> {
-        let id = segment.book(device, segment.text(layer.as_bytes())?)?;
+        let id = segment.counter_set(device, segment.text(layer.as_bytes())?)?;
         Some(Self {
             lines: segment.mapping.0.as_chunks().0.first_chunk()?,
             record: segment.mapping.0.get(id.word()..)?.first_chunk()?,
@@ -51,9 +51,9 @@ impl BookWriter {
             published: 0,
             totals: Counts::default(),
             last_alloc_ns: 0,
-            timeline: Timeline::new(segment, id.word() + field!(Book.span), id.word() + book::timeline(0)),
+            timeline: Timeline::new(segment, id.word() + field!(CounterSet.span), id.word() + counter_set::timeline(0)),
             peak_event: 0,
-            backdrop_side: 0,
+            parent_usage_side: 0,
         })
     }
 
@@ -172,16 +172,16 @@ impl BookWriter {
         self.published += 1;
         let event = Event { rows, totals: self.totals, last_alloc_ns: self.last_alloc_ns, thread, site };
         let (record, number) = (self.record, self.published);
-        store(record.get(book::event(number)..).unwrap_or_default(), event, Relaxed);
-        Mapping(record).store(field!(Book.published), number);
+        store(record.get(counter_set::event(number)..).unwrap_or_default(), event, Relaxed);
+        Mapping(record).store(field!(CounterSet.published), number);
         // The rows, and the next event, come after the number.
         fence(Release);
     }
 
-    /// Call it before the change that raises the peak to `backdrop.from_peak`.
-    pub fn set_backdrop(&mut self, backdrop: Backdrop) {
-        self.backdrop_side ^= 1;
-        Mapping(self.record).rewrite(book::backdrop(self.backdrop_side), backdrop);
+    /// Call it before the change that raises the peak to `parent_usage.from_peak`.
+    pub fn set_parent_usage(&mut self, parent_usage: ParentUsage) {
+        self.parent_usage_side ^= 1;
+        Mapping(self.record).rewrite(counter_set::parent_usage(self.parent_usage_side), parent_usage);
     }
 }
 

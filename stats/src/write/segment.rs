@@ -32,7 +32,7 @@ pub struct Segment {
 struct End {
     used_words: usize,
     backed_bytes: usize,
-    last_book: Id,
+    last_counter_set: Id,
     last_device: Id,
 }
 
@@ -73,7 +73,7 @@ impl Segment {
             end: Lock::new(End {
                 used_words: 0,
                 backed_bytes: GROWTH_BYTES,
-                last_book: Id::NONE,
+                last_counter_set: Id::NONE,
                 last_device: Id::NONE,
             }),
         };
@@ -121,12 +121,12 @@ impl Segment {
         Some(end.last_device)
     }
 
-    pub(super) fn book(&self, device: Id, layer: Id) -> Option<Id> {
+    pub(super) fn counter_set(&self, device: Id, layer: Id) -> Option<Id> {
         let mut end = self.end.lock();
-        let record = Book { previous: end.last_book, device, layer, ..Book::default() };
-        end.last_book = self.append_at(&mut end, record, book::WORDS - Book::TAIL, [])?;
-        self.set(Id::HEADER, field!(Header.last_book), end.last_book);
-        Some(end.last_book)
+        let record = CounterSet { previous: end.last_counter_set, device, layer, ..CounterSet::default() };
+        end.last_counter_set = self.append_at(&mut end, record, counter_set::WORDS - CounterSet::TAIL, [])?;
+        self.set(Id::HEADER, field!(Header.last_counter_set), end.last_counter_set);
+        Some(end.last_counter_set)
     }
 
     fn append_at<R: Record>(

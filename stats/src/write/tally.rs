@@ -51,7 +51,7 @@ impl Tally {
         Some(Self { folder, token, peak_bytes, peak_at_ns, slots_used, slots, own_bytes })
     }
 
-    /// Call it under the book's lock, so that figures arrive in order.
+    /// Call it under the counter set's lock, so that figures arrive in order.
     #[inline]
     pub fn show(&self, live_bytes: u64) {
         self.own_bytes.store(live_bytes, Release);

@@ -1,6 +1,6 @@
 //! An out-of-memory failure: who held what at that instant, and the likely cause.
 
-use gpualloc_stats::read::{self, Book};
+use gpualloc_stats::read::{self, CounterSet};
 
 use super::Context;
 use super::usage::Split;
@@ -21,21 +21,24 @@ const MOST_UNATTRIBUTED_BYTES: u64 = 2 << 30;
 impl Context<'_> {
     /// Oldest first.
     pub(super) fn failures(&self, device: &read::Device, samples: Option<&Samples>) -> Vec<Failure> {
-        let mut all: Vec<_> =
-            device.books.iter().flat_map(|book| book.failures.iter().map(move |one| (book, one))).collect();
+        let mut all: Vec<_> = device
+            .counter_sets
+            .iter()
+            .flat_map(|counter_set| counter_set.failures.iter().map(move |one| (counter_set, one)))
+            .collect();
         all.sort_by_key(|(_, failure)| failure.number);
-        all.into_iter().map(|(book, failure)| self.failure(device, book, failure, samples)).collect()
+        all.into_iter().map(|(counter_set, failure)| self.failure(device, counter_set, failure, samples)).collect()
     }
 
     fn failure(
         &self,
         device: &read::Device,
-        book: &Book,
+        counter_set: &CounterSet,
         failure: &read::Failure,
         samples: Option<&Samples>,
     ) -> Failure {
-        let layer = Layer::named(&book.layer);
-        let split = layer.is_framework().then(|| Split::of(&failure.backdrop, &layer, failure.live_bytes));
+        let layer = Layer::named(&counter_set.layer);
+        let split = layer.is_framework().then(|| Split::of(&failure.parent_usage, &layer, failure.live_bytes));
         let holder =
             |(stack, live_bytes): &(read::Stack, u64)| Holder { live_bytes: *live_bytes, stack: self.frames(stack) };
         let converted = Failure {
@@ -54,13 +57,13 @@ impl Context<'_> {
             stack: self.frames(&failure.stack),
             holders: failure.holders.iter().map(holder).collect(),
         };
-        Failure { cause: Some(cause(&converted, device.total_bytes, book.limit_bytes).into()), ..converted }
+        Failure { cause: Some(cause(&converted, device.total_bytes, counter_set.limit_bytes).into()), ..converted }
     }
 }
 
 /// At the instant of the failure. None if the samples do not tell.
 fn other_processes_bytes(device: &read::Device, failure: &read::Failure, samples: &Samples) -> Option<u64> {
-    let (driver_bytes, sampled) = (failure.backdrop.total_bytes, samples.others.nearest(failure.at_ns, 0));
+    let (driver_bytes, sampled) = (failure.parent_usage.total_bytes, samples.others.nearest(failure.at_ns, 0));
     let Some(free_bytes) = failure.device_free_bytes else {
         // Without the driver's figure to check it by, it must be the same before and after.
         return sampled.filter(|&(_, distance_ns)| distance_ns == 0).map(|(bytes, _)| bytes);

@@ -111,14 +111,15 @@ fn convert(source: &Source, snapshot: &Snapshot, running: bool, detail: Detail, 
     let symbols = source.with_stacks.then_some(&*symbols);
     let now_ns = clock::now_ns();
     let started_ns = snapshot.started_ns.min(now_ns);
-    let farewell = snapshot.farewell.filter(|_| !running);
-    let until_ns = farewell.map_or(now_ns, |farewell| farewell.ended_ns.clamp(started_ns, now_ns));
+    let exit_figures = snapshot.exit_figures.filter(|_| !running);
+    let until_ns = exit_figures.map_or(now_ns, |exit_figures| exit_figures.ended_ns.clamp(started_ns, now_ns));
     let context = Context { job, symbols, detail, started_ns, until_ns };
 
-    let last_words =
-        farewell.map(|farewell| (farewell.rss_bytes, farewell.peak_rss_bytes)).filter(|&(_, peak)| peak != 0);
+    let at_exit = exit_figures
+        .map(|exit_figures| (exit_figures.rss_bytes, exit_figures.peak_rss_bytes))
+        .filter(|&(_, peak)| peak != 0);
     let notes = source.machine.map(|machine| machine.notes(snapshot.pid)).unwrap_or_default();
-    let (rss_bytes, peak_rss_bytes) = member.resident_bytes_after(last_words).unzip();
+    let (rss_bytes, peak_rss_bytes) = member.resident_bytes_after(at_exit).unzip();
     let process = Process {
         id: format!("{}:{}:{}", job.host, snapshot.pid, source.name.trim_start_matches(SEGMENT_PREFIX)),
         host: job.host.clone(),
@@ -132,8 +133,8 @@ fn convert(source: &Source, snapshot: &Snapshot, running: bool, detail: Detail, 
         ended_s: (!running).then(|| job.seconds(until_ns)),
         rss_bytes,
         peak_rss_bytes,
-        layers: context.counters(&snapshot.books),
-        sites: context.sites(&snapshot.books),
+        layers: context.counters(&snapshot.counter_sets),
+        sites: context.sites(&snapshot.counter_sets),
         doubts: notes.doubts(),
         devices: snapshot
             .devices

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use gpualloc_stats::layout::Counts;
-use gpualloc_stats::read::{self, Backdrop, Book, Module};
+use gpualloc_stats::read::{self, CounterSet, Module, ParentUsage};
 
 use super::Context;
 use crate::job::Detail;
@@ -15,13 +15,13 @@ use crate::report::*;
 pub const OTHER_THREADS: &str = "(other threads)";
 const UNKNOWN_LIBRARY: &str = "(unknown)";
 
-fn layer(book: &Book) -> Layer {
-    Layer::named(&book.layer)
+fn layer(counter_set: &CounterSet) -> Layer {
+    Layer::named(&counter_set.layer)
 }
 
-/// A book is also made for a first allocation that fails.
-fn used(books: &[Book]) -> impl Iterator<Item = &Book> {
-    books.iter().filter(|book| book.totals.allocs != 0 || book.totals.peak_bytes != 0)
+/// A counter set is also made for a first allocation that fails.
+fn used(counter_sets: &[CounterSet]) -> impl Iterator<Item = &CounterSet> {
+    counter_sets.iter().filter(|counter_set| counter_set.totals.allocs != 0 || counter_set.totals.peak_bytes != 0)
 }
 
 fn owner(module: Option<&Module>) -> String {
@@ -30,12 +30,16 @@ fn owner(module: Option<&Module>) -> String {
 
 impl Context<'_> {
     pub(super) fn usage(&self, device: &read::Device, samples: Option<&Samples>) -> Usage {
-        let books = &device.books;
+        let counter_sets = &device.counter_sets;
         let mut usage = Usage {
             uuid: super::uuid(device),
             ordinal: device.ordinal,
-            layers: self.counters(books),
-            last_alloc_s: books.iter().filter_map(|book| book.last_alloc_ns).max().map(|at_ns| self.seconds(at_ns)),
+            layers: self.counters(counter_sets),
+            last_alloc_s: counter_sets
+                .iter()
+                .filter_map(|counter_set| counter_set.last_alloc_ns)
+                .max()
+                .map(|at_ns| self.seconds(at_ns)),
             ..Usage::default()
         };
         if let Some(((at_ns, peak_bytes), live_bytes)) =
@@ -51,44 +55,48 @@ impl Context<'_> {
         }
         let failures = self.failures(device, samples);
         Usage {
-            threads: self.threads(books),
-            libraries: device.book(Layer::DRIVER.name()).map(libraries).unwrap_or_default(),
-            sites: self.sites(books),
-            breakdowns: breakdowns(books, samples),
+            threads: self.threads(counter_sets),
+            libraries: device.counter_set(Layer::DRIVER.name()).map(libraries).unwrap_or_default(),
+            sites: self.sites(counter_sets),
+            breakdowns: breakdowns(counter_sets, samples),
             failures_dropped: device.failures.saturating_sub(failures.len() as u64),
             failures,
-            regions: regions(books),
-            timeline: self.timeline(books, samples),
+            regions: regions(counter_sets),
+            timeline: self.timeline(counter_sets, samples),
             ..usage
         }
     }
 
-    pub(super) fn counters(&self, books: &[Book]) -> Layers<Counter> {
-        let counter = |book: &Book| {
-            let (counter, Book { limit_bytes, reclaimed_bytes, .. }) = (self.counter(book, &book.totals), book);
-            let frees = counter.frees.filter(|_| !book.polled);
+    pub(super) fn counters(&self, counter_sets: &[CounterSet]) -> Layers<Counter> {
+        let counter = |counter_set: &CounterSet| {
+            let (counter, CounterSet { limit_bytes, reclaimed_bytes, .. }) =
+                (self.counter(counter_set, &counter_set.totals), counter_set);
+            let frees = counter.frees.filter(|_| !counter_set.polled);
             Counter { frees, limit_bytes: *limit_bytes, reclaimed_bytes: *reclaimed_bytes, ..counter }
         };
-        used(books).map(|book| (layer(book), counter(book))).collect()
+        used(counter_sets).map(|counter_set| (layer(counter_set), counter(counter_set))).collect()
     }
 
-    fn counter(&self, book: &Book, counts: &Counts) -> Counter {
+    fn counter(&self, counter_set: &CounterSet, counts: &Counts) -> Counter {
         Counter {
             live_bytes: counts.live_bytes,
             peak_bytes: counts.peak_bytes,
             peak_at_s: Some(self.seconds(counts.peak_at_ns)),
             allocs: Some(counts.allocs),
             frees: Some(counts.frees),
-            exact: book.exact,
+            exact: counter_set.exact,
             ..Counter::default()
         }
     }
 
-    fn threads(&self, books: &[Book]) -> Vec<Thread> {
+    fn threads(&self, counter_sets: &[CounterSet]) -> Vec<Thread> {
         let mut threads: BTreeMap<_, Layers<Counter>> = BTreeMap::new();
-        for book in books {
-            for (thread, counts) in &book.threads {
-                threads.entry((thread.is_none(), thread)).or_default().insert(layer(book), self.counter(book, counts));
+        for counter_set in counter_sets {
+            for (thread, counts) in &counter_set.threads {
+                threads
+                    .entry((thread.is_none(), thread))
+                    .or_default()
+                    .insert(layer(counter_set), self.counter(counter_set, counts));
             }
         }
         let row = |((_, thread), layers): ((bool, &Option<read::Thread>), _)| match thread {
@@ -99,9 +107,9 @@ impl Context<'_> {
     }
 
     /// Two calls on one line are one site. The largest at the peak come first.
-    pub(super) fn sites(&self, books: &[Book]) -> Vec<Site> {
-        let convert = |book: &Book, site: &read::Site| Site {
-            layer: layer(book),
+    pub(super) fn sites(&self, counter_sets: &[CounterSet]) -> Vec<Site> {
+        let convert = |counter_set: &CounterSet, site: &read::Site| Site {
+            layer: layer(counter_set),
             library: site.library.as_deref().map(library_name),
             live_bytes: site.live_bytes,
             at_peak_bytes: site.at_peak_bytes,
@@ -109,8 +117,10 @@ impl Context<'_> {
             allocs: site.allocs,
             stack: self.frames(&site.stack),
         };
-        let mut sites: Vec<Site> =
-            books.iter().flat_map(|book| book.sites.iter().map(|site| convert(book, site))).collect();
+        let mut sites: Vec<Site> = counter_sets
+            .iter()
+            .flat_map(|counter_set| counter_set.sites.iter().map(|site| convert(counter_set, site)))
+            .collect();
         fn identity(site: &Site) -> (&Layer, &Option<String>, &[Frame]) {
             (&site.layer, &site.library, &site.stack)
         }
@@ -126,16 +136,16 @@ impl Context<'_> {
         sites
     }
 
-    fn timeline(&self, books: &[Book], samples: Option<&Samples>) -> Timeline {
+    fn timeline(&self, counter_sets: &[CounterSet], samples: Option<&Samples>) -> Timeline {
         let elapsed_ns = self.until_ns - self.started_ns;
-        let values = |book: &Book| book.timeline.values(elapsed_ns).into_iter().map(Some).collect();
+        let values = |counter_set: &CounterSet| counter_set.timeline.values(elapsed_ns).into_iter().map(Some).collect();
         let sampled = samples.filter(|samples| samples.latest_bytes.is_some());
-        let driver = books.iter().find(|book| layer(book) == Layer::DRIVER);
+        let driver = counter_sets.iter().find(|counter_set| layer(counter_set) == Layer::DRIVER);
         let sampled = sampled.map(|samples| {
             let mut values = samples.timeline(self.started_ns, elapsed_ns);
             // A sample below `driver` has missed the highest point of its interval.
             for (value, driver_bytes) in
-                values.iter_mut().zip(driver.iter().flat_map(|book| book.timeline.values(elapsed_ns)))
+                values.iter_mut().zip(driver.iter().flat_map(|counter_set| counter_set.timeline.values(elapsed_ns)))
             {
                 value.take_if(|bytes| *bytes < driver_bytes);
             }
@@ -144,7 +154,10 @@ impl Context<'_> {
         Timeline {
             start_s: self.seconds(self.started_ns),
             interval_s: read::Timeline::interval_ns(elapsed_ns) as f64 / 1e9,
-            layers: used(books).map(|book| (layer(book), values(book))).chain(sampled).collect(),
+            layers: used(counter_sets)
+                .map(|counter_set| (layer(counter_set), values(counter_set)))
+                .chain(sampled)
+                .collect(),
         }
     }
 }
@@ -156,7 +169,7 @@ fn at_least_driver(sampled: Counter, driver: Option<&Counter>) -> Counter {
     Counter { live_bytes: sampled.live_bytes.max(driver.live_bytes), peak_bytes, peak_at_s, ..sampled }
 }
 
-fn libraries(driver: &Book) -> Vec<Library> {
+fn libraries(driver: &CounterSet) -> Vec<Library> {
     let mut by_name: BTreeMap<String, Library> = BTreeMap::new();
     for site in &driver.sites {
         let entry = by_name.entry(owner(site.library.as_deref()));
@@ -170,22 +183,27 @@ fn libraries(driver: &Book) -> Vec<Library> {
     libraries
 }
 
-fn breakdowns(books: &[Book], samples: Option<&Samples>) -> Vec<Breakdown> {
-    let has_framework = used(books).any(|book| layer(book).is_framework());
-    let chosen = used(books)
-        .filter(|book| if has_framework { layer(book).is_framework() } else { layer(book) == Layer::DRIVER });
-    let breakdown = |book: &Book| {
-        let in_use_bytes = book.totals.peak_bytes;
-        let split =
-            book.at_peak.as_ref().map(|backdrop| Split::of(backdrop, &layer(book), in_use_bytes)).unwrap_or_default();
-        let driver_bytes = book
+fn breakdowns(counter_sets: &[CounterSet], samples: Option<&Samples>) -> Vec<Breakdown> {
+    let has_framework = used(counter_sets).any(|counter_set| layer(counter_set).is_framework());
+    let chosen = used(counter_sets).filter(|counter_set| {
+        if has_framework { layer(counter_set).is_framework() } else { layer(counter_set) == Layer::DRIVER }
+    });
+    let breakdown = |counter_set: &CounterSet| {
+        let in_use_bytes = counter_set.totals.peak_bytes;
+        let split = counter_set
             .at_peak
             .as_ref()
-            .filter(|_| layer(book).is_framework())
-            .map_or(in_use_bytes, |backdrop| backdrop.total_bytes);
-        let sampled = samples.and_then(|samples| samples.unattributed.nearest(book.totals.peak_at_ns, driver_bytes));
+            .map(|parent_usage| Split::of(parent_usage, &layer(counter_set), in_use_bytes))
+            .unwrap_or_default();
+        let driver_bytes = counter_set
+            .at_peak
+            .as_ref()
+            .filter(|_| layer(counter_set).is_framework())
+            .map_or(in_use_bytes, |parent_usage| parent_usage.total_bytes);
+        let sampled =
+            samples.and_then(|samples| samples.unattributed.nearest(counter_set.totals.peak_at_ns, driver_bytes));
         Breakdown {
-            layer: layer(book),
+            layer: layer(counter_set),
             in_use_bytes,
             cached_bytes: split.cached_bytes,
             other_libraries_bytes: split.other_libraries_bytes,
@@ -205,14 +223,16 @@ pub(super) struct Split {
 }
 
 impl Split {
-    pub fn of(backdrop: &Backdrop, framework: &Layer, in_use_bytes: u64) -> Self {
-        let shares =
-            backdrop.libraries.iter().map(|(module, bytes)| Share { name: owner(module.as_deref()), bytes: *bytes });
+    pub fn of(parent_usage: &ParentUsage, framework: &Layer, in_use_bytes: u64) -> Self {
+        let shares = parent_usage
+            .libraries
+            .iter()
+            .map(|(module, bytes)| Share { name: owner(module.as_deref()), bytes: *bytes });
         let (own, mut other_libraries): (Vec<_>, Vec<_>) =
             shares.partition(|share| Layer::pooled_by(&share.name).as_ref() == Some(framework));
         let own_bytes = total(own.iter().map(|share| share.bytes));
-        let pool_bytes = backdrop.pool_bytes.unwrap_or(own_bytes).min(backdrop.total_bytes);
-        let other_libraries_bytes = backdrop.total_bytes - pool_bytes;
+        let pool_bytes = parent_usage.pool_bytes.unwrap_or(own_bytes).min(parent_usage.total_bytes);
+        let other_libraries_bytes = parent_usage.total_bytes - pool_bytes;
 
         // A framework's library can allocate outside its pool, and another library can fill it.
         let outside_pool =
@@ -230,15 +250,15 @@ impl Split {
 }
 
 /// In the order in which they first met the device.
-fn regions(books: &[Book]) -> Vec<Region> {
+fn regions(counter_sets: &[CounterSet]) -> Vec<Region> {
     let (mut regions, mut positions) = (Vec::new(), BTreeMap::new());
-    for book in used(books) {
-        for region in &book.regions {
+    for counter_set in used(counter_sets) {
+        for region in &counter_set.regions {
             let position = *positions.entry(&region.name).or_insert_with(|| {
                 regions.push(Region { name: region.name.clone(), count: region.count, layers: Layers::new() });
                 regions.len() - 1
             });
-            regions[position].layers.insert(layer(book), RegionPeak { peak_bytes: region.peak_bytes });
+            regions[position].layers.insert(layer(counter_set), RegionPeak { peak_bytes: region.peak_bytes });
         }
     }
     regions
