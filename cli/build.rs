@@ -10,7 +10,14 @@ use std::{env, fs};
 /// Each group is one build, so that the simulator's features never reach the injected library.
 const GROUPS: &[&[&str]] = &[
     &["gpualloc-interpose"],
-    &["gpualloc-sim-driver", "gpualloc-sim-nvml", "gpualloc-sim-preload", "gpualloc-sim-runtime", "gpualloc-sim-stubs"],
+    &[
+        "gpualloc-sim-driver",
+        "gpualloc-sim-nccl",
+        "gpualloc-sim-nvml",
+        "gpualloc-sim-preload",
+        "gpualloc-sim-runtime",
+        "gpualloc-sim-stubs",
+    ],
 ];
 
 /// Folders that the groups are built from.

@@ -80,6 +80,8 @@ def test_a_coroutine_in_the_heap_is_not_taken_for_an_unlimited_stack(gpualloc):
 
 
 def test_valgrind_can_search_all_of_a_tracked_programs_memory(gpualloc):
-    run = gpualloc.run(system.program("valgrind"), "--leak-check=summary", build("steps"), "mib=1", "print", timeout=120)
+    run = gpualloc.run(
+        system.program("valgrind"), "--leak-check=summary", build("steps"), "mib=1", "print", timeout=120
+    )
     assert "LEAK SUMMARY" in run.stderr
     assert_counted(run.report, run.printed)

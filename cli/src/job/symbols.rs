@@ -54,6 +54,8 @@ impl Symbols {
         let mut frames = Vec::with_capacity(stack.len());
         for frame in stack {
             match frame {
+                // The simulator's own Python stands between a program and PyTorch, and would not on a real GPU.
+                read::Frame::Python { code, .. } if code.file.contains("/python/gpualloc_sim/") => {}
                 read::Frame::Python { code, line } => frames.push(Frame {
                     function: Some(code.function.clone()).filter(|name| !name.is_empty()),
                     file: Some(code.file.clone()).filter(|name| !name.is_empty()),

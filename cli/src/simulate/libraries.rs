@@ -12,6 +12,7 @@ use crate::embedded::{self, Library};
 use crate::embedded_library;
 
 static DRIVER: Library = embedded_library!("gpualloc_sim_driver");
+static NCCL: Library = embedded_library!("gpualloc_sim_nccl");
 static NVML: Library = embedded_library!("gpualloc_sim_nvml");
 static PRELOAD: Library = embedded_library!("gpualloc_sim_preload");
 static RUNTIME: Library = embedded_library!("gpualloc_sim_runtime");
@@ -28,8 +29,25 @@ const RUNTIME_12: &str = "libcudart.so.12";
 const STUBBED: &[&str] = &[
     "libcublas.so.12", "libcublas.so.13", "libcublasLt.so.12", "libcublasLt.so.13", "libcudnn.so.8", "libcudnn.so.9",
     "libcufft.so.11", "libcufft.so.12", "libcufile.so.0", "libcupti.so.12", "libcupti.so.13", "libcurand.so.10",
-    "libcusolver.so.11", "libcusolver.so.12", "libcusparse.so.12", "libcusparseLt.so.0", "libnccl.so.2",
+    "libcusolver.so.11", "libcusolver.so.12", "libcusparse.so.12", "libcusparseLt.so.0",
     "libnvrtc.so.12", "libnvrtc.so.13", "libnvshmem_host.so.3", "libnvToolsExt.so.1",
+];
+
+macro_rules! python_files {
+    ($($path:literal),*) => { &[$(($path, include_str!(concat!("../../../sim/python/", $path)))),*] };
+}
+
+/// They go in the folder `python`, which the preloaded library puts on `PYTHONPATH`.
+const PYTHON: &[(&str, &str)] = python_files![
+    "sitecustomize.py",
+    "gpualloc_sim/__init__.py",
+    "gpualloc_sim/driver.py",
+    "gpualloc_sim/guesses.py",
+    "gpualloc_sim/operators.py",
+    "gpualloc_sim/reads.py",
+    "gpualloc_sim/shadows.py",
+    "gpualloc_sim/values.py",
+    "gpualloc_sim/world.py"
 ];
 
 struct File {
@@ -41,6 +59,7 @@ struct File {
 // No runtime's file is called libcudart: if PyTorch finds that in its memory map, it loads NVIDIA's libraries by path.
 static FILES: &[File] = &[
     File { library: &DRIVER, name: "libcuda.so.1", links: &["libcuda.so"] },
+    File { library: &NCCL, name: "libnccl.so.2", links: &[] },
     File { library: &NVML, name: NVML_FILE, links: &["libnvidia-ml.so"] },
     File { library: &PRELOAD, name: PRELOAD_FILE, links: &[] },
     File { library: &RUNTIME, name: "runtime-13.so", links: &[RUNTIME_13, "libcudart.so"] },
@@ -73,7 +92,11 @@ impl Libraries {
         for file in FILES {
             (file.library.hash, file.name, file.links).hash(&mut hasher);
         }
+        PYTHON.hash(&mut hasher);
         let fill = |folder: &Path| {
+            let python = folder.join("python");
+            fs::create_dir_all(python.join("gpualloc_sim"))?;
+            PYTHON.iter().try_for_each(|(path, text)| embedded::place(&python.join(path), text.as_bytes()))?;
             FILES.iter().try_for_each(|file| {
                 embedded::place(&folder.join(file.name), &file.content())?;
                 file.links.iter().try_for_each(|name| link(file.name.as_ref(), &folder.join(name)))

@@ -67,7 +67,10 @@ impl FromStr for Shape {
 
 impl fmt::Display for Shape {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        write!(formatter, "{}x{}", self.count(), self.card.id)
+        match self.count() {
+            1 if self.card.is_named() => formatter.write_str(&self.card.id),
+            count => write!(formatter, "{count}x{}", self.card.id),
+        }
     }
 }
 
@@ -85,7 +88,7 @@ mod tests {
             assert_eq!(Shape::of_folder_name(&shape.folder_name()), Some(shape));
         }
         assert_eq!("79.6G".parse::<Shape>().unwrap().to_string(), "1x79.6GiB");
-        assert_eq!("NVIDIA A100-SXM4-80GB".parse::<Shape>().unwrap().to_string(), "1xa100-80gb");
+        assert_eq!("NVIDIA A100-SXM4-80GB".parse::<Shape>().unwrap().to_string(), "a100-80gb");
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! One simulated machine: its cards, and the memory that its processes hold on them.
 
 mod description;
+mod driver;
 mod faults;
 mod ledger;
 mod loader;
@@ -10,6 +11,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 pub use description::Description;
+pub use driver::{driver_export, note};
 pub use faults::Faults;
 pub use ledger::{Holder, Ledger, Seat};
 pub use loader::own_path;

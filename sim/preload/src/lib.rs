@@ -4,9 +4,12 @@
 //! `LD_LIBRARY_PATH`. But the loader never searches for a name that it has already loaded, so this loads each of ours
 //! by name at the start. It loads them locally, so that no program sees a symbol that it did not ask for.
 
+mod integer_tensors;
+
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::os::unix::ffi::OsStringExt;
-use std::{env, fs};
+use std::path::Path;
+use std::{env, fs, iter};
 
 use gpualloc_sim_machine::own_path;
 
@@ -15,12 +18,28 @@ const DRIVER_LIBRARIES: [&[u8]; 2] = [b"libcuda.so", b"libnvidia-ml.so"];
 
 #[used]
 #[unsafe(link_section = ".init_array")]
-static CONSTRUCTOR: extern "C" fn() = claim_names;
+static CONSTRUCTOR: extern "C" fn() = start;
 
-extern "C" fn claim_names() {
-    let Some(folder) = own_path().and_then(|path| Some(path.parent()?.to_owned())) else { return };
+extern "C" fn start() {
+    if let Some(folder) = own_path().as_deref().and_then(Path::parent) {
+        claim_names(folder);
+        lead_python_path(&folder.join("python"));
+    }
+}
+
+/// Done in every process, since scripts often replace `PYTHONPATH` before they start Python.
+fn lead_python_path(ours: &Path) {
+    let given = env::var_os("PYTHONPATH").filter(|given| !given.is_empty());
+    let others = given.iter().flat_map(env::split_paths).filter(|path| path != ours);
+    if let Ok(joined) = env::join_paths(iter::once(ours.to_owned()).chain(others)) {
+        // SAFETY: the constructor of a preloaded library runs before the program can start a thread.
+        unsafe { env::set_var("PYTHONPATH", joined) };
+    }
+}
+
+fn claim_names(folder: &Path) {
     let is_searched = env::split_paths(&env::var_os("LD_LIBRARY_PATH").unwrap_or_default()).any(|path| path == folder);
-    let entries = fs::read_dir(&folder).into_iter().flatten().flatten();
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     let mut names: Vec<Vec<u8>> = entries.map(|entry| entry.file_name().into_vec()).collect();
     names.retain(|name| name.starts_with(b"lib") && !name.starts_with(b"libgpualloc"));
     names.retain(|name| !(is_searched && DRIVER_LIBRARIES.iter().any(|driver| name.starts_with(driver))));

@@ -69,8 +69,8 @@ export! {
 
     // Frameworks import these, and run without them.
     fn cudaGraphAddNode | cudaGraphAddNode_v2 | cudaGraphConditionalHandleCreate | cudaGraphDebugDotPrint
-        | cudaGraphNodeGetDependencies | cudaGraphNodeGetDependencies_v2 | cudaGraphRetainUserObject | cudaIpcGetEventHandle
-        | cudaIpcOpenEventHandle | cudaLibraryGetGlobal | cudaLibraryGetKernelCount | cudaLibraryGetManaged
+        | cudaGraphNodeGetDependencies | cudaGraphNodeGetDependencies_v2 | cudaGraphRetainUserObject
+        | cudaLibraryGetGlobal | cudaLibraryGetKernelCount | cudaLibraryGetManaged
         | cudaLibraryGetUnifiedFunction | cudaStreamBeginCaptureToGraph | cudaStreamGetCaptureInfo_v3
         | cudaStreamUpdateCaptureDependencies | cudaStreamUpdateCaptureDependencies_v2 | cudaUserObjectCreate
         | cudaUserObjectRelease() { Err(Error::NOT_SUPPORTED) }

@@ -32,6 +32,8 @@ forward! {
     cudaLaunchHostFunc(stream, function, data) => cuLaunchHostFunc @ 10000;
 
     cudaEventCreateWithFlags(event, flags) => cuEventCreate @ 2000;
+    cudaIpcGetEventHandle(handle, event) => cuIpcGetEventHandle @ 4010;
+    cudaIpcOpenEventHandle(event) => cuIpcOpenEventHandle @ 4010;
     cudaEventDestroy(event) => cuEventDestroy @ 4000;
     cudaEventRecord | cudaEventRecordWithFlags(event, stream) => cuEventRecord @ 2000;
     cudaEventQuery(event) => cuEventQuery @ 2000;

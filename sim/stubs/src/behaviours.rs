@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::ffi::CStr;
+use std::ptr;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::{mem, ptr};
+
+use gpualloc_sim_machine::{call_driver, note};
 
 const SUCCESS: usize = 0;
 const PER_THREAD_STREAM: usize = 2;
@@ -64,7 +66,7 @@ impl Call {
         self.create_in(1)
     }
 
-    pub fn create_in(self, argument: usize) -> usize {
+    fn create_in(self, argument: usize) -> usize {
         self.put(argument, NEXT_HANDLE.fetch_add(16, Relaxed))
     }
 
@@ -97,6 +99,22 @@ impl Call {
             | self.put(count + 1, Performance { algorithm: 1, deterministic: 1, ..Default::default() })
     }
 
+    /// `cudnnBackendCreateDescriptor`, whose type tells which workspace is about to go missing.
+    pub fn backend_descriptor(self) -> usize {
+        match self.0[0] as u32 {
+            10..=12 => note(c"convolution"),
+            // A product of matrices, of which older graphs build attention, and attention's own two passes.
+            19 | 41 | 43 => note(c"cudnn-attention"),
+            _ => {}
+        }
+        self.create_in(2)
+    }
+
+    pub fn convolve(self) -> usize {
+        note(c"convolution");
+        self.compute()
+    }
+
     /// `cudnnBackendGetAttribute`: every number is zero, and of lists only that of engines has an entry.
     pub fn backend_attribute(self) -> usize {
         const HEURISTIC_RESULTS: u32 = 202;
@@ -104,9 +122,13 @@ impl Call {
         const PLAN_CONFIGURATION: u32 = 401;
         const ENGINE_COUNT: u32 = 802;
         const INT64: u32 = 3;
+        const SHARED_MEMORY_USED: u32 = 304;
         let (attribute, kind, room) = (self.0[1] as u32, self.0[2] as u32, self.0[3]);
         if kind == INT64 && room > 0 {
             self.put(6, i64::from(attribute == ENGINE_COUNT));
+        }
+        if attribute == SHARED_MEMORY_USED && room > 0 {
+            self.put(6, 0i32);
         }
         self.put(
             5,
@@ -129,17 +151,6 @@ impl Call {
 /// Tells the driver that a kernel has run, on a stream that disturbs no capture.
 #[inline(never)]
 fn launch() {
-    type Launch = extern "C" fn(usize, u32, u32, u32, u32, u32, u32, u32, usize, usize, usize) -> u32;
-    static LAUNCH: AtomicUsize = AtomicUsize::new(0);
-    // SAFETY: both names are C strings, and the symbol has this signature in cuda.h.
-    let launch = unsafe {
-        if LAUNCH.load(Relaxed) == 0 {
-            let driver = libc::dlopen(c"libcuda.so.1".as_ptr(), libc::RTLD_NOW);
-            LAUNCH.store(libc::dlsym(driver, c"cuLaunchKernel".as_ptr()) as usize, Relaxed);
-        }
-        mem::transmute::<usize, Option<Launch>>(LAUNCH.load(Relaxed))
-    };
-    if let Some(launch) = launch {
-        launch(NEXT_HANDLE.load(Relaxed), 1, 1, 1, 1, 1, 1, 0, PER_THREAD_STREAM, 0, 0);
-    }
+    let function = NEXT_HANDLE.load(Relaxed);
+    call_driver!(cuLaunchKernel(function, 1u32, 1u32, 1u32, 1u32, 1u32, 1u32, 0u32, PER_THREAD_STREAM, 0usize, 0usize));
 }

@@ -33,8 +33,8 @@ fn copy(to: u64, from: u64, bytes: u64, stream: usize, per_thread: bool) -> Outc
     unsafe {
         match (is_on_device(to, bytes)?, is_on_device(from, bytes)?) {
             (true, true) => contents::copy(to, from, bytes),
-            (true, false) => contents::write(to, bytes, Some(slice::from_raw_parts(from as *const u8, length))),
-            (false, true) => contents::read(from, slice::from_raw_parts_mut(to as *mut u8, length)),
+            (true, false) => contents::write(to, bytes, Some(slice::from_raw_parts(from as *const u8, length)), true),
+            (false, true) => contents::copy_to_host(from, slice::from_raw_parts_mut(to as *mut u8, length)),
             (false, false) => ptr::copy(from as *const u8, to as *mut u8, length),
         }
     }
@@ -47,7 +47,12 @@ fn fill(address: u64, pattern: &[u8], count: u64, stream: usize, per_thread: boo
         return Ok(());
     }
     if is_on_device(address, bytes)? {
-        contents::write(address, bytes, (bytes <= MAX_KEPT_BYTES).then(|| pattern.repeat(count as usize)).as_deref());
+        contents::write(
+            address,
+            bytes,
+            (bytes <= MAX_KEPT_BYTES).then(|| pattern.repeat(count as usize)).as_deref(),
+            true,
+        );
         return Ok(());
     }
     let (start, block) = heap::find(address)?;

@@ -25,12 +25,11 @@ fn launch(stream: usize, per_thread: bool) -> Outcome {
 
 /// By `CUfunction_attribute`.
 fn attribute(which: u32) -> i32 {
-    let [major, minor] = driver().map_or([8, 0], |driver| driver.machine.description.capability);
     match which {
-        0 => 1024,                   // threads in a block
-        4 => 32,                     // registers
-        5 | 6 => major * 10 + minor, // PTX and binary versions
-        8 => 48 << 10,               // dynamic shared memory
+        0 => 1024,     // threads in a block
+        4 => 32,       // registers
+        5 | 6 => 80,   // PTX and binary versions: CUB refuses any that it was not built for
+        8 => 48 << 10, // dynamic shared memory
         _ => 0,
     }
 }

@@ -1,4 +1,4 @@
-//! What works before `cuInit`, and the count that tests read.
+//! What works before `cuInit`.
 
 use std::ffi::c_char;
 use std::ptr;
@@ -6,7 +6,7 @@ use std::ptr;
 use gpualloc_sim_machine::CUDA_VERSION;
 
 use crate::abi::{self, Entry, Error, Outcome, Pointer, require};
-use crate::state::{charge, device};
+use crate::state::device;
 
 const FOUND: u32 = 0;
 const UNKNOWN_NAME: u32 = 1;
@@ -52,16 +52,4 @@ export! {
         status.offer(found);
         function.put(address)
     }
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn gpualloc_sim_count(ordinal: i32, kind: u32, live_bytes: Pointer<u64>, peak_bytes: Pointer<u64>) -> u32 {
-    charge::count(ordinal, kind as usize).map_or_else(
-        |error| error as u32,
-        |count| {
-            live_bytes.offer(count.live_bytes);
-            peak_bytes.offer(count.peak_bytes);
-            0
-        },
-    )
 }

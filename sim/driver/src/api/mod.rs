@@ -11,6 +11,7 @@ mod memory;
 mod pointers;
 mod pools;
 mod sharing;
+mod simulator;
 mod streams;
 mod unsupported;
 mod virtual_memory;

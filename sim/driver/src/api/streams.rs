@@ -83,6 +83,11 @@ export! {
     fn cuEventCreate @ 2000 (event: Pointer<usize>) {
         event.fill(|| context::current().map(|_| EVENTS.insert(Event::default())))
     }
+    // Work is done by the time that its call returns, so another process's event has always happened.
+    fn cuIpcGetEventHandle @ 4010 (handle: Pointer<[u8; 64]>, event: usize) { EVENTS.get(event).and_then(|_| handle.put([0; 64])) }
+    fn cuIpcOpenEventHandle @ 4010 (event: Pointer<usize>) {
+        event.fill(|| context::current().map(|_| EVENTS.insert(Event::default())))
+    }
     fn cuEventDestroy @ 2000 | cuEventDestroy_v2 @ 4000 (event: usize) { EVENTS.remove(event).map(drop) }
     fn cuEventRecord @ 2000 | cuEventRecord_ptsz @ 7000 | cuEventRecordWithFlags @ 11010
         | cuEventRecordWithFlags_ptsz @ 11010 (event: usize, handle: usize)

@@ -8,7 +8,7 @@ export! {
 
     fn cuLinkCreate_v2 @ 6050 | cuLinkAddData_v2 @ 6050 | cuLinkAddFile_v2 @ 6050 | cuLinkComplete @ 5050
         | cuLinkDestroy @ 5050 | cuArrayGetMemoryRequirements @ 11060 | cuExternalMemoryGetMappedMipmappedArray @ 10000
-        | cuIpcGetEventHandle @ 4010 | cuIpcOpenEventHandle @ 4010 | cuTensorMapEncodeTiled @ 12000
+        | cuTensorMapEncodeTiled @ 12000
         | cuDevSmResourceSplitByCount @ 12040 | cuLogsRegisterCallback @ 12090 | cuLogsUnregisterCallback @ 12090
         | cuGraphChildGraphNodeGetGraph @ 10000
         | cuGraphExecUpdate_v2 @ 12000 | cuGraphInstantiateWithParams @ 12000 | cuGraphNodeFindInClone @ 10000

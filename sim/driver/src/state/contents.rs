@@ -1,30 +1,38 @@
 //! What device memory holds.
 //!
-//! Small copies from the host are kept until the next kernel, which may have written anywhere. All else reads as
-//! zeros: stale bytes would send programs down paths that they never take on a GPU.
+//! Small copies from the host are kept until the next kernel, which may have written anywhere. Ranges with a shadow
+//! last. All else reads as zeros: stale bytes would send programs down paths that they never take on a GPU.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
+use std::slice;
 use std::sync::Mutex;
 
 use super::device::Device;
+use super::shadows::{Shadow, Shadows};
 use super::{lock, notes};
 
-pub const MAX_KEPT_BYTES: u64 = 4 << 20;
+pub const MAX_KEPT_BYTES: u64 = 16 << 20;
 const MAX_TOTAL_BYTES: usize = 64 << 20;
 
+/// Takes the place of the note when the host reads values that are not exact, and may change them.
+pub type Observer = extern "C" fn(*mut u8, usize);
+
 static CONTENTS: Mutex<Contents> = Mutex::new(Contents::new());
+pub static OBSERVER: Mutex<Option<Observer>> = Mutex::new(None);
 
 struct Contents {
-    /// They never overlap.
+    /// They are exact, and never overlap.
     pieces: BTreeMap<u64, Vec<u8>>,
     total_bytes: usize,
     /// Whether any memory should hold something that was never computed or kept.
     lossy: bool,
+    shadows: Shadows,
 }
 
 impl Contents {
     const fn new() -> Self {
-        Self { pieces: BTreeMap::new(), total_bytes: 0, lossy: false }
+        Self { pieces: BTreeMap::new(), total_bytes: 0, lossy: false, shadows: Shadows::new() }
     }
 
     fn overlapping(&self, start: u64, end: u64) -> impl Iterator<Item = (u64, &[u8])> {
@@ -39,56 +47,106 @@ impl Contents {
         }
     }
 
-    fn write(&mut self, start: u64, bytes: u64, data: Option<&[u8]>) {
-        let end = start + bytes;
+    fn remove_pieces(&mut self, start: u64, end: u64) {
         for at in self.overlapping(start, end).map(|(at, _)| at).collect::<Vec<_>>() {
             let piece = self.pieces.remove(&at).unwrap_or_default();
             self.total_bytes -= piece.len();
             self.insert(at, &piece[..start.saturating_sub(at) as usize]);
             self.insert(end, piece.get((end - at) as usize..).unwrap_or_default());
         }
-        match data.filter(|data| bytes <= MAX_KEPT_BYTES && self.total_bytes + data.len() <= MAX_TOTAL_BYTES) {
+    }
+
+    fn write(&mut self, start: u64, bytes: u64, data: Option<&[u8]>, is_exact: bool) {
+        self.remove_pieces(start, start + bytes);
+        let mut shadowed = false;
+        self.shadows.visit(start, bytes, |part, values, exact| {
+            match data {
+                Some(data) => values.copy_from_slice(&data[part]),
+                None => values.fill(0),
+            }
+            exact.fill((is_exact && data.is_some()).into());
+            shadowed = true;
+        });
+        let has_room = bytes <= MAX_KEPT_BYTES && self.total_bytes + bytes as usize <= MAX_TOTAL_BYTES;
+        match data.filter(|_| is_exact && has_room && !shadowed) {
             Some(data) => self.insert(start, data),
             None => self.lossy = true,
         }
     }
 
-    /// Tells whether `buffer` is what a GPU could have given.
-    fn read(&self, start: u64, buffer: &mut [u8]) -> bool {
-        buffer.fill(0);
-        let (end, mut known) = (start + buffer.len() as u64, 0);
-        for (at, piece) in self.overlapping(start, end) {
+    /// Copies what pieces hold of a range, and gives the parts of the buffer that they filled.
+    fn read_pieces(&self, start: u64, buffer: &mut [u8]) -> Vec<Range<usize>> {
+        let end = start + buffer.len() as u64;
+        let copy = |(at, piece): (u64, &[u8])| {
             let (from, to) = (at.max(start), (at + piece.len() as u64).min(end));
-            let part = &piece[(from - at) as usize..(to - at) as usize];
-            buffer[(from - start) as usize..][..part.len()].copy_from_slice(part);
-            known += part.len();
-        }
+            let part = (from - start) as usize..(to - start) as usize;
+            buffer[part.clone()].copy_from_slice(&piece[(from - at) as usize..(to - at) as usize]);
+            part
+        };
+        self.overlapping(start, end).map(copy).collect()
+    }
+
+    /// Tells whether `buffer` is what a GPU could have given.
+    fn read(&mut self, start: u64, buffer: &mut [u8]) -> bool {
+        buffer.fill(0);
+        let mut known: usize = self.read_pieces(start, buffer).iter().map(Range::len).sum();
+        self.shadows.visit(start, buffer.len() as u64, |part, values, exact| {
+            buffer[part].copy_from_slice(values);
+            known += if exact.contains(&0) { 0 } else { exact.len() };
+        });
         known == buffer.len() || !self.lossy
     }
 }
 
-/// `None` stands for data that is too large to keep.
-pub fn write(address: u64, bytes: u64, data: Option<&[u8]>) {
-    lock(&CONTENTS).write(address, bytes, data);
+/// `None` stands for data that is unknown, or too large to keep.
+pub fn write(address: u64, bytes: u64, data: Option<&[u8]>, is_exact: bool) {
+    lock(&CONTENTS).write(address, bytes, data, is_exact);
 }
 
 pub fn copy(to: u64, from: u64, bytes: u64) {
     let mut contents = lock(&CONTENTS);
-    let worthwhile = bytes <= MAX_KEPT_BYTES && contents.overlapping(from, from + bytes).next().is_some();
-    let data =
-        worthwhile.then(|| vec![0; bytes as usize]).and_then(|mut data| contents.read(from, &mut data).then_some(data));
-    contents.write(to, bytes, data.as_deref());
+    let holds_any = contents.overlapping(from, from + bytes).next().is_some() || contents.shadows.touch(from, bytes);
+    let mut data = (holds_any && bytes <= MAX_KEPT_BYTES).then(|| vec![0; bytes as usize]);
+    let is_exact = data.as_mut().is_some_and(|data| contents.read(from, data));
+    contents.write(to, bytes, data.as_deref(), is_exact);
 }
 
-pub fn read(address: u64, buffer: &mut [u8]) {
-    let faithful = lock(&CONTENTS).read(address, buffer);
-    if !faithful {
-        notes::write("uncomputed-read");
+/// Tells whether the values are exact.
+pub fn read(address: u64, buffer: &mut [u8]) -> bool {
+    lock(&CONTENTS).read(address, buffer)
+}
+
+/// A read by the program itself.
+pub fn copy_to_host(address: u64, buffer: &mut [u8]) {
+    if !read(address, buffer) {
+        let observer = *lock(&OBSERVER);
+        match observer {
+            Some(observer) => observer(buffer.as_mut_ptr(), buffer.len()),
+            None => notes::write("uncomputed-read"),
+        }
     }
 }
 
+/// The shadow, whose buffers are all zeros, starts with what is known of its range.
+pub fn attach(address: u64, shadow: Shadow) {
+    let mut contents = lock(&CONTENTS);
+    // SAFETY: the caller gave two buffers of this length.
+    let [values, exact] = [shadow.values, shadow.exact]
+        .map(|buffer| unsafe { slice::from_raw_parts_mut(buffer as *mut u8, shadow.bytes as usize) });
+    contents.read_pieces(address, values).into_iter().for_each(|part| exact[part].fill(1));
+    contents.remove_pieces(address, address + shadow.bytes);
+    contents.shadows.attach(address, shadow);
+}
+
+pub fn detach(address: u64, values: usize) {
+    lock(&CONTENTS).shadows.detach(address, values);
+}
+
 pub fn run_kernel(device: &Device) {
-    *lock(&CONTENTS) = Contents { lossy: true, ..Contents::new() };
+    let mut contents = lock(&CONTENTS);
+    contents.pieces.clear();
+    (contents.total_bytes, contents.lossy) = (0, true);
+    drop(contents);
     device.note_launch();
 }
 
@@ -102,7 +160,7 @@ mod tests {
         for step in 1..200usize {
             let (start, length) = (step * 37 % 48, 1 + step * 11 % 16);
             memory[start..][..length].fill(step as u8);
-            contents.write(start as u64, length as u64, Some(&vec![step as u8; length]));
+            contents.write(start as u64, length as u64, Some(&vec![step as u8; length]), true);
             let mut seen = [0xff; 50];
             assert!(contents.read(7, &mut seen));
             assert_eq!(seen, memory[7..57]);

@@ -1,0 +1,83 @@
+"""The part of the simulator that runs inside a Python program. It does nothing until that imports PyTorch."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+# Every Python process of a simulated run imports this, so it loads no module that Python has not loaded already.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from importlib.machinery import ModuleSpec
+    from typing import Any
+
+
+class AfterImport:
+    """A finder that finds nothing itself, and calls an action on a module as soon as that has run."""
+
+    def __init__(self, actions: dict[str, Callable[[Any], None]]) -> None:
+        self.actions = actions
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if name not in self.actions or self not in sys.meta_path:
+            return None
+        later = sys.meta_path[sys.meta_path.index(self) + 1 :]
+        specs = (finder.find_spec(name, path, target) for finder in later if hasattr(finder, "find_spec"))
+        spec = next(filter(None, specs), None)
+        if spec is not None and hasattr(spec.loader, "exec_module"):
+            self.follow(name, spec.loader)
+        return spec
+
+    def follow(self, name: str, loader: Any) -> None:
+        run = loader.exec_module
+
+        def exec_module(module: Any) -> None:
+            run(module)
+            if module.__name__ == name:
+                self.actions[name](module)
+
+        loader.exec_module = exec_module
+
+
+def on_torch(torch: Any) -> None:
+    def on_cuda() -> None:
+        from gpualloc_sim import driver, reads
+
+        reads.start()
+        try:
+            if os.environ.get("GPUALLOC_SIM_VALUES") != "0":
+                from gpualloc_sim import values
+
+                values.start()
+        # The program must run on a version of PyTorch that lacks something here, and the report then says so.
+        except Exception as error:
+            driver.note(f"no-values PyTorch {torch.__version__}: {error}".encode(errors="replace"))
+
+    if hasattr(getattr(torch, "cuda", None), "_lazy_call"):
+        torch.cuda._lazy_call(on_cuda)
+
+
+def on_rendezvous(module: Any) -> None:
+    from gpualloc_sim import world
+
+    world.keep_store_in_process(module)
+
+
+def on_process_groups(module: Any) -> None:
+    from gpualloc_sim import world
+
+    world.mirror_process_groups(module)
+
+
+def start() -> None:
+    if any(isinstance(finder, AfterImport) for finder in sys.meta_path):
+        return
+    actions: dict[str, Callable[[Any], None]] = {"torch": on_torch}
+    if "GPUALLOC_SIM_WORLD" in os.environ:
+        # Scripts read these, but nothing listens there.
+        os.environ.setdefault("MASTER_ADDR", "127.0.0.1")
+        os.environ.setdefault("MASTER_PORT", "29500")
+        actions["torch.distributed.rendezvous"] = on_rendezvous
+        actions["torch.distributed.distributed_c10d"] = on_process_groups
+    sys.meta_path.insert(0, AfterImport(actions))

@@ -1,0 +1,57 @@
+"""Notes the line at which a program reads values that no kernel computed."""
+
+from __future__ import annotations
+
+import atexit
+import ctypes
+import os
+import sys
+import threading
+from types import FrameType
+
+from gpualloc_sim import driver
+
+FLOAT_READ = "uncomputed-read"
+STEERING_READ = "uncomputed-value"
+SHAPE = "value-dependent-shape"
+
+_FRAMEWORK = ("/gpualloc_sim/", "-packages/torch/", "<frozen ")
+_INSTALLED = (*_FRAMEWORK, "-packages/", "/lib/python3", "/lib64/python3", "/torchinductor_", "<eval_with_key>")
+
+
+class Pending(threading.local):
+    """What the running operator means by a read of inexact values."""
+
+    kind: str | None = FLOAT_READ
+    # The size of its result, if that is what it is about to read.
+    count: int | None = None
+
+
+pending = Pending()
+
+
+def _nearest(frame: FrameType | None, skipped: tuple[str, ...]) -> str | None:
+    while frame is not None and any(part in frame.f_code.co_filename for part in skipped):
+        frame = frame.f_back
+    return frame and f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}"  # type: ignore[return-value]
+
+
+def note(kind: str) -> None:
+    """The place is the user's own line, and the line of the package that it called, if any."""
+    own, inside = _nearest(sys._getframe(), _INSTALLED), _nearest(sys._getframe(), _FRAMEWORK)
+    place = f"{own} via {inside}" if own and own != inside else inside or ""
+    driver.note(f"{kind} {place}".strip().encode(errors="replace"))
+
+
+@driver.Observer
+def _observe(buffer: int, size: int) -> None:
+    if pending.count is not None and size in (4, 8):
+        ctypes.memmove(buffer, pending.count.to_bytes(size, sys.byteorder), size)
+        pending.count = 0
+    elif pending.kind is not None:
+        note(pending.kind)
+
+
+def start() -> None:
+    driver.observe_reads(_observe)
+    atexit.register(driver.observe_reads, None)

@@ -1,0 +1,143 @@
+"""Has PyTorch compute small integer and bool CUDA tensors, by which programs steer.
+
+The preloaded library gives each such tensor a dispatch key that PyTorch does not otherwise use, just above the CUDA
+kernels. Kernels registered for that key see no operator on floats alone, and autograd, modes and the compiler see
+nothing of them.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import re
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch._C import DispatchKey, DispatchKeySet
+
+from gpualloc_sim import guesses, operators
+
+KEY_NAME = "CustomRNGKeyId"
+KEY = torch._C._dispatch_key_parse(KEY_NAME)
+
+Action = Callable[[str, Callable[[], Any], tuple[Any, ...], dict[str, Any]], Any]
+
+# Operators that may take integers but give only floats, or that only make a view or a blank tensor.
+UNCOMPUTED = re.compile(
+    r"embedding|loss|attention|backward|conv|norm|_foreach_|_fused_|sparse|nested|mm$|dropout|record_stream|"
+    r"^(empty|set_|is_set_to|view|as_strided|_reshape_alias|unfold|_assert_async)"
+)
+
+_eval_frame = torch._C._dynamo.eval_frame  # type: ignore[attr-defined]
+# Registrations last as long as these.
+_libraries: list[Any] = []
+
+
+def _hide_from_compiler(function: Callable[..., Any]) -> None:
+    """`torch.compile` would trace any Python that runs between its graphs."""
+    if hasattr(_eval_frame, "set_code_exec_strategy"):
+        action = _eval_frame._FrameAction
+        _eval_frame.set_code_exec_strategy(function.__code__, _eval_frame._FrameExecStrategy(action.SKIP, action.SKIP))
+    else:
+        _eval_frame.skip_code(function.__code__)
+
+
+@functools.cache
+def _overload(name: str) -> Any:
+    namespace, _, name = name.partition("::")
+    packet, _, overload = name.partition(".")
+    return getattr(getattr(getattr(torch.ops, namespace), packet), overload or "default")
+
+
+@functools.cache
+def _operator(name: str) -> operators.Operator:
+    return operators.Operator(_overload(name))
+
+
+def _next_kernel(name: str, keys: DispatchKeySet) -> Callable[..., Any]:
+    """A kernel is called directly where that is possible, since `redispatch` refuses a number in a tensor's place."""
+    generic = (DispatchKey.CompositeExplicitAutograd, DispatchKey.CompositeImplicitAutograd)
+    for key in (keys.highestPriorityTypeId(), *generic):
+        if torch._C._dispatch_has_kernel_for_dispatch_key(name, key):
+            return functools.partial(_overload(name)._op_dk, key)
+    return functools.partial(_overload(name).redispatch, keys)
+
+
+def _kernel(act: Action, name: str, key: DispatchKey, keys: DispatchKeySet, /, *args: Any, **kwargs: Any) -> Any:
+    compiler = _eval_frame.set_eval_frame(None)
+    try:
+        with torch._C.DisableTorchFunction():
+            args = _operator(name).with_tensors_for_numbers(args)
+            below = _next_kernel(name, keys & torch._C._dispatch_keyset_full_after(key))
+            return act(name, functools.partial(below, *args, **kwargs), args, kwargs)
+    finally:
+        _eval_frame.set_eval_frame(compiler)
+
+
+def _compute(name: str, run: Callable[[], Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if name.startswith("c10d::"):
+        return operators.collective(name.partition("::")[2], run, args)
+    return _operator(name)(run, args, kwargs)
+
+
+def _guess(name: str, run: Callable[[], Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    result = run()
+    # The compiler's tensors, and those of `torch.func`, have no memory of their own.
+    if all(type(each) is torch.Tensor and _is_marked(each) for each in [*operators.tensors_in(result)][-1:]):
+        with torch._C._DisableTorchDispatch():
+            if name in guesses.HEALTHY:
+                guesses.assume_healthy(name, result)
+            else:
+                guesses.spread(name, {**dict(zip(_operator(name).names, args)), **kwargs}, result)
+    return result
+
+
+def _is_marked(tensor: torch.Tensor) -> bool:
+    keys = torch._C._dispatch_keys(tensor)
+    return keys.has(KEY) and not keys.has(DispatchKey.Functionalize) and not keys.has(DispatchKey.FuncTorchGradWrapper)
+
+
+def _register() -> None:
+    """An operator that is made of others keeps its own kernel, and is seen through those others."""
+    libraries = {name: torch.library.Library(name, "IMPL") for name in ("_", "aten", "c10d")}
+    _libraries.extend(libraries.values())
+    libraries["_"].fallback(torch.library.fallthrough_kernel, KEY_NAME)
+    for name in {*torch._C._dispatch_get_registrations_for_dispatch_key("CUDA"), "aten::copy_"}:
+        namespace, _, short = name.partition("::")
+        is_computed = namespace == "c10d" or (namespace == "aten" and not UNCOMPUTED.search(short.partition(".")[0]))
+        if is_computed:
+            libraries[namespace].m.impl(short, KEY_NAME, functools.partial(_kernel, _compute, name, KEY), True)
+        elif namespace == "aten":
+            # Otherwise the key would choose the operator's generic kernel, where it has one, over its CUDA kernel.
+            libraries[namespace].m.impl(short, KEY_NAME, torch.library.fallthrough_kernel, False)
+    # These take floats alone, so they need a key that every call has. Autograd takes `isfinite` apart before that one.
+    places = [(name, DispatchKey.BackendSelect) for name in (*guesses.HEALTHY, *guesses.CHOOSING)]
+    for name, key in (*places, ("aten::isfinite", DispatchKey.AutogradCUDA)):
+        libraries["aten"].m.impl(name, key.name, functools.partial(_kernel, _guess, name, key), True)
+
+
+def _mend_legacy_constructor(name: str) -> None:
+    """`Tensor.new` and `Tensor.new_tensor` take a tensor's highest key for its device."""
+    original = getattr(torch.Tensor, name)
+
+    @functools.wraps(original)
+    def method(self: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
+        if torch._C._dispatch_keys(self).has(KEY):
+            self = torch.empty(0, dtype=torch.float64, device=self.device).view(self.dtype)
+        return original(self, *args, **kwargs)
+
+    _hide_from_compiler(method)
+    setattr(torch.Tensor, name, method)
+
+
+def start() -> None:
+    _hide_from_compiler(_kernel)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        _register()
+    _mend_legacy_constructor("new")
+    _mend_legacy_constructor("new_tensor")
+    bits = (ctypes.c_uint64(DispatchKeySet(key).raw_repr()) for key in (DispatchKey.CUDA, KEY))
+    ctypes.CDLL(None).gpualloc_sim_mark_integer_tensors(*bits)
