@@ -2,9 +2,11 @@ import os
 import signal
 
 import pytest
+from harness import programs
 from harness.binary import Gpualloc
 from harness.frameworks import ON_GPU
 
+pytest.register_assert_rewrite("harness.checks", "harness.shared_machine", "harness.tracking")
 collect_ignore = [] if ON_GPU else ["gpu/test_real_gpu.py"]
 
 
@@ -16,6 +18,7 @@ def gpualloc(tmp_path):
 
 
 def pytest_configure():
+    programs.run_folder()
     # Under `nohup` or `&` these are ignored, which the tests' programs would inherit. A handler is not inherited.
     for number in signal.SIGHUP, signal.SIGINT, signal.SIGQUIT:
         if signal.getsignal(number) == signal.SIG_IGN:

@@ -1,4 +1,5 @@
 from harness import frameworks
+from harness.checks import assert_adds_up
 from harness.frameworks import simulated
 
 
@@ -12,7 +13,7 @@ def workloads(gpualloc, *names, env=None):
 def assert_equals_memory_info(usage, info):
     counter = usage["layers"]["tensorflow"]
     assert (counter["live_bytes"], counter["peak_bytes"]) == (info["current"], info["peak"])
-    frameworks.assert_adds_up(usage, "tensorflow")
+    assert_adds_up(usage, "tensorflow")
 
 
 def test_the_layer_equals_get_memory_info_by_device_and_thread_and_survives_a_reset(gpualloc):

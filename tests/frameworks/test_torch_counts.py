@@ -7,6 +7,7 @@ import pytest
 from harness import frameworks
 from harness.binary import MIB
 from harness.cache import ROOT
+from harness.checks import assert_adds_up
 from harness.frameworks import ON_GPU, WHERE, simulated, versions
 
 EXAMPLE = ROOT / "examples" / "test-threads.py"
@@ -39,8 +40,8 @@ def assert_torch_layer(name, expected, usage):
     counter = usage["layers"]["torch"]
     counted = counter["live_bytes"], counter["peak_bytes"], counter["allocs"]
     assert counted == (expected["live"], expected["peak"], expected["allocs"]), name
-    frameworks.assert_adds_up(usage, "torch")
-    frameworks.assert_adds_up(usage, "driver")
+    assert_adds_up(usage, "torch")
+    assert_adds_up(usage, "driver")
 
 
 def assert_pool(name, expected, usage):
@@ -116,5 +117,5 @@ def test_a_running_job_is_shown_and_a_killed_one_reported_in_full(gpualloc, envi
     assert report["exit"] == {"code": None, "signal": signal.SIGKILL} and report["complete"]
     (usage,) = report["processes"][0]["devices"]
     assert usage["layers"]["torch"] == counter
-    frameworks.assert_adds_up(usage, "torch")
+    assert_adds_up(usage, "torch")
     assert report["processes"][0]["peak_rss_bytes"] > 100 * MIB

@@ -1,6 +1,7 @@
 import pytest
 from harness import frameworks, programs
 from harness.binary import GIB, MACHINE
+from harness.checks import assert_adds_up
 from harness.frameworks import simulated, versions
 
 SCRIPT = "torch_stories.py"
@@ -28,7 +29,7 @@ def test_sites_name_the_line_and_the_backward_pass(gpualloc, environment):
     top = max((site for site in usage["sites"] if site["layer"] == "torch"), key=lambda site: site["at_peak_bytes"])
     assert lines(top["stack"])[0] == frameworks.line_of(SCRIPT, "the top site")
     assert (top["at_peak_bytes"], top["live_bytes"], top["allocs"]) == (facts["top_bytes"], 0, 3)
-    frameworks.assert_adds_up(usage, "torch")
+    assert_adds_up(usage, "torch")
 
     native = (site for site in in_backward["sites"] if site["layer"] == "torch" and site["stack"][0]["library"])
     (site,) = (site for site in native if site["live_bytes"] == gradient["gradient_bytes"])

@@ -14,7 +14,7 @@ from pathlib import Path
 from harness.binary import MIB, Gpualloc
 from harness.cache import ROOT
 
-SCRIPT = ROOT / "tests" / "scripts" / "gpu_workloads.py"
+SCRIPT = ROOT / "tests" / "gpu" / "programs" / "gpu_workloads.py"
 # By the package that they need.
 WORKLOADS = {
     "ctypes": ["context", "nvml_cost", "rounding", "driver_out_of_memory"],

@@ -3,13 +3,13 @@
 import sys
 
 import pytest
-from harness import frameworks
+from harness import frameworks, programs
 from harness.binary import BINARY
 from harness.cache import ROOT
 
 
 def workload(gpualloc, name):
-    script = frameworks.SCRIPTS / "gpu_workloads.py"
+    script = programs.path("gpu/gpu_workloads.py")
     run = gpualloc.run(sys.executable, script, "ctypes", name, machine=frameworks.WHERE)
     figures, process = frameworks.accounts(run)[name]
     assert "error" not in figures

@@ -1,4 +1,4 @@
-"""Runs the scripts of tests/scripts on a framework: on the simulator, or under `scripts/test-gpu` on this machine."""
+"""Runs a script on a framework: on the simulator, or under `scripts/test-gpu` on this machine."""
 
 import importlib.util
 import json
@@ -11,7 +11,7 @@ from harness import environments
 from harness.binary import MACHINE
 from harness.cache import ROOT
 
-SCRIPTS = ROOT / "tests" / "scripts"
+SCRIPTS = ROOT / "tests" / "frameworks" / "programs"
 ON_GPU = bool(os.environ.get("GPUALLOC_TEST_ON_GPU"))
 WHERE = None if ON_GPU else MACHINE
 NO_CLOUD = {"TPU_SKIP_MDS_QUERY": "1", "NO_GCE_CHECK": "true"}
@@ -32,6 +32,7 @@ def python(environment):
 
 
 def run(gpualloc, environment, script, *arguments, env=None, **options):
+    """`script` is a name in tests/frameworks/programs, or another area's `programs.path(...)`."""
     env = {**NO_CLOUD, **(env or {})}
     return gpualloc.run(python(environment), SCRIPTS / script, *arguments, machine=WHERE, env=env, **options)
 
@@ -46,13 +47,3 @@ def accounts(run):
 def line_of(script, marker):
     (number,) = (n for n, line in enumerate((SCRIPTS / script).read_text().splitlines(), 1) if f"# {marker}" in line)
     return number
-
-
-def assert_adds_up(usage, layer):
-    counter = usage["layers"][layer]
-    sites = [site for site in usage["sites"] if site["layer"] == layer]
-    threads = [thread["layers"][layer] for thread in usage["threads"] if layer in thread["layers"]]
-    assert sum(site["at_peak_bytes"] for site in sites) == counter["peak_bytes"]
-    assert sum(site["live_bytes"] for site in sites) == counter["live_bytes"]
-    assert sum(thread["live_bytes"] for thread in threads) == counter["live_bytes"]
-    assert max(usage["timeline"]["layers"][layer]) == counter["peak_bytes"]

@@ -1,4 +1,4 @@
-"""Compiles the C and C++ files of tests/programs, and gives the simulated machine without the tracker."""
+"""Finds and compiles the tests' programs, and gives the simulated machine without the tracker."""
 
 import atexit
 import functools
@@ -10,10 +10,16 @@ from pathlib import Path
 
 from harness import environments, system
 from harness.binary import MACHINE, Gpualloc
-from harness.cache import ROOT
+from harness.cache import ROOT, cached
 
-PROGRAMS = ROOT / "tests" / "programs"
+RUN_FOLDER = "GPUALLOC_TEST_RUN_FOLDER"
 TRACKER = "libgpualloc_interpose.so"
+
+
+def path(name):
+    """Where the program `AREA/FILE` is: in tests/AREA/programs. An absolute path stays as it is."""
+    area, _, file = str(name).partition("/")
+    return ROOT / "tests" / area / "programs" / file if area else Path(name)
 
 
 def untracked_environment(gpualloc, machine=MACHINE):
@@ -34,10 +40,17 @@ def run_untracked(gpualloc, program, *arguments, machine=MACHINE, env=None, **op
 
 
 @functools.cache
+def run_folder():
+    """A folder that lasts for one test run. Workers inherit it from the process that started them."""
+    if RUN_FOLDER not in os.environ:
+        os.environ[RUN_FOLDER] = tempfile.mkdtemp(prefix="gpualloc-programs-")
+        atexit.register(shutil.rmtree, os.environ[RUN_FOLDER], ignore_errors=True)
+    return Path(os.environ[RUN_FOLDER])
+
+
+@functools.cache
 def _scratch():
-    folder = Path(tempfile.mkdtemp(prefix="gpualloc-programs-"))
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    return folder
+    return Path(tempfile.mkdtemp(dir=run_folder()))
 
 
 @functools.cache
@@ -59,7 +72,7 @@ def headers(cuda=13):
 
 
 def build(source, *flags, shared=False, driver=False, runtime=False, cuda=13, name=None):
-    """The program, or with `shared` the library, made from tests/programs/SOURCE. Each is made once in a test run.
+    """The program, or with `shared` the library, made from `path(source)`. Each is made once in a test run.
 
     `driver` and `runtime` link it to the simulated ones, which it finds at run time only under `--simulate`.
     `flags` go to the compiler after the source, and `name` is the name of the file made.
@@ -73,13 +86,16 @@ def build(source, *flags, shared=False, driver=False, runtime=False, cuda=13, na
 
 @functools.cache
 def _build(source, flags, shared, libraries, cuda, name):
-    output = Path(tempfile.mkdtemp(dir=_scratch())) / name
-    command = [system.program("gcc" if source.endswith(".c") else "g++"), PROGRAMS / source, "-o", output]
+    command = [system.program("gcc" if source.endswith(".c") else "g++"), path(source)]
     command += ["-g", "-O1", "-Wall", "-Wno-deprecated-declarations", "-pthread", *["-shared", "-fPIC"] * shared]
     # CUDA 12's package lacks the crt folder, which comes from CUDA 13's.
-    command += ["-isystem", headers(cuda), "-idirafter", headers(13), "-I", ROOT / "sim" / "include", "-I", PROGRAMS]
+    command += ["-isystem", headers(cuda), "-idirafter", headers(13), "-I", ROOT / "sim" / "include"]
     command += [*flags, *(f"-l:{library}" for library in libraries), "-ldl"]
-    command += ["-L", simulated_libraries()] if libraries else []
-    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
-    assert done.returncode == 0, done.stderr
-    return output
+
+    def make(folder):
+        folder.mkdir()
+        search = ["-L", simulated_libraries()] if libraries else []
+        done = subprocess.run([*command, *search, "-o", folder / name], capture_output=True, text=True, timeout=300)
+        assert done.returncode == 0, done.stderr
+
+    return cached(name, repr(command), make, within=run_folder()) / name

@@ -4,55 +4,18 @@ import json
 import os
 import select
 import signal
-import subprocess
-import time
-from pathlib import Path
 
+from harness import programs
 from harness.binary import BINARY, GIB, MIB
-from harness.cache import cached
+from harness.processes import PATIENCE_S, eventually, read_line, state_of
 from harness.system import program
 
 CONTEXT = 256 * MIB
 NO_GPU_FITS = 124
-PATIENCE_S = 90
-
-
-def built(name, *flags):
-    source = Path(__file__).parent / "programs" / f"{name}.c"
-
-    def make(folder):
-        folder.mkdir()
-        subprocess.run([program("cc"), "-g", *flags, "-o", folder / name, source, "-ldl"], check=True, timeout=300)
-
-    return cached(name, source.read_text(), make) / name
-
-
-def until(condition):
-    """The first true value of `condition()`."""
-    deadline = time.monotonic() + PATIENCE_S
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.1)
-    return value
-
-
-def read_line(pipe):
-    """Takes nothing past the line, so that waiting on the pipe stays right."""
-    line = b""
-    while not line.endswith(b"\n"):
-        assert select.select([pipe], [], [], PATIENCE_S)[0], f"nothing came after {line}"
-        byte = os.read(pipe.fileno(), 1)
-        assert byte, f"the pipe closed after {line}"
-        line += byte
-    return line.decode(errors="replace")
-
-
-def is_stopped(pid):
-    return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].startswith(b"T")
 
 
 class Job:
-    """`gpualloc run` around programs/tenant.c."""
+    """`gpualloc run` around tests/sharing/programs/tenant.c."""
 
     def __init__(self, process):
         self.process = process
@@ -88,18 +51,18 @@ class Job:
     def signal(self, number):
         os.killpg(self.process.pid, number)
         if number == signal.SIGSTOP:
-            until(lambda: is_stopped(self.process.pid))
+            eventually(lambda: state_of(self.process.pid) == "T")
 
     def finish(self):
         _, stderr = self.process.communicate(timeout=PATIENCE_S)
         assert self.process.returncode == 0, stderr
 
 
-class Lab:
-    def __init__(self, gpualloc, machine):
+class SharedMachine:
+    def __init__(self, gpualloc, shape):
         self.gpualloc = gpualloc
-        self.flags = ["--simulate", machine]
-        self.tenant = built("tenant")
+        self.flags = ["--simulate", shape]
+        self.tenant = programs.build("sharing/tenant.c")
         self.options = {}
         self._faults = gpualloc.folder / "faults"
         gpualloc.env["GPUALLOC_SIM_FAULTS"] = str(self._faults)
@@ -150,7 +113,7 @@ class Lab:
         return done.stderr.splitlines()[-1]
 
 
-def crowd(labs, count):
+def crowd(machines, count):
     """Starts `count` jobs of 5 GiB at the same instant on 4 cards of 16, and fails if a card is ever given four.
 
     Each wave is held until the machine is full, so the jobs overlap as far as they can.
@@ -158,21 +121,21 @@ def crowd(labs, count):
     gate, opener = os.pipe()
     jobs = []
     for number in range(count):
-        lab = labs[number % len(labs)]
-        held = ["-c", f'read _ <&{gate}; exec "$@"', "-", lab.options.get("binary", BINARY)]
-        arguments = [*held, "run", "-q", *lab.flags, "--need", "5G", "--wait", "--", lab.tenant]
-        options = {**lab.options, "binary": program("bash"), "pass_fds": [gate]}
-        jobs.append(Job(lab.gpualloc.start(*arguments, **options)))
+        machine = machines[number % len(machines)]
+        held = ["-c", f'read _ <&{gate}; exec "$@"', "-", machine.options.get("binary", BINARY)]
+        arguments = [*held, "run", "-q", *machine.flags, "--need", "5G", "--wait", "--", machine.tenant]
+        options = {**machine.options, "binary": program("bash"), "pass_fds": [gate]}
+        jobs.append(Job(machine.gpualloc.start(*arguments, **options)))
     os.close(opener)
     os.close(gate)
     while jobs:
         size = min(12, len(jobs))
-        until(lambda jobs=jobs, size=size: sum(job.has_started() for job in jobs) >= size)
+        eventually(lambda jobs=jobs, size=size: sum(job.has_started() for job in jobs) >= size)
         wave = [job.started() for job in jobs if job.has_started()]
         assert max(sum(job.visible == card for job in wave) for card in "0123") <= 3
         for job in wave:
             job.take(5 * GIB - CONTEXT)
-        assert len(labs[0].queue()["holders"]) == size
+        assert len(machines[0].queue()["holders"]) == size
         for job in wave:
             job.finish()
         jobs = [job for job in jobs if job not in wave]

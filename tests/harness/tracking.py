@@ -1,36 +1,9 @@
-"""Builds the programs of tests/programs/tracking, talks to them, and holds reports against the simulator's count."""
+"""Builds the programs of tests/tracking/programs, and takes them from one check to the next."""
 
-import functools
 import json
-import re
-import subprocess
-import time
-from pathlib import Path
 
-from harness import programs, system
-
-
-@functools.cache
-def tracker_exports():
-    return exports(programs.tracker_library())
-
-
-def driver_hooks():
-    return {name for name in tracker_exports() if re.match("cu[A-Z]", name)}
-
-
-def base_name(export):
-    return export.partition("_")[0]
-
-
-def tool(name, *arguments):
-    return subprocess.run(
-        [system.program(name), *arguments], capture_output=True, text=True, check=True, timeout=60
-    ).stdout
-
-
-def exports(library):
-    return {line.split()[-1] for line in tool("nm", "--dynamic", "--defined-only", library).splitlines()}
+from harness import programs
+from harness.checks import assert_counted
 
 
 def build(source, *flags, driver=True, **options):
@@ -59,61 +32,6 @@ def finish(gpualloc, process, status=0):
 def stats(gpualloc):
     (report,) = json.loads(gpualloc("stats", "--json").stdout)
     return report
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 60
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.01)
-    return result
-
-
-def state_of(pid):
-    """As ps shows it: T is stopped, and Z has ended."""
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0]
-    except (FileNotFoundError, ProcessLookupError):
-        return "Z"
-
-
-def codes(report):
-    return {warning["code"] for warning in report["warnings"]}
-
-
-def live_and_peak(owner, layer="driver"):
-    counter = owner["layers"].get(layer, {"live_bytes": 0, "peak_bytes": 0})
-    return [counter["live_bytes"], counter["peak_bytes"]]
-
-
-def assert_adds_up(process):
-    """Sites, threads and libraries account for every byte of each layer."""
-    for owner in [process, *process["devices"]]:
-        for layer, counter in owner["layers"].items():
-            if layer == "nvml":
-                continue
-            sites = [site for site in owner["sites"] if site["layer"] == layer]
-            for rows in [sites, owner["libraries"]] if layer == "driver" else [sites]:
-                assert sum(row["live_bytes"] for row in rows) == counter["live_bytes"]
-                assert sum(row["at_peak_bytes"] for row in rows) == counter["peak_bytes"]
-            assert sum(site["allocs"] for site in sites) == counter["allocs"]
-            if owner is not process:
-                threads = [thread["layers"][layer] for thread in owner["threads"] if layer in thread["layers"]]
-                for figure in ["live_bytes", "allocs", "frees"]:
-                    assert sum(thread[figure] for thread in threads) == counter[figure]
-                assert max(owner["timeline"]["layers"][layer]) == counter["peak_bytes"]
-
-
-def assert_counted(report, count, peaks=True):
-    """`count` is what print_count() gave. Where threads race, the two may see different peaks."""
-    (process,) = (process for process in report["processes"] if process["pid"] == count["pid"])
-    devices = {usage["ordinal"]: usage for usage in process["devices"]}
-    for layer in ["driver", "managed", "graph", "pinned"]:
-        for ordinal, expected in enumerate(count[layer]):
-            found = live_and_peak(process if layer == "pinned" else devices.get(ordinal, {"layers": {}}), layer)
-            assert found[: 1 + peaks] == expected[: 1 + peaks], f"{layer} on {ordinal}"
-    assert report["complete"], report["warnings"]
-    assert_adds_up(process)
 
 
 def run_both_ways(gpualloc, program, *arguments, peaks=True, **options):

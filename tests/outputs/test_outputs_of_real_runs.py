@@ -2,11 +2,10 @@
 
 import json
 import re
-from pathlib import Path
 
 from harness import environments, frameworks, programs
 
-GROWING = Path(__file__).parent / "scripts" / "growing.py"
+GROWING = programs.path("outputs/growing.py")
 LEAKING_LINE = frameworks.line_of(GROWING, "the leak")
 
 
@@ -35,7 +34,7 @@ def test_two_moments_of_pytorch_show_the_line_that_grows_and_budgets_hold_to_the
 
 
 def test_a_gate_fails_a_quiet_run_and_yields_to_the_programs_own_failure(gpualloc):
-    leaky = programs.build("named_leak.c", runtime=True)
+    leaky = programs.build("outputs/named_leak.c", runtime=True)
     gpualloc.run(leaky, "worker", flags=["--max-leak", "3MiB", "--budget", "4MiB"])
     broken = gpualloc.run(leaky, "worker", flags=["--quiet", "--max-leak", "2MiB"], status=123)
     assert re.search(r"3.00 MiB came from .*\.c:43 leak\n", broken.stderr)
@@ -45,7 +44,7 @@ def test_a_gate_fails_a_quiet_run_and_yields_to_the_programs_own_failure(gpuallo
 
 def test_markup_escapes_and_invalid_text_stay_text_in_every_output(gpualloc, open_page):
     thread, argument = b"<b>\"'\x1b[1m\xff\n", b"</script><!--<img src=x>\x1b]0;title\x07\xfe"
-    command = programs.build("named_leak.c", runtime=True), thread, argument
+    command = programs.build("outputs/named_leak.c", runtime=True), thread, argument
     run = gpualloc.run(*command, flags=["--html", "page.html", "--max-leak", "0"], status=123)
     shown = {
         "thread": "<b>\"'\\u{1b}[1m\ufffd\\n",

@@ -25,7 +25,7 @@ def test_the_c_example_runs_with_and_without_the_tracker(gpualloc, linking):
 
 
 def test_a_cpp_region_ends_with_its_scope(gpualloc):
-    program = programs.build("regions.cpp", "-I", INCLUDE, runtime=True, driver=True)
+    program = programs.build("python/regions.cpp", "-I", INCLUDE, runtime=True, driver=True)
     run = gpualloc.run(program)
     assert run.printed["tracked"] and run.printed["peaks"] == [*run.printed["own"], 0]
     assert peaks(run.usage(1)) == {"outer": 24 * MIB, "inner": 8 * MIB}

@@ -5,11 +5,10 @@ import select
 from pathlib import Path
 
 import pytest
-from harness import package
+from harness import package, programs
 from harness.binary import MACHINE, MIB
-from harness.cache import ROOT
 
-DRIVER = ROOT / "tests" / "scripts" / "drive_kernel.py"
+DRIVER = programs.path("python/drive_kernel.py")
 
 
 @pytest.fixture

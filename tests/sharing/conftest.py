@@ -1,10 +1,10 @@
 import functools
 
 import pytest
-from lab import Lab
+from harness.shared_machine import SharedMachine
 
 
 @pytest.fixture
-def machine(gpualloc):
-    """Makes a `Lab` of the given shape."""
-    return functools.partial(Lab, gpualloc)
+def new_machine(gpualloc):
+    """Makes a `SharedMachine` of the given shape."""
+    return functools.partial(SharedMachine, gpualloc)

@@ -9,8 +9,9 @@ import subprocess
 import pytest
 from harness.binary import GIB
 from harness.cache import cached
+from harness.processes import read_line
+from harness.shared_machine import CONTEXT
 from harness.system import program
-from lab import CONTEXT, read_line
 
 
 @pytest.fixture(scope="module")
@@ -29,12 +30,12 @@ def samples(text, name):
     return [(dict(re.findall(r'(\w+)="((?:\\.|[^"\\])*)"', labels)), float(value)) for labels, value in lines]
 
 
-def test_promtool_accepts_it_whatever_things_are_called(machine, promtool, tmp_path):
-    lab = machine("3x16GiB")
-    lab.fill(0, GIB, more=["lost@2", b'name@1 a"b\\ \xff'])
-    odd = shutil.copy(lab.tenant, tmp_path / 'x"} 1\nfake{a="\\\x1b')
-    lab.job(command=[odd]).take(GIB)
-    text = lab("metrics").stdout
+def test_promtool_accepts_it_whatever_things_are_called(new_machine, promtool, tmp_path):
+    machine = new_machine("3x16GiB")
+    machine.fill(0, GIB, more=["lost@2", b'name@1 a"b\\ \xff'])
+    odd = shutil.copy(machine.tenant, tmp_path / 'x"} 1\nfake{a="\\\x1b')
+    machine.job(command=[odd]).take(GIB)
+    text = machine("metrics").stdout
     checked = subprocess.run([promtool, "check", "metrics"], input=text, capture_output=True, text=True, timeout=120)
     assert (checked.returncode, checked.stdout + checked.stderr) == (0, "")
     commands = {labels["command"] for labels, _ in samples(text, "process_live_bytes")}
@@ -43,12 +44,16 @@ def test_promtool_accepts_it_whatever_things_are_called(machine, promtool, tmp_p
     assert len(samples(text, "device_used_bytes")) == 2
 
 
-def test_it_has_the_devices_and_each_layer_of_a_job_but_no_arguments(machine):
-    lab = machine("1x16GiB")
-    job = lab.job("--need", "8G", command=[lab.tenant, "--token=hunter2"], env={"RANK": "3"}).take(GIB).take(2 * GIB)
+def test_it_has_the_devices_and_each_layer_of_a_job_but_no_arguments(new_machine):
+    machine = new_machine("1x16GiB")
+    job = (
+        machine.job("--need", "8G", command=[machine.tenant, "--token=hunter2"], env={"RANK": "3"})
+        .take(GIB)
+        .take(2 * GIB)
+    )
     job.tell("free")
-    machine("1x8GiB").job().take(GIB)
-    text, (device,) = lab("metrics").stdout, lab.devices()
+    new_machine("1x8GiB").job().take(GIB)
+    text, (device,) = machine("metrics").stdout, machine.devices()
     card = {"uuid": device["uuid"], "index": "0", "name": device["name"]}
     for name, size in ("total", 16 * GIB), ("used", GIB + CONTEXT), ("claimed", 7 * GIB - CONTEXT):
         assert samples(text, f"device_{name}_bytes") == [(card, size)]
@@ -59,9 +64,9 @@ def test_it_has_the_devices_and_each_layer_of_a_job_but_no_arguments(machine):
     assert "hunter2" not in text
 
 
-def test_it_serves_fresh_figures_on_loopback_past_silent_and_rude_clients(machine):
-    lab = machine("1x16GiB")
-    server = lab.start("metrics", "--listen", ":0")
+def test_it_serves_fresh_figures_on_loopback_past_silent_and_rude_clients(new_machine):
+    machine = new_machine("1x16GiB")
+    server = machine.start("metrics", "--listen", ":0")
     port = int(re.search(r"http://127\.0\.0\.1:(\d+)/metrics", read_line(server.stderr))[1])
 
     def fetch(path, method="GET"):
@@ -73,9 +78,9 @@ def test_it_serves_fresh_figures_on_loopback_past_silent_and_rude_clients(machin
     with socket.create_connection(("127.0.0.1", port)), socket.create_connection(("127.0.0.1", port)) as rude:
         rude.sendall(b"\xff" * 20000)
         for used in GIB, 2 * GIB:
-            lab.fill(used)
+            machine.fill(used)
             status, text = fetch("/metrics?x=1")
             assert status == 200 and samples(text, "device_used_bytes")[0][1] == used
     assert [fetch("/other")[0], fetch("/metrics", "DELETE")[0], fetch("/metrics", "HEAD")] == [404, 405, (200, "")]
-    (line,) = lab("metrics", "--listen", port, status=125).stderr.splitlines()
+    (line,) = machine("metrics", "--listen", port, status=125).stderr.splitlines()
     assert f"cannot listen on 127.0.0.1:{port}" in line

@@ -12,8 +12,8 @@ from pathlib import Path
 
 import pytest
 from harness.binary import BINARY, GIB, MIB
+from harness.processes import eventually
 from harness.system import program
-from lab import until
 
 
 class Terminal:
@@ -28,13 +28,13 @@ class Terminal:
         command = [*self.command, *map(str, arguments)]
         return subprocess.run(command, env=self.env, check=True, capture_output=True, timeout=60).stdout.decode()
 
-    def open(self, lab, before=""):
+    def open(self, machine, before=""):
         self.tmux("new-session", "-d", "-x", 80, "-y", 24, "bash", "--norc", "--noediting")
         self.tmux("set", "status", "off")
         self.resize(80, 24)
         self.shows("ready>")
         self.settings = self.stty()
-        self.press(f"{before} {shlex.join([str(BINARY), 'top', '--interval', '0.2', *lab.flags])}", "Enter")
+        self.press(f"{before} {shlex.join([str(BINARY), 'top', '--interval', '0.2', *machine.flags])}", "Enter")
         return self.shows("q quit")
 
     def ask(self, variable):
@@ -57,7 +57,7 @@ class Terminal:
 
     def shows(self, pattern):
         try:
-            return until(lambda: re.search(pattern, self.tmux("capture-pane", "-p"), re.MULTILINE)).string
+            return eventually(lambda: re.search(pattern, self.tmux("capture-pane", "-p"), re.MULTILINE)).string
         except AssertionError:
             pytest.fail(f"no {pattern} in\n" + self.tmux("capture-pane", "-p"))
 
@@ -71,10 +71,10 @@ def terminal(gpualloc):
         subprocess.run([*terminal.command, "kill-server"], capture_output=True, timeout=60)
 
 
-def test_16_cards_their_processes_and_the_help_line_fit_80_by_24_and_follow_a_resize(machine, terminal):
-    lab = machine("16x80GiB")
-    lab.fill(*(5 * GIB * (index + 1) for index in range(16)), more=["lost@9"])
-    screen = terminal.open(lab)
+def test_16_cards_their_processes_and_the_help_line_fit_80_by_24_and_follow_a_resize(new_machine, terminal):
+    machine = new_machine("16x80GiB")
+    machine.fill(*(5 * GIB * (index + 1) for index in range(16)), more=["lost@9"])
+    screen = terminal.open(machine)
     for index in set(range(16)) - {9}:
         assert re.search(rf"\b{index} █+·* +{5 * (index + 1)}\.0/80\.0 GiB +0% +[▁-█]", screen), screen
     assert "9 the GPU is lost" in screen and "simulated" in screen and "9000000" in screen
@@ -87,11 +87,11 @@ def test_16_cards_their_processes_and_the_help_line_fit_80_by_24_and_follow_a_re
     terminal.shows(r"^15 Simulated GPU +80\.0 GiB of 80\.0 GiB[\s\S]*q quit")
 
 
-def test_a_tracked_job_opens_into_threads_and_sites(machine, terminal):
-    lab = machine("2x16GiB")
-    job = lab.job("--need", "8G").take(3 * GIB)
-    other = lab.untracked_job().take(GIB, ordinal=1)
-    terminal.open(lab)
+def test_a_tracked_job_opens_into_threads_and_sites(new_machine, terminal):
+    machine = new_machine("2x16GiB")
+    job = machine.job("--need", "8G").take(3 * GIB)
+    other = machine.untracked_job().take(GIB, ordinal=1)
+    terminal.open(machine)
     user = getpass.getuser()[:8]
     terminal.shows(rf"^  0 +{job.pid} {user} +3\.25 GiB +3\.00 GiB +3\.00 GiB +\d+s ago tenant")
     terminal.shows(rf"^  1 +{other.pid} {user} +1\.25 GiB +- +- +- tenant")
@@ -106,28 +106,28 @@ def test_a_tracked_job_opens_into_threads_and_sites(machine, terminal):
     terminal.shows(r"1 process$[\s\S]*Enter open")
 
 
-def test_history_shows_memory_that_came_and_went(machine, terminal):
-    lab = machine("1x16GiB")
-    terminal.open(lab)
-    lab.fill(15 * GIB)
+def test_history_shows_memory_that_came_and_went(new_machine, terminal):
+    machine = new_machine("1x16GiB")
+    terminal.open(machine)
+    machine.fill(15 * GIB)
     terminal.shows("▁█+$")
-    lab.fill()
+    machine.fill()
     terminal.shows("█▁+$")
 
 
-def test_processes_can_be_sorted_and_reversed(machine, terminal):
-    lab = machine("3x16GiB")
-    lab.fill(2 * GIB, GIB, 3 * GIB)
-    terminal.open(lab)
+def test_processes_can_be_sorted_and_reversed(new_machine, terminal):
+    machine = new_machine("3x16GiB")
+    machine.fill(2 * GIB, GIB, 3 * GIB)
+    terminal.open(machine)
     for key, order, cards in ("Up", "GPU", "012"), ("s", "memory", "201"), ("r", "memory, reversed", "102"):
         terminal.press(key)
         terminal.shows("".join(rf" 900000{card} .*\n.*" for card in cards) + rf"[\s\S]*sort: {order}$")
 
 
-def test_a_process_name_cannot_command_the_terminal(machine, terminal, tmp_path):
-    lab = machine("1x16GiB")
-    lab.job(command=[shutil.copy(lab.tenant, tmp_path / "\x1b]2;x\x07")]).take(MIB)
-    terminal.open(lab)
+def test_a_process_name_cannot_command_the_terminal(new_machine, terminal, tmp_path):
+    machine = new_machine("1x16GiB")
+    machine.job(command=[shutil.copy(machine.tenant, tmp_path / "\x1b]2;x\x07")]).take(MIB)
+    terminal.open(machine)
     terminal.shows(re.escape(r"\u{1b}]2;x\u{7}"))
     terminal.press("Enter")
     terminal.shows(re.escape(r"\u{1b}]2;x\u{7}") + r"[\s\S]*Thread")
@@ -135,36 +135,36 @@ def test_a_process_name_cannot_command_the_terminal(machine, terminal, tmp_path)
 
 
 @pytest.mark.parametrize(("before", "coloured"), [("", True), ("NO_COLOR=1", False)])
-def test_there_is_colour_unless_it_is_refused(machine, terminal, before, coloured):
-    terminal.open(machine("1x16GiB"), before)
+def test_there_is_colour_unless_it_is_refused(new_machine, terminal, before, coloured):
+    terminal.open(new_machine("1x16GiB"), before)
     assert bool(re.search(r"\x1b\[(\d+;)*3[0-8][;m]", terminal.tmux("capture-pane", "-p", "-e"))) == coloured
 
 
 @pytest.mark.parametrize("ending", ["q", "C-c", signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
-def test_the_terminal_is_restored_however_it_ends(machine, terminal, ending):
-    terminal.open(machine("1x16GiB"))
+def test_the_terminal_is_restored_however_it_ends(new_machine, terminal, ending):
+    terminal.open(new_machine("1x16GiB"))
     assert not terminal.is_restored()
     pid = terminal.top_pid()
     if isinstance(ending, str):
         terminal.press(ending)
     else:
         os.kill(pid, ending)
-    until(lambda: not Path(f"/proc/{pid}").exists())
-    until(terminal.is_restored)
+    eventually(lambda: not Path(f"/proc/{pid}").exists())
+    eventually(terminal.is_restored)
     terminal.press("echo status $?", "Enter")
     terminal.shows(f"status {0 if isinstance(ending, str) else 128 + ending}$")
 
 
-def test_ctrl_z_gives_the_terminal_back_and_fg_redraws(machine, terminal):
-    terminal.open(machine("1x16GiB"))
+def test_ctrl_z_gives_the_terminal_back_and_fg_redraws(new_machine, terminal):
+    terminal.open(new_machine("1x16GiB"))
     terminal.press("C-z")
     terminal.shows("Stopped")
     assert terminal.is_restored()
     terminal.press("fg", "Enter")
     terminal.shows(r"\Agpualloc top[\s\S]*Simulated GPU[\s\S]*q quit")
     terminal.press("q")
-    until(terminal.is_restored)
+    eventually(terminal.is_restored)
 
 
-def test_in_a_pipe_it_points_to_devices(machine):
-    assert "devices --watch" in machine("1x16GiB")("top", status=2).stderr
+def test_in_a_pipe_it_points_to_devices(new_machine):
+    assert "devices --watch" in new_machine("1x16GiB")("top", status=2).stderr

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import pytest
 from harness.binary import BINARY, GIB
-from lab import Lab, crowd
+from harness.shared_machine import SharedMachine, crowd
 
 MACHINE = "4x16GiB"
 
@@ -32,7 +32,9 @@ def public():
 
 @pytest.fixture
 def users(gpualloc, public):
-    libraries = Lab(gpualloc, MACHINE)("run", "-q", "--", "printenv", "LD_LIBRARY_PATH").stdout.strip().split(":")[0]
+    libraries = (
+        SharedMachine(gpualloc, MACHINE)("run", "-q", "--", "printenv", "LD_LIBRARY_PATH").stdout.strip().split(":")[0]
+    )
     driver = public / f"machine-4x{16 * GIB}"
     driver.mkdir()
     for name in "libcuda.so.1", "libnvidia-ml.so.1":
@@ -42,26 +44,26 @@ def users(gpualloc, public):
     (driver / "ledger-1").chmod(0o666)
     binary = shutil.copy(BINARY, public)
 
-    labs = [Lab(gpualloc, MACHINE), Lab(gpualloc, MACHINE)]
-    tenant = shutil.copy(labs[0].tenant, public)
+    machines = [SharedMachine(gpualloc, MACHINE), SharedMachine(gpualloc, MACHINE)]
+    tenant = shutil.copy(machines[0].tenant, public)
     gpualloc.env = {"PATH": "/usr/bin:/bin", "LD_LIBRARY_PATH": str(driver), "XDG_CACHE_HOME": "/nonexistent"}
     gpualloc.env["GPUALLOC_QUEUE_DIR"] = str(public / "queue")
-    for lab, uid in zip(labs, random.sample(range(61000, 65000), 2)):
-        lab.flags, lab.tenant, lab.uid = [], tenant, uid
-        lab.options = dict(binary=binary, cwd=public, user=uid, group=uid, extra_groups=[], umask=0o077)
-    yield labs
+    for machine, uid in zip(machines, random.sample(range(61000, 65000), 2)):
+        machine.flags, machine.tenant, machine.uid = [], tenant, uid
+        machine.options = dict(binary=binary, cwd=public, user=uid, group=uid, extra_groups=[], umask=0o077)
+    yield machines
     gpualloc.close()
-    for lab in labs:
+    for machine in machines:
         for parent in "/dev/shm", "/tmp":
-            shutil.rmtree(f"{parent}/gpualloc-{lab.uid}", ignore_errors=True)
+            shutil.rmtree(f"{parent}/gpualloc-{machine.uid}", ignore_errors=True)
         for claim in Path("/dev/shm").glob("gpualloc-claim-*"):
             with contextlib.suppress(FileNotFoundError):
-                if claim.stat().st_uid == lab.uid:
+                if claim.stat().st_uid == machine.uid:
                     claim.unlink()
 
 
-def as_user(lab, *command):
-    options = {name: value for name, value in lab.options.items() if name != "binary"}
+def as_user(machine, *command):
+    options = {name: value for name, value in machine.options.items() if name != "binary"}
     return subprocess.run(command, capture_output=True, text=True, timeout=60, **options)
 
 
@@ -89,13 +91,13 @@ def test_in_the_default_folder_one_user_waits_behind_the_other_and_outlasts_kill
 def test_neither_user_can_read_the_others_live_state_or_arguments(users, public):
     ada, ben = users
     job = ada.job("--need", "2G", command=[ada.tenant, "--token=hunter2"]).take(GIB)
-    for lab, tracked in (ada, True), (ben, False):
-        (process,) = lab.devices()[int(job.visible)]["processes"]
+    for machine, tracked in (ada, True), (ben, False):
+        (process,) = machine.devices()[int(job.visible)]["processes"]
         assert (process["user"], process["tracked"]) == (str(ada.uid), tracked)
-        assert len(json.loads(lab("stats", "--json").stdout)) == tracked
-        metrics = lab("metrics").stdout
+        assert len(json.loads(machine("stats", "--json").stdout)) == tracked
+        metrics = machine("metrics").stdout
         assert ('layer="driver"' in metrics) == tracked
-        assert "hunter2" not in metrics + lab("queue", "--json").stdout
+        assert "hunter2" not in metrics + machine("queue", "--json").stdout
     assert 'layer="driver"' in ada.gpualloc("metrics").stdout, "root sees everyone's jobs"
 
     folders = [f"{parent}/gpualloc-{ada.uid}" for parent in ("/dev/shm", "/tmp")]

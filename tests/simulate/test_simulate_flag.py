@@ -13,7 +13,7 @@ from harness.binary import BINARY, GIB, MIB
     [(["read", "launch"], ["7"], False), (["launch", "read"], ["0"], True)],
 )
 def test_a_run_is_warned_only_if_it_reads_what_no_kernel_computed(gpualloc, steps, values, warned):
-    run = gpualloc.run(programs.build("simulator/read_back.c", driver=True), *steps)
+    run = gpualloc.run(programs.build("simulate/read_back.c", driver=True), *steps)
     assert run.stdout.split() == values
     assert ("uncomputed-read" in run.warnings) == warned
 

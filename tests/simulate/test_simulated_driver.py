@@ -12,7 +12,7 @@ FIRST_BUS = 16
 
 
 def strictness():
-    return programs.build("simulator/strictness.c", driver=True)
+    return programs.build("simulate/strictness.c", driver=True)
 
 
 @pytest.mark.parametrize(
@@ -58,7 +58,7 @@ def test_a_process_sees_the_cards_that_its_environment_names(gpualloc, tmp_path,
 
 @pytest.mark.parametrize("cuda", [12, 13])
 def test_each_runtime_has_the_layouts_of_its_own_headers(gpualloc, cuda):
-    program = programs.build("simulator/runtime.c", runtime=True, cuda=cuda)
+    program = programs.build("simulate/runtime.c", runtime=True, cuda=cuda)
     account = json.loads(programs.run_untracked(gpualloc, program).stdout)
     assert account == {
         "major": cuda,

@@ -5,7 +5,7 @@ from harness import environments, system
 from harness.binary import GIB, MIB
 from harness.cache import ROOT
 
-SCRIPTS = ROOT / "tests" / "scripts" / "simulator"
+SCRIPTS = ROOT / "tests" / "simulate" / "programs"
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from harness.binary import MIB
 
 
 def place(source, marker):
-    path = programs.PROGRAMS / source
+    path = programs.path(source)
     (line,) = (number for number, text in enumerate(path.read_text().splitlines(), 1) if f"/* {marker} */" in text)
     return str(path), line
 
@@ -35,7 +35,7 @@ def test_a_leak_in_c_is_reported_with_its_function_and_line(gpualloc, flags):
 
 
 def test_cpp_names_are_demangled(gpualloc, tmp_path):
-    (tmp_path / "leak.cpp").write_text('#include "sites/leak.c"')
+    (tmp_path / "leak.cpp").write_text(f'#include "{programs.path("sites/leak.c")}"')
     run = gpualloc.run(programs.build(str(tmp_path / "leak.cpp"), runtime=True))
     assert ("model::load_batch", *place("sites/leak.c", "the leak")) in leaked(run)
 
@@ -43,7 +43,7 @@ def test_cpp_names_are_demangled(gpualloc, tmp_path):
 def test_a_leak_in_rust_is_reported_with_its_function_and_line(gpualloc, tmp_path):
     source, program = "sites/leak.rs", tmp_path / "leak"
     rustc = [system.program("rustc"), "--edition=2024", "-g", "-L", programs.simulated_libraries(), "-o", program]
-    subprocess.run([*rustc, programs.PROGRAMS / source], check=True, timeout=300)
+    subprocess.run([*rustc, programs.path(source)], check=True, timeout=300)
     run = gpualloc.run(program)
     expected = [("leak::load_batch", *place(source, "the call")), ("leak::main", *place(source, "the leak"))]
     assert leaked(run)[:2] == expected

@@ -1,7 +1,7 @@
 import pytest
-from harness import conda, frameworks
+from harness import conda, programs
 
-SCRIPT = frameworks.SCRIPTS / "python_stacks.py"
+SCRIPT = programs.path("sites/python_stacks.py")
 MOST_FRAMES = 128
 
 

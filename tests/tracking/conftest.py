@@ -4,8 +4,6 @@ import pytest
 from harness import system
 from harness.binary import BINARY
 
-pytest.register_assert_rewrite("tracked")
-
 
 @pytest.fixture
 def on_own_mount():

@@ -2,14 +2,14 @@
 
 import subprocess
 
-from harness import environments, system
+from harness import environments, programs, system
 from harness.binary import BINARY, MIB
 from harness.cache import ROOT
-from tracked import assert_adds_up, assert_counted, live_and_peak
+from harness.checks import assert_adds_up, assert_counted, live_and_peak
 
 
 def client(gpualloc, name):
-    script = ROOT / "tests" / "scripts" / "clients" / name
+    script = programs.path(f"tracking/{name}")
     run = gpualloc.run(environments.python("clients"), "-B", script)
     assert_counted(run.report, run.printed)
     assert all(any(frame["file"] == str(script) for frame in site["stack"]) for site in run.usage()["sites"])

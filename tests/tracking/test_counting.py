@@ -2,7 +2,8 @@
 
 import pytest
 from harness.binary import MIB
-from tracked import build, live_and_peak, run_both_ways
+from harness.checks import live_and_peak
+from harness.tracking import build, run_both_ways
 
 
 def case(gpualloc, name, **options):

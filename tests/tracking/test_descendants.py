@@ -6,7 +6,9 @@ from pathlib import Path
 import pytest
 from harness import programs, system
 from harness.binary import BINARY, MIB
-from tracked import build, codes, eventually, finish, hear, resume, stats
+from harness.checks import codes
+from harness.processes import eventually
+from harness.tracking import build, finish, hear, resume, stats
 
 # The simulated driver is found without the tracker.
 BARE = 'env -i LD_LIBRARY_PATH="$LD_LIBRARY_PATH" GPUALLOC_SIM_MACHINE="$GPUALLOC_SIM_MACHINE"'

@@ -4,7 +4,7 @@ import ctypes.util
 import json
 
 from harness.binary import MACHINE
-from tracked import build
+from harness.tracking import build
 
 
 def doctor(gpualloc, machine=MACHINE, **options):

@@ -5,7 +5,8 @@ import json
 import pytest
 from harness import system
 from harness.binary import BINARY, MACHINE, MIB
-from tracked import assert_counted, build, live_and_peak
+from harness.checks import assert_counted, live_and_peak
+from harness.tracking import build
 
 # Two processes hold memory together. The first is looked at before it grows, and must not be taken for ended then.
 JOB = """

@@ -4,7 +4,8 @@ import re
 
 import pytest
 from harness import programs
-from tracked import base_name, build, driver_hooks, tool, tracker_exports
+from harness.symbols import base_name, driver_hooks, tool, tracker_exports
+from harness.tracking import build
 
 # A function with one of these in its name may take or give back memory, so it must be hooked or be listed below.
 SUSPECT = re.compile(
@@ -58,7 +59,7 @@ def test_every_variant_of_a_hooked_function_is_hooked_and_fits_six_registers():
 
 
 def test_the_random_operations_use_every_hook_of_the_driver():
-    source = (programs.PROGRAMS / "tracking" / "surface.c").read_text()
+    source = programs.path("tracking/surface.c").read_text()
     assert set(re.findall(r"\bX\((cu\w+),", source)) == driver_hooks()
 
 

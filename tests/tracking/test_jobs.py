@@ -5,7 +5,9 @@ import signal
 
 import pytest
 from harness.binary import MIB
-from tracked import assert_counted, build, eventually, hear, live_and_peak, run_both_ways, state_of, stats
+from harness.checks import assert_counted, live_and_peak
+from harness.processes import eventually, state_of
+from harness.tracking import build, hear, run_both_ways, stats
 
 # Its parent never waits for it.
 ZOMBIE = '("$0" mib=5 print raise=9 & exec "$0" hold)'

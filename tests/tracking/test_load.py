@@ -5,7 +5,8 @@ import json
 import os
 
 from harness.binary import KIB, MIB
-from tracked import assert_adds_up, assert_counted, build, codes, hear, live_and_peak, stats
+from harness.checks import assert_adds_up, assert_counted, codes, live_and_peak
+from harness.tracking import build, hear, stats
 
 KILLS = int(os.environ.get("GPUALLOC_TEST_KILLS", "100"))
 

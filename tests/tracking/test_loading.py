@@ -7,7 +7,8 @@ import shutil
 import pytest
 from harness import system
 from harness.binary import BINARY, MACHINE, MIB
-from tracked import assert_counted, build, live_and_peak, run_both_ways
+from harness.checks import assert_counted, live_and_peak
+from harness.tracking import build, run_both_ways
 
 
 def same_lookups(gpualloc, *arguments, flags=(), machine=None):

@@ -12,7 +12,9 @@ from pathlib import Path
 import pytest
 from harness import programs
 from harness.binary import MIB
-from tracked import assert_counted, build, codes, eventually, finish, hear, live_and_peak, stats
+from harness.checks import assert_counted, codes, live_and_peak
+from harness.processes import eventually
+from harness.tracking import build, finish, hear, stats
 
 FAILED, GATE_BROKEN = 125, 123
 

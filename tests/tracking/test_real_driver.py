@@ -10,7 +10,9 @@ from pathlib import Path
 import pytest
 from harness import conda, programs
 from harness.binary import BINARY, Gpualloc
-from tracked import base_name, build, codes, driver_hooks, exports
+from harness.checks import codes
+from harness.symbols import base_name, driver_hooks, exports
+from harness.tracking import build
 
 NOBODY = 65534
 

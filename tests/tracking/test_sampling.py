@@ -3,7 +3,9 @@
 import time
 
 from harness.binary import GIB, MIB
-from tracked import build, eventually, finish, hear, live_and_peak, resume, stats
+from harness.checks import live_and_peak
+from harness.processes import eventually
+from harness.tracking import build, finish, hear, resume, stats
 
 CONTEXT = 256 * MIB
 

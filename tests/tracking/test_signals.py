@@ -10,7 +10,9 @@ import termios
 
 import pytest
 from harness.binary import BINARY, MIB
-from tracked import build, eventually, finish, live_and_peak, state_of
+from harness.checks import live_and_peak
+from harness.processes import eventually, state_of
+from harness.tracking import build, finish
 
 CAUGHT = [signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGUSR1, signal.SIGTERM, signal.SIGRTMIN]
 

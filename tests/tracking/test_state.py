@@ -8,7 +8,9 @@ import signal
 
 import pytest
 from harness.binary import MIB
-from tracked import assert_counted, build, codes, eventually, finish, hear, live_and_peak, resume, state_of, stats
+from harness.checks import assert_counted, codes, live_and_peak
+from harness.processes import eventually, state_of
+from harness.tracking import build, finish, hear, resume, stats
 
 
 def job_folders(gpualloc):

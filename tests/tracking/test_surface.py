@@ -3,7 +3,8 @@
 import os
 
 import pytest
-from tracked import assert_counted, build, finish, hear, resume, stats
+from harness.checks import assert_counted
+from harness.tracking import build, finish, hear, resume, stats
 
 SEEDS = range(int(os.environ.get("GPUALLOC_TEST_SEEDS", "6")))
 ROUNDS = 8

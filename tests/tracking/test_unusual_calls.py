@@ -1,11 +1,12 @@
-"""Calls that come under the loader's lock, by a jump, through a second driver or at exit: each is harmless and counted."""
+"""Calls under the loader's lock, by a jump, through a second driver or at exit: each is harmless and counted."""
 
 import shutil
 
 import pytest
 from harness import programs, system
 from harness.binary import MIB
-from tracked import assert_counted, build, live_and_peak, run_both_ways
+from harness.checks import assert_counted, live_and_peak
+from harness.tracking import build, run_both_ways
 
 
 @pytest.mark.parametrize("case", ["in_another_thread", "in_a_forked_child"])
