@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, ensure};
 use rustix::fs::StatVfsMountFlags;
 
-use crate::folders;
+use crate::system::folders;
 
 /// A cdylib that `build.rs` built.
 pub struct Library {

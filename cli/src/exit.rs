@@ -4,7 +4,7 @@ use std::fmt;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use crate::text;
+use gpualloc_report::text;
 
 /// The statuses that are gpualloc's own. Any error that names none is `Failed`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

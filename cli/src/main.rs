@@ -1,29 +1,19 @@
 //! The `gpualloc` command.
 
-mod choice;
-mod cli;
 mod commands;
 mod doctor;
 mod embedded;
 mod exit;
-mod folders;
-mod gates;
-mod job;
-mod launch;
-mod metrics;
-mod nvml;
-mod output;
-mod pids;
-mod queue;
-mod report;
+mod machine;
 mod simulate;
-mod survey;
-mod text;
-mod top;
+mod system;
+mod track;
 mod units;
-mod users;
 
 use std::process::ExitCode;
+
+use commands::arguments;
+use track::launch;
 
 fn main() -> ExitCode {
     if std::env::args_os().next().is_some_and(|name| name == launch::witness::NAME) {
@@ -32,5 +22,5 @@ fn main() -> ExitCode {
     if std::env::args_os().next().is_some_and(|name| name.as_encoded_bytes() == launch::fallback::NAME.to_bytes()) {
         return exit::conclude(launch::fallback::wait());
     }
-    exit::conclude(cli::parse().and_then(cli::Command::execute))
+    exit::conclude(arguments::parse().and_then(arguments::Command::execute))
 }

@@ -7,7 +7,7 @@ use anyhow::Result;
 use clap::CommandFactory;
 use clap_complete::Shell;
 
-use crate::cli::Cli;
+use crate::commands::arguments::Cli;
 
 #[derive(clap::Args)]
 pub struct Args {

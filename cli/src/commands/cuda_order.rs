@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use crate::choice::visible;
+use crate::machine::choice::visible;
 
 pub fn execute() -> Result<ExitCode> {
     for uuid in visible::ask_driver()? {

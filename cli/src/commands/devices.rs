@@ -6,11 +6,12 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use gpualloc_report::text::{json_indented, json_line};
 
-use crate::output::Style;
+use crate::machine::survey::{Survey, Surveyor, csv, table};
 use crate::simulate;
-use crate::survey::{Survey, Surveyor, csv, table};
-use crate::text::{json_indented, json_line};
+use crate::system::terminal;
+use crate::track::job;
 use crate::units::parse_interval;
 
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(1);
@@ -45,7 +46,7 @@ pub struct Args {
 }
 
 pub fn execute(args: Args) -> Result<ExitCode> {
-    let mut surveyor = Surveyor::new(args.simulate.machine()?.as_ref(), args.nvlink)?;
+    let mut surveyor = Surveyor::new(args.simulate.machine()?.as_ref(), args.nvlink, job::reports_on)?;
     let interval = args.watch.unwrap_or(DEFAULT_INTERVAL);
     let mut due = Instant::now();
     if args.nvlink {
@@ -72,7 +73,7 @@ impl Args {
             (true, _) if watching => json_line(survey)?,
             (true, _) => json_indented(survey)?,
             (_, true) => csv::render(survey, self.nvlink, is_first)?,
-            _ => table::render(survey, Style::for_stdout(), watching),
+            _ => table::render(survey, terminal::stdout_style(), watching),
         })
     }
 }

@@ -5,12 +5,15 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Result;
+use gpualloc_report as report;
+use gpualloc_report::diff::Diff;
+use gpualloc_report::gates::Growth;
+use gpualloc_report::render;
+use gpualloc_report::text::json_indented;
 
+use crate::commands::gates;
 use crate::exit::Status;
-use crate::gates::{self, Growth};
-use crate::output::{self, Style};
-use crate::report::{self, diff::Diff};
-use crate::text::json_indented;
+use crate::system::terminal;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -32,8 +35,11 @@ pub fn execute(args: Args) -> Result<ExitCode> {
     }
     let (old, new) = (report::read(&args.old)?, report::read(&args.new)?);
     let diff = Diff::between(&old, &new);
-    let text =
-        if args.json { json_indented(&diff)? } else { output::diff::render(&old, &new, &diff, Style::for_stdout()) };
+    let text = if args.json {
+        json_indented(&diff)?
+    } else {
+        render::diff::render(&old, &new, &diff, terminal::stdout_style())
+    };
     let printed = io::stdout().write_all(text.as_bytes());
     let broken = args.max_growth.and_then(|growth| growth.check(&old, &new, &diff));
     gates::conclude(broken.as_slice(), printed)

@@ -4,11 +4,11 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
+use gpualloc_report::text::json_line;
 
-use crate::exit::{self, Status};
-use crate::output::Style;
-use crate::text::json_line;
-use crate::{doctor, simulate};
+use crate::exit::Status;
+use crate::system::terminal;
+use crate::{doctor, exit, simulate};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -23,7 +23,7 @@ pub fn execute(args: Args) -> Result<ExitCode> {
     let diagnosis = doctor::examine(args.simulate.machine()?);
     let text = match args.json {
         true => json_line(&diagnosis)?,
-        false => doctor::render(&diagnosis, Style::for_stdout()),
+        false => doctor::render(&diagnosis, terminal::stdout_style()),
     };
     io::stdout().write_all(text.as_bytes())?;
     diagnosis.problem.iter().for_each(exit::say);

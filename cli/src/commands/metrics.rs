@@ -8,9 +8,11 @@ use std::sync::{Mutex, PoisonError};
 use anyhow::{Context, Result};
 
 use crate::exit::say;
-use crate::metrics::{self, DEFAULT_PORT, parse_address};
+use crate::machine::metrics;
+use crate::machine::metrics::{DEFAULT_PORT, parse_address};
+use crate::machine::survey::Surveyor;
 use crate::simulate;
-use crate::survey::Surveyor;
+use crate::track::job;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -25,7 +27,7 @@ pub struct Args {
 
 pub fn execute(args: Args) -> Result<ExitCode> {
     let machine = args.simulate.machine()?;
-    let surveyor = Mutex::new(Surveyor::new(machine.as_ref(), false)?);
+    let surveyor = Mutex::new(Surveyor::new(machine.as_ref(), false, job::reports_on)?);
     let scrape = || {
         let survey = surveyor.lock().unwrap_or_else(PoisonError::into_inner).survey(None);
         survey.map(|survey| metrics::render(&survey))

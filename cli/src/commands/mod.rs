@@ -1,10 +1,12 @@
 //! One file per command: its flags, and the wiring of the parts that do its work.
 
+pub mod arguments;
 pub mod completions;
 pub mod cuda_order;
 pub mod devices;
 pub mod diff;
 pub mod doctor;
+mod gates;
 pub mod metrics;
 pub mod pick;
 pub mod queue;

@@ -4,13 +4,14 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
+use gpualloc_report::Uuid;
 use serde_json::json;
 
-use crate::choice::{Choice, visible};
 use crate::exit::say;
-use crate::nvml::Card;
-use crate::report::Uuid;
-use crate::simulate::{self, Machine};
+use crate::machine::choice::{Choice, visible};
+use crate::machine::nvml::Card;
+use crate::simulate;
+use crate::simulate::Machine;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -5,11 +5,13 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Result;
+use gpualloc_report as report;
+use gpualloc_report::render::{html, perfetto, summary};
 
+use crate::commands::gates;
+use crate::commands::gates::Gates;
 use crate::exit::Status;
-use crate::gates::{self, Gates};
-use crate::output::{Destination, Style, html, perfetto, summary};
-use crate::report;
+use crate::system::{Destination, terminal};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -42,7 +44,7 @@ pub fn execute(args: Args) -> Result<ExitCode> {
     let text = match () {
         _ if args.json => report::to_json(&report),
         _ if page.iter().chain(&trace).any(Destination::is_stdout) => Vec::new(),
-        _ => summary::render(&report, Style::for_stdout()).into(),
+        _ => summary::render(&report, terminal::stdout_style()).into(),
     };
     let printed = io::stdout().write_all(&text);
     gates::conclude(&args.gates.check(&report), printed)

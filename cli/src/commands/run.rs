@@ -8,15 +8,19 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
 use clap::builder::{OsStringValueParser, TypedValueParser};
+use gpualloc_report as report;
+use gpualloc_report::render::{html, summary};
+use gpualloc_report::{Exit, Report, Warning};
 
-use crate::choice::{Choice, Claim};
-use crate::exit::{self, Status};
-use crate::gates::Gates;
-use crate::job::{Attendant, Description, Monitor};
-use crate::launch::{self, Event, Executable, Inherited, Pattern, Program, Tracking};
-use crate::output::{Destination, Style, html, summary};
-use crate::report::{self, Exit, Report, Warning};
-use crate::simulate::{self, Machine};
+use crate::commands::gates::Gates;
+use crate::exit::Status;
+use crate::machine::choice::{Choice, Claim};
+use crate::simulate::Machine;
+use crate::system::{Destination, terminal};
+use crate::track::job::{Attendant, Description, Monitor};
+use crate::track::launch;
+use crate::track::launch::{Event, Executable, Inherited, Pattern, Program, Tracking};
+use crate::{exit, simulate};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -78,7 +82,7 @@ pub fn execute(args: Args) -> Result<ExitCode> {
     let mut errors = write(false);
     program.release_signals();
     if !args.quiet {
-        let _ = io::stderr().write_all(summary::render(&report, Style::for_stderr()).as_bytes());
+        let _ = io::stderr().write_all(summary::render(&report, terminal::stderr_style()).as_bytes());
     }
     errors.extend(write(true));
     errors.iter().for_each(|error| exit::say(format_args!("{error:#}")));

@@ -5,12 +5,14 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
+use gpualloc_report as report;
+use gpualloc_report::Report;
+use gpualloc_report::render::summary;
+use gpualloc_report::text::json_line;
 
 use crate::exit::Status;
-use crate::job;
-use crate::output::{Destination, Style, summary};
-use crate::report::{self, Report};
-use crate::text::json_line;
+use crate::system::{Destination, terminal};
+use crate::track::job;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -50,7 +52,11 @@ pub fn execute(args: Args) -> Result<ExitCode> {
         _ if file.is_some_and(|file| file.is_stdout()) => String::new(),
         _ if args.json => json_line(&reports)?,
         _ if reports.is_empty() => format!("gpualloc: {NONE_RUNNING}\n"),
-        _ => reports.iter().map(|report| summary::render(report, Style::for_stdout())).collect::<Vec<_>>().join("\n"),
+        _ => reports
+            .iter()
+            .map(|report| summary::render(report, terminal::stdout_style()))
+            .collect::<Vec<_>>()
+            .join("\n"),
     };
     io::stdout().write_all(text.as_bytes())?;
     Ok(ExitCode::SUCCESS)

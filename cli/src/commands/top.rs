@@ -7,9 +7,11 @@ use std::time::Duration;
 use anyhow::Result;
 
 use crate::exit::Status;
-use crate::survey::Surveyor;
+use crate::machine::survey::Surveyor;
+use crate::machine::top;
+use crate::simulate;
+use crate::track::job;
 use crate::units::parse_interval;
-use crate::{simulate, top};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -22,7 +24,7 @@ pub struct Args {
 }
 
 pub fn execute(args: Args) -> Result<ExitCode> {
-    let surveyor = Surveyor::new(args.simulate.machine()?.as_ref(), false)?;
+    let surveyor = Surveyor::new(args.simulate.machine()?.as_ref(), false, job::reports_on)?;
     if !io::stdout().is_terminal() || std::env::var_os("TERM").is_some_and(|name| name == "dumb") {
         return Err(Status::Usage.because("top needs a terminal; for a pipe or a log, use gpualloc devices --watch 1"));
     }

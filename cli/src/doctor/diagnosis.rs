@@ -1,9 +1,9 @@
 //! What the readings around each trial come to.
 
+use gpualloc_report::{Layer, Layers, Uuid};
 use serde::Serialize;
 
 use super::probe::{Attempt, Refusal};
-use crate::report::{Layer, Layers, Uuid};
 
 /// The driver hands out whole pages, and a pool grows in steps of this size.
 const ROUNDING_BYTES: u64 = 32 << 20;

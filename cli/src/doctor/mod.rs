@@ -13,14 +13,15 @@ use std::{env, thread};
 use anyhow::{Context, Result, bail, ensure};
 use crossbeam_channel::{RecvTimeoutError, unbounded};
 use diagnosis::{Check, Device, Diagnosis, Reading};
+use gpualloc_report::Report;
 use probe::Message;
 pub use table::render;
 
-use crate::job::{Description, Detail, Monitor};
-use crate::launch::{self, Tracking};
-use crate::nvml::Nvml;
-use crate::report::Report;
+use crate::machine::nvml::Nvml;
 use crate::simulate::Machine;
+use crate::track::job::{Description, Detail, Monitor};
+use crate::track::launch;
+use crate::track::launch::Tracking;
 
 /// Starting CUDA on a large machine with no persistence daemon can take a minute.
 const PATIENCE: Duration = Duration::from_secs(120);

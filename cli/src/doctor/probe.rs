@@ -6,11 +6,11 @@ use std::ptr;
 
 use anyhow::{Result, anyhow, bail};
 use cudarc::driver::sys::{self, CUresult};
+use gpualloc_report::Layer;
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
 use serde::{Deserialize, Serialize};
 
 use super::trials::{self, Trial};
-use crate::report::Layer;
 
 pub const COMMAND: &str = "doctor-probe";
 

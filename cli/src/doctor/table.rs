@@ -1,8 +1,9 @@
 //! A diagnosis for people.
 
+use gpualloc_report::text::Style;
+use gpualloc_report::text::layout::{Cell, Sheet, Tone};
+
 use super::diagnosis::{Check, Diagnosis, Verdict};
-use crate::output::Style;
-use crate::output::sheet::{Cell, Sheet, Tone};
 
 pub fn render(diagnosis: &Diagnosis, style: Style) -> String {
     let mut sheet = Sheet::new(style);

@@ -3,9 +3,8 @@
 use std::str::FromStr;
 use std::sync::LazyLock;
 
+use gpualloc_report::text::Size;
 use serde::Deserialize;
-
-use crate::units::Size;
 
 const MIB: u64 = 1 << 20;
 const MIN_PLAIN: Size = Size(16 * MIB);

@@ -8,8 +8,8 @@ use std::{fs, process};
 
 use anyhow::{Context, Result};
 
-use crate::embedded::{self, Library};
-use crate::embedded_library;
+use crate::embedded::Library;
+use crate::{embedded, embedded_library};
 
 static DRIVER: Library = embedded_library!("gpualloc_sim_driver");
 static NCCL: Library = embedded_library!("gpualloc_sim_nccl");

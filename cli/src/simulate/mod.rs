@@ -18,8 +18,9 @@ use self::libraries::Libraries;
 pub use self::notes::Notes;
 pub use self::shape::Shape;
 pub use self::world::World;
+use crate::embedded;
 use crate::exit::Status;
-use crate::{embedded, folders};
+use crate::system::folders;
 
 /// Names the machine's folder to the simulated libraries, and to a gpualloc that runs among them.
 const MACHINE_VARIABLE: &str = "GPUALLOC_SIM_MACHINE";

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use crate::report::{Doubt, Warning};
+use gpualloc_report::{Doubt, Warning};
 
 /// The simulated driver writes a file of this name and a PID, with a line `KIND[ PLACE]` for each note.
 const NOTES: &str = "notes-";

@@ -2,8 +2,6 @@
 
 mod duration;
 mod need;
-mod size;
 
 pub use duration::{parse_duration, parse_interval};
 pub use need::Need;
-pub use size::Size;

@@ -3,9 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
+use gpualloc_report::text::Size;
 use serde::{Deserialize, Serialize};
-
-use super::Size;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -1,0 +1,42 @@
+//! The flags of the gates, which `run` and `report` share, and the status that a broken gate gives.
+
+use std::io;
+use std::process::ExitCode;
+
+use gpualloc_report::Report;
+use gpualloc_report::gates::{Limit, check_budget, check_leak};
+
+use crate::exit::{self, Status};
+
+#[derive(clap::Args, Default)]
+pub struct Gates {
+    /// Fail if the peak on any device is above SIZE; repeatable
+    ///
+    /// The default layer is driver, for the whole job. The others are per process: torch, jax, tensorflow, managed,
+    /// graph, pinned and nvml.
+    #[arg(long, value_name = "[LAYER=]SIZE", value_parser = Limit::on_peak)]
+    budget: Vec<Limit>,
+    /// Fail if a process ends with more than SIZE not freed on a device; repeatable
+    ///
+    /// A framework's cache does not count. Without a layer, driver, managed and the frameworks' layers are added up.
+    #[arg(long, value_name = "[LAYER=]SIZE", value_parser = Limit::on_leak)]
+    max_leak: Vec<Limit>,
+}
+
+impl Gates {
+    /// A message for each gate that is broken or cannot be checked.
+    pub fn check(&self, report: &Report) -> Vec<String> {
+        let budgets = self.budget.iter().filter_map(|limit| check_budget(report, limit));
+        budgets.chain(self.max_leak.iter().filter_map(|limit| check_leak(report, limit))).collect()
+    }
+}
+
+/// Prints the messages of gates and gives the status. They outrank a closed pipe, or `| head` would pass any gate.
+pub fn conclude(messages: &[String], printed: io::Result<()>) -> anyhow::Result<ExitCode> {
+    messages.iter().for_each(exit::say);
+    if !messages.is_empty() {
+        return Ok(Status::GateBroken.into());
+    }
+    printed?;
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,90 @@
+//! The live, full-screen view. It sleeps until a key, a signal or a new survey arrives.
+
+mod cards;
+mod job;
+mod look;
+mod rows;
+mod screen;
+mod state;
+mod terminal;
+
+use std::time::{Duration, Instant};
+use std::{io, thread};
+
+use anyhow::{Context, Result};
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, unbounded};
+use ratatui::crossterm::event::{self, Event};
+use signal_hook::consts::{SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2};
+use signal_hook::iterator::Signals;
+use signal_hook::low_level::emulate_default_handler;
+use state::{Outcome, State};
+use terminal::Terminal;
+
+use crate::machine::survey::{Survey, Surveyor};
+use crate::system::terminal::stdout_style;
+
+/// However slow a survey is, it takes no more than one part in this many of the time.
+const REST_FACTOR: u32 = 5;
+
+enum News {
+    Input(io::Result<Event>),
+    Signal(i32),
+    Survey(Result<Survey>),
+}
+
+pub fn show(mut surveyor: Surveyor, interval: Duration) -> Result<()> {
+    let mut state = State::new(surveyor.survey(None)?);
+    let look = look::Look { colour: stdout_style().colour };
+    let (tell, news) = unbounded();
+    let (open, opened) = unbounded();
+    let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGTSTP, SIGCONT])?;
+    let mut terminal = Terminal::enter().context("cannot take over the terminal")?;
+    let (signalled, typed) = (tell.clone(), tell.clone());
+    thread::spawn(move || signals.forever().try_for_each(|signal| signalled.send(News::Signal(signal)).ok()));
+    thread::spawn(move || while typed.send(News::Input(event::read())).is_ok() {});
+    // On a thread of its own, so that q works while a sick driver hangs.
+    thread::spawn(move || keep_surveying(surveyor, interval, &opened, &tell));
+
+    loop {
+        terminal.draw(|frame| screen::draw(frame, &mut state, look))?;
+        let signal = match news.recv()? {
+            News::Survey(survey) => {
+                state.advance(survey);
+                continue;
+            }
+            News::Signal(signal) => signal,
+            News::Input(input) => {
+                let Event::Key(key) = input.context("cannot read the terminal")? else { continue };
+                match state.press(key) {
+                    Outcome::Quit => return Ok(()),
+                    Outcome::Suspend => SIGTSTP,
+                    Outcome::Redraw => SIGCONT,
+                    Outcome::Moved => continue,
+                    Outcome::Focused => {
+                        open.send(state.opened.as_ref().map(|opened| opened.process.clone()))?;
+                        continue;
+                    }
+                }
+            }
+        };
+        terminal.leave();
+        // It returns from a stop when the process is continued, and from any other signal but SIGCONT never.
+        emulate_default_handler(signal)?;
+        terminal.resume()?;
+    }
+}
+
+/// `opened` brings the id of the process whose sites are wanted.
+fn keep_surveying(mut surveyor: Surveyor, interval: Duration, opened: &Receiver<Option<String>>, tell: &Sender<News>) {
+    let (mut in_full, mut rest) = (None, interval);
+    loop {
+        match opened.recv_timeout(rest) {
+            Ok(process) => in_full = opened.try_iter().last().unwrap_or(process),
+            Err(RecvTimeoutError::Timeout) => {}
+            Err(RecvTimeoutError::Disconnected) => return,
+        }
+        let began = Instant::now();
+        let _ = tell.send(News::Survey(surveyor.survey(in_full.as_deref())));
+        rest = interval.max(began.elapsed() * REST_FACTOR);
+    }
+}

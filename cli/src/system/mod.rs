@@ -1,0 +1,9 @@
+//! What gpualloc asks of the operating system that has nothing to do with GPUs.
+
+mod destination;
+pub mod folders;
+pub mod pids;
+pub mod terminal;
+pub mod users;
+
+pub use destination::Destination;

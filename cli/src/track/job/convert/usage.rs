@@ -1,0 +1,265 @@
+//! What one process did on one device.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use gpualloc_report::*;
+use gpualloc_stats::layout::Counts;
+use gpualloc_stats::read::{self, CounterSet, Module, ParentUsage};
+
+use super::Context;
+use crate::track::job::Detail;
+use crate::track::job::samples::Samples;
+use crate::track::job::symbols::library_name;
+
+pub const OTHER_THREADS: &str = "(other threads)";
+const UNKNOWN_LIBRARY: &str = "(unknown)";
+
+fn layer(counter_set: &CounterSet) -> Layer {
+    Layer::named(&counter_set.layer)
+}
+
+/// A counter set is also made for a first allocation that fails.
+fn used(counter_sets: &[CounterSet]) -> impl Iterator<Item = &CounterSet> {
+    counter_sets.iter().filter(|counter_set| counter_set.totals.allocs != 0 || counter_set.totals.peak_bytes != 0)
+}
+
+fn owner(module: Option<&Module>) -> String {
+    module.map_or(UNKNOWN_LIBRARY.into(), library_name)
+}
+
+impl Context<'_> {
+    pub(super) fn usage(&self, device: &read::Device, samples: Option<&Samples>) -> Usage {
+        let counter_sets = &device.counter_sets;
+        let mut usage = Usage {
+            uuid: super::uuid(device),
+            ordinal: device.ordinal,
+            layers: self.counters(counter_sets),
+            last_alloc_s: counter_sets
+                .iter()
+                .filter_map(|counter_set| counter_set.last_alloc_ns)
+                .max()
+                .map(|at_ns| self.seconds(at_ns)),
+            ..Usage::default()
+        };
+        if let Some(((at_ns, peak_bytes), live_bytes)) =
+            samples.and_then(|samples| samples.peak().zip(samples.latest_bytes))
+        {
+            let sampled =
+                Counter { live_bytes, peak_bytes, peak_at_s: Some(self.seconds(at_ns)), ..Counter::default() };
+            let whole = at_least_driver(sampled, usage.layers.get(&Layer::DRIVER));
+            usage.layers.insert(Layer::NVML, whole);
+        }
+        if self.detail == Detail::Totals {
+            return usage;
+        }
+        let failures = self.failures(device, samples);
+        Usage {
+            threads: self.threads(counter_sets),
+            libraries: device.counter_set(Layer::DRIVER.name()).map(libraries).unwrap_or_default(),
+            sites: self.sites(counter_sets),
+            breakdowns: breakdowns(counter_sets, samples),
+            failures_dropped: device.failures.saturating_sub(failures.len() as u64),
+            failures,
+            regions: regions(counter_sets),
+            timeline: self.timeline(counter_sets, samples),
+            ..usage
+        }
+    }
+
+    pub(super) fn counters(&self, counter_sets: &[CounterSet]) -> Layers<Counter> {
+        let counter = |counter_set: &CounterSet| {
+            let (counter, CounterSet { limit_bytes, reclaimed_bytes, .. }) =
+                (self.counter(counter_set, &counter_set.totals), counter_set);
+            let frees = counter.frees.filter(|_| !counter_set.polled);
+            Counter { frees, limit_bytes: *limit_bytes, reclaimed_bytes: *reclaimed_bytes, ..counter }
+        };
+        used(counter_sets).map(|counter_set| (layer(counter_set), counter(counter_set))).collect()
+    }
+
+    fn counter(&self, counter_set: &CounterSet, counts: &Counts) -> Counter {
+        Counter {
+            live_bytes: counts.live_bytes,
+            peak_bytes: counts.peak_bytes,
+            peak_at_s: Some(self.seconds(counts.peak_at_ns)),
+            allocs: Some(counts.allocs),
+            frees: Some(counts.frees),
+            exact: counter_set.exact,
+            ..Counter::default()
+        }
+    }
+
+    fn threads(&self, counter_sets: &[CounterSet]) -> Vec<Thread> {
+        let mut threads: BTreeMap<_, Layers<Counter>> = BTreeMap::new();
+        for counter_set in counter_sets {
+            for (thread, counts) in &counter_set.threads {
+                threads
+                    .entry((thread.is_none(), thread))
+                    .or_default()
+                    .insert(layer(counter_set), self.counter(counter_set, counts));
+            }
+        }
+        let row = |((_, thread), layers): ((bool, &Option<read::Thread>), _)| match thread {
+            Some(thread) => Thread { tid: Some(thread.tid), name: thread.name.clone(), layers },
+            None => Thread { tid: None, name: OTHER_THREADS.into(), layers },
+        };
+        threads.into_iter().map(row).collect()
+    }
+
+    /// Two calls on one line are one site. The largest at the peak come first.
+    pub(super) fn sites(&self, counter_sets: &[CounterSet]) -> Vec<Site> {
+        let convert = |counter_set: &CounterSet, site: &read::Site| Site {
+            layer: layer(counter_set),
+            library: site.library.as_deref().map(library_name),
+            live_bytes: site.live_bytes,
+            at_peak_bytes: site.at_peak_bytes,
+            reclaimed_bytes: site.reclaimed_bytes,
+            allocs: site.allocs,
+            stack: self.frames(&site.stack),
+        };
+        let mut sites: Vec<Site> = counter_sets
+            .iter()
+            .flat_map(|counter_set| counter_set.sites.iter().map(|site| convert(counter_set, site)))
+            .collect();
+        fn identity(site: &Site) -> (&Layer, &Option<String>, &[Frame]) {
+            (&site.layer, &site.library, &site.stack)
+        }
+        sites.sort_by(|a, b| identity(a).cmp(&identity(b)));
+        sites.dedup_by(|later, kept| {
+            let same = identity(later) == identity(kept);
+            if same {
+                kept.add(later);
+            }
+            same
+        });
+        sites.sort_by_key(|site| Reverse((site.at_peak_bytes, site.live_bytes)));
+        sites
+    }
+
+    fn timeline(&self, counter_sets: &[CounterSet], samples: Option<&Samples>) -> Timeline {
+        let elapsed_ns = self.until_ns - self.started_ns;
+        let values = |counter_set: &CounterSet| counter_set.timeline.values(elapsed_ns).into_iter().map(Some).collect();
+        let sampled = samples.filter(|samples| samples.latest_bytes.is_some());
+        let driver = counter_sets.iter().find(|counter_set| layer(counter_set) == Layer::DRIVER);
+        let sampled = sampled.map(|samples| {
+            let mut values = samples.timeline(self.started_ns, elapsed_ns);
+            // A sample below `driver` has missed the highest point of its interval.
+            for (value, driver_bytes) in
+                values.iter_mut().zip(driver.iter().flat_map(|counter_set| counter_set.timeline.values(elapsed_ns)))
+            {
+                value.take_if(|bytes| *bytes < driver_bytes);
+            }
+            (Layer::NVML, values)
+        });
+        Timeline {
+            start_s: self.seconds(self.started_ns),
+            interval_s: read::Timeline::interval_ns(elapsed_ns) as f64 / 1e9,
+            layers: used(counter_sets)
+                .map(|counter_set| (layer(counter_set), values(counter_set)))
+                .chain(sampled)
+                .collect(),
+        }
+    }
+}
+
+/// The whole process held at least what it had from the driver, even if no sample caught it then.
+fn at_least_driver(sampled: Counter, driver: Option<&Counter>) -> Counter {
+    let Some(driver) = driver else { return sampled };
+    let Counter { peak_bytes, peak_at_s, .. } = *if driver.peak_bytes > sampled.peak_bytes { driver } else { &sampled };
+    Counter { live_bytes: sampled.live_bytes.max(driver.live_bytes), peak_bytes, peak_at_s, ..sampled }
+}
+
+fn libraries(driver: &CounterSet) -> Vec<Library> {
+    let mut by_name: BTreeMap<String, Library> = BTreeMap::new();
+    for site in &driver.sites {
+        let entry = by_name.entry(owner(site.library.as_deref()));
+        let library = entry.or_insert_with_key(|name| Library { name: name.clone(), ..Library::default() });
+        library.live_bytes = library.live_bytes.saturating_add(site.live_bytes);
+        library.reclaimed_bytes = library.reclaimed_bytes.saturating_add(site.reclaimed_bytes);
+        library.at_peak_bytes = library.at_peak_bytes.saturating_add(site.at_peak_bytes);
+    }
+    let mut libraries: Vec<Library> = by_name.into_values().collect();
+    libraries.sort_by_key(|library| Reverse(library.at_peak_bytes));
+    libraries
+}
+
+fn breakdowns(counter_sets: &[CounterSet], samples: Option<&Samples>) -> Vec<Breakdown> {
+    let has_framework = used(counter_sets).any(|counter_set| layer(counter_set).is_framework());
+    let chosen = used(counter_sets).filter(|counter_set| {
+        if has_framework { layer(counter_set).is_framework() } else { layer(counter_set) == Layer::DRIVER }
+    });
+    let breakdown = |counter_set: &CounterSet| {
+        let in_use_bytes = counter_set.totals.peak_bytes;
+        let split = counter_set
+            .at_peak
+            .as_ref()
+            .map(|parent_usage| Split::of(parent_usage, &layer(counter_set), in_use_bytes))
+            .unwrap_or_default();
+        let driver_bytes = counter_set
+            .at_peak
+            .as_ref()
+            .filter(|_| layer(counter_set).is_framework())
+            .map_or(in_use_bytes, |parent_usage| parent_usage.total_bytes);
+        let sampled =
+            samples.and_then(|samples| samples.unattributed.nearest(counter_set.totals.peak_at_ns, driver_bytes));
+        Breakdown {
+            layer: layer(counter_set),
+            in_use_bytes,
+            cached_bytes: split.cached_bytes,
+            other_libraries_bytes: split.other_libraries_bytes,
+            unattributed_bytes: sampled.map(|(bytes, _)| bytes),
+            other_libraries: split.other_libraries,
+        }
+    };
+    chosen.map(breakdown).collect()
+}
+
+/// The driver's bytes beyond what a framework has in use.
+#[derive(Default)]
+pub(super) struct Split {
+    pub cached_bytes: u64,
+    pub other_libraries_bytes: u64,
+    other_libraries: Vec<Share>,
+}
+
+impl Split {
+    pub fn of(parent_usage: &ParentUsage, framework: &Layer, in_use_bytes: u64) -> Self {
+        let shares = parent_usage
+            .libraries
+            .iter()
+            .map(|(module, bytes)| Share { name: owner(module.as_deref()), bytes: *bytes });
+        let (own, mut other_libraries): (Vec<_>, Vec<_>) =
+            shares.partition(|share| Layer::pooled_by(&share.name).as_ref() == Some(framework));
+        let own_bytes = total(own.iter().map(|share| share.bytes));
+        let pool_bytes = parent_usage.pool_bytes.unwrap_or(own_bytes).min(parent_usage.total_bytes);
+        let other_libraries_bytes = parent_usage.total_bytes - pool_bytes;
+
+        // A framework's library can allocate outside its pool, and another library can fill it.
+        let outside_pool =
+            own.into_iter().next().map(|share| Share { bytes: own_bytes.saturating_sub(pool_bytes), ..share });
+        other_libraries.extend(outside_pool);
+        other_libraries.sort_by_key(|share| Reverse(share.bytes));
+        let mut unnamed_bytes = other_libraries_bytes;
+        for share in other_libraries.iter_mut().rev() {
+            share.bytes = share.bytes.min(unnamed_bytes);
+            unnamed_bytes -= share.bytes;
+        }
+        other_libraries.retain(|share| share.bytes != 0);
+        Self { cached_bytes: pool_bytes.saturating_sub(in_use_bytes), other_libraries_bytes, other_libraries }
+    }
+}
+
+/// In the order in which they first met the device.
+fn regions(counter_sets: &[CounterSet]) -> Vec<Region> {
+    let (mut regions, mut positions) = (Vec::new(), BTreeMap::new());
+    for counter_set in used(counter_sets) {
+        for region in &counter_set.regions {
+            let position = *positions.entry(&region.name).or_insert_with(|| {
+                regions.push(Region { name: region.name.clone(), count: region.count, layers: Layers::new() });
+                regions.len() - 1
+            });
+            regions[position].layers.insert(layer(counter_set), RegionPeak { peak_bytes: region.peak_bytes });
+        }
+    }
+    regions
+}

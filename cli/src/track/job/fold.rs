@@ -1,0 +1,80 @@
+//! Takes the detail out of an ended process, so that it needs little room and its rows still add up.
+//!
+//! A new list in `Process` or `Usage` needs a line in [`process`] or [`usage`], and one in [`weight`] if it can be long.
+
+use std::collections::BTreeMap;
+
+use gpualloc_report::{Layer, Process, Site, Thread, Timeline, Usage};
+
+use super::convert::OTHER_THREADS;
+
+const MOST_COMMAND_CHARACTERS: usize = 200;
+
+/// Roughly the room that a process takes, as a number of stack frames.
+pub fn weight(process: &Process) -> usize {
+    const PER_USAGE: usize = 30;
+    const PER_ROW: usize = 8;
+    const INTERVALS_PER_FRAME: usize = 12;
+    let of_sites = |sites: &[Site]| sites.iter().map(|site| 1 + site.stack.len()).sum::<usize>();
+    let of_usage = |usage: &Usage| {
+        let holders = usage.failures.iter().flat_map(|failure| &failure.holders);
+        PER_USAGE
+            + of_sites(&usage.sites)
+            + holders.map(|holder| 1 + holder.stack.len()).sum::<usize>()
+            + (usage.threads.len() + usage.regions.len() + usage.failures.len()) * PER_ROW
+            + usage.timeline.layers.values().map(Vec::len).sum::<usize>() / INTERVALS_PER_FRAME
+    };
+    process.command.len() + of_sites(&process.sites) + process.devices.iter().map(of_usage).sum::<usize>()
+}
+
+pub fn process(process: &mut Process) {
+    process.folded = true;
+    shorten(&mut process.command);
+    sites(&mut process.sites);
+    process.devices.iter_mut().for_each(usage);
+}
+
+fn usage(usage: &mut Usage) {
+    sites(&mut usage.sites);
+    usage.regions.clear();
+    if usage.threads.len() > 1 {
+        let mut layers = usage.layers.clone();
+        layers.retain(|layer, _| usage.threads.iter().any(|thread| thread.layers.contains_key(layer)));
+        usage.threads = vec![Thread { tid: None, name: OTHER_THREADS.into(), layers }];
+    }
+    usage.failures_dropped += usage.failures.drain(..usage.failures.len().saturating_sub(1)).count() as u64;
+    for failure in &mut usage.failures {
+        (failure.stack, failure.holders) = Default::default();
+    }
+    timeline(&mut usage.timeline);
+}
+
+/// Leaves one for each layer and library, since the library tells a framework's cache from a leak.
+fn sites(sites: &mut Vec<Site>) {
+    let mut sums: BTreeMap<(Layer, Option<String>), Site> = BTreeMap::new();
+    for site in sites.drain(..) {
+        sums.entry((site.layer.clone(), site.library.clone()))
+            .and_modify(|sum| sum.add(&site))
+            .or_insert(Site { stack: Vec::new(), ..site });
+    }
+    *sites = sums.into_values().collect();
+}
+
+fn timeline(timeline: &mut Timeline) {
+    timeline.interval_s *= timeline.layers.values().map(Vec::len).max().unwrap_or(1) as f64;
+    for values in timeline.layers.values_mut() {
+        *values = vec![values.iter().copied().max().flatten()];
+    }
+}
+
+fn shorten(command: &mut Vec<String>) {
+    let mut room = MOST_COMMAND_CHARACTERS;
+    for (index, word) in command.iter_mut().enumerate() {
+        if let Some(left) = room.checked_sub(word.chars().count() + 1) {
+            room = left;
+        } else {
+            *word = word.chars().take(room).chain(['…']).collect();
+            return command.truncate(index + 1);
+        }
+    }
+}

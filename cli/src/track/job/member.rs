@@ -1,0 +1,112 @@
+//! A process of the job whose segment is still being watched.
+
+use std::collections::BTreeMap;
+use std::{fs, io};
+
+use gpualloc_report::{Layer, Uuid};
+use gpualloc_stats::read::{Device, SegmentFile, Snapshot};
+
+use super::sampler::Readings;
+use super::samples::Samples;
+use super::untracked::Untracked;
+use super::{Detail, convert};
+
+pub struct Member {
+    pub file: io::Result<SegmentFile>,
+    /// As last polled. It stands in if the segment can no longer be read.
+    pub totals: Option<Snapshot>,
+    pub samples: BTreeMap<Uuid, Samples>,
+    /// Host memory when last seen: then, and at most.
+    pub resident_bytes: Option<(u64, u64)>,
+}
+
+impl Member {
+    pub fn new(file: io::Result<SegmentFile>) -> Self {
+        Self { file, totals: None, samples: BTreeMap::new(), resident_bytes: None }
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.file.as_ref().map_or(true, SegmentFile::has_ended)
+    }
+
+    pub fn read(&self, detail: Detail) -> io::Result<Snapshot> {
+        let file = self.file.as_ref().map_err(|error| io::Error::new(error.kind(), error.to_string()))?;
+        if detail == Detail::Totals { file.totals() } else { file.snapshot() }
+    }
+
+    pub fn poll(&mut self) {
+        self.totals = self.read(Detail::Totals).ok().or(self.totals.take());
+        let resident_bytes = self.totals.as_ref().and_then(|totals| resident_bytes(totals.pid));
+        // After its end, the PID may be another program's.
+        if !self.has_ended() {
+            self.resident_bytes = self.resident_bytes_after(resident_bytes);
+        }
+    }
+
+    /// Host memory, given a newer reading of it. Where the kernel keeps no peak, the highest reading stands for it.
+    pub fn resident_bytes_after(&self, newer: Option<(u64, u64)>) -> Option<(u64, u64)> {
+        let peak_bytes = self.resident_bytes.map_or(0, |(_, peak)| peak);
+        newer.map(|(now, peak)| (now, peak.max(peak_bytes))).or(self.resident_bytes)
+    }
+
+    /// Whether, as last polled, it holds more than at its last sample or has failed to allocate since.
+    pub fn has_risen(&self) -> bool {
+        self.totals.iter().flat_map(|totals| &totals.devices).any(|device| {
+            let sampled_at = self.samples.get(&convert::uuid(device)).and_then(|samples| samples.sampled_at);
+            sampled_at.is_none_or(|then| rising_figures(device).into_iter().zip(then).any(|(now, then)| now > then))
+        })
+    }
+
+    /// Its driver bytes on each card, as last polled.
+    pub fn driver_bytes(&self) -> impl Iterator<Item = (Uuid, u64)> {
+        let devices = self.totals.iter().flat_map(|totals| &totals.devices);
+        devices.map(|device| (convert::uuid(device), driver_state(device).0))
+    }
+
+    /// Takes what NVML has said since the last poll.
+    pub fn note(&mut self, readings: &Readings, at_ns: u64, untracked: &mut Untracked) {
+        let Some(before) = self.totals.as_ref().filter(|_| !readings.is_empty()) else { return };
+        let (after, running) = (self.read(Detail::Totals).unwrap_or_default(), !self.has_ended());
+        for device in &before.devices {
+            let uuid = convert::uuid(device);
+            let Some(reading) = readings.get(&uuid) else { continue };
+            let samples = self.samples.entry(uuid).or_default();
+            let (was, is) =
+                (driver_state(device), after.devices.iter().find(|same| same.uuid == device.uuid).map(driver_state));
+            let least_bytes = is.map_or(0, |is| is.0.min(was.0));
+            let listed = reading.local.iter().find(|process| process.pid == before.pid);
+            if running && least_bytes > 0 {
+                untracked.note_listed(listed.is_some());
+            }
+            if is == Some(was) {
+                samples.sampled_at = Some(rising_figures(device));
+            }
+            let listed_bytes = listed.and_then(|process| process.used_bytes);
+            let own_bytes = listed_bytes.filter(|&bytes| running && bytes >= least_bytes);
+            if let Some(bytes) = own_bytes {
+                samples.add(at_ns, bytes);
+                if is == Some(was) {
+                    samples.unattributed.add(at_ns, least_bytes, bytes - least_bytes);
+                }
+            }
+            if let Some(all_bytes) = reading.all_bytes.filter(|_| own_bytes.is_some() || !running) {
+                samples.others.add(at_ns, 0, all_bytes.saturating_sub(listed_bytes.unwrap_or(0)));
+            }
+        }
+    }
+}
+
+/// Live bytes, and a number that changes with each event.
+fn driver_state(device: &Device) -> (u64, u64) {
+    let totals = device.counter_set(Layer::DRIVER.name()).map(|counter_set| counter_set.totals).unwrap_or_default();
+    (totals.live_bytes, totals.allocs.wrapping_add(totals.frees))
+}
+
+fn rising_figures(device: &Device) -> [u64; 3] {
+    let totals = device.counter_set(Layer::DRIVER.name()).map(|counter_set| counter_set.totals).unwrap_or_default();
+    [totals.live_bytes, totals.peak_bytes, device.failures]
+}
+
+fn resident_bytes(pid: u32) -> Option<(u64, u64)> {
+    gpualloc_stats::status::resident_bytes(&fs::read(format!("/proc/{pid}/status")).ok()?)
+}

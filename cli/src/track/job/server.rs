@@ -1,0 +1,76 @@
+//! Lets other commands ask a `gpualloc run` for its report, since only it knows the processes that have ended.
+
+use std::io::{Read, Write};
+use std::os::unix::fs::FileTypeExt;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::time::Duration;
+use std::{fs, io, thread};
+
+use anyhow::{Result, ensure};
+use gpualloc_report::Report;
+
+use super::{Detail, Folder};
+use crate::system::pids;
+
+const SOCKET: &str = "socket";
+const MOST_REPORT_BYTES: u64 = 1 << 30;
+/// A stopped run still takes connections, so it answers with one byte before it starts to work.
+const GREETING_TIME: Duration = Duration::from_millis(500);
+/// For either side, if it is only slow: the machine is loaded, or the run is answering someone else.
+const BUSY_TIME: Duration = Duration::from_secs(10);
+const ANSWER_TIME: Duration = Duration::from_secs(30);
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(100);
+
+/// Only those who can enter the folder can ask.
+pub fn listen(folder: &Folder) -> io::Result<UnixListener> {
+    UnixListener::bind(folder.file(SOCKET))
+}
+
+/// Gives the loop that answers.
+pub fn serve(listener: UnixListener, report: impl Fn(Detail) -> Report) -> impl FnOnce() {
+    let answer = move |mut stream: UnixStream| -> Result<()> {
+        stream.set_read_timeout(Some(BUSY_TIME))?;
+        stream.set_write_timeout(Some(ANSWER_TIME))?;
+        let mut wanted = [0];
+        stream.read_exact(&mut wanted)?;
+        stream.write_all(b" ")?;
+        let detail = if wanted[0] == Detail::Totals as u8 { Detail::Totals } else { Detail::Everything };
+        Ok(serde_json::to_writer(io::BufWriter::new(stream), &report(detail))?)
+    };
+    move || {
+        for connection in listener.incoming() {
+            match connection {
+                Ok(stream) => drop(answer(stream)),
+                // Running out of descriptors or memory passes.
+                Err(_) => thread::sleep(PAUSE_AFTER_FAILURE),
+            }
+        }
+    }
+}
+
+pub fn ask(folder: &Folder, run_pid: u32, detail: Detail) -> Result<Report> {
+    ensure!(fs::symlink_metadata(folder.file(SOCKET))?.file_type().is_socket(), "it is not a socket");
+    let mut stream = connect(folder)?;
+    stream.set_read_timeout(Some(GREETING_TIME))?;
+    stream.write_all(&[detail as u8])?;
+    if stream.read_exact(&mut [0]).is_err() {
+        ensure!(pids::Status::of(run_pid).is_some_and(|status| !status.stopped), "it is stopped");
+        stream.set_read_timeout(Some(BUSY_TIME))?;
+        stream.read_exact(&mut [0])?;
+    }
+    stream.set_read_timeout(Some(ANSWER_TIME))?;
+    let mut text = Vec::new();
+    stream.take(MOST_REPORT_BYTES).read_to_end(&mut text)?;
+    Ok(serde_json::from_slice(&text)?)
+}
+
+/// It fails, where a plain connect would wait, once a stopped run's backlog is full.
+fn connect(folder: &Folder) -> Result<UnixStream> {
+    use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
+    let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
+    let socket = rustix::net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None)?;
+    rustix::net::connect(&socket, &SocketAddrUnix::new(folder.file(SOCKET))?)?;
+    let stream = UnixStream::from(socket);
+    stream.set_nonblocking(false)?;
+    Ok(stream)
+}

@@ -1,0 +1,4 @@
+//! Runs a program under the tracker, and turns what it counted into a report.
+
+pub mod job;
+pub mod launch;

@@ -1,0 +1,101 @@
+//! What to set when a framework takes far more of a card than it uses.
+
+use crate::format::{Layer, Placed, Report, Usage, total};
+use crate::text::Size;
+use crate::wording;
+use crate::wording::Names;
+
+const MIB: u64 = 1 << 20;
+const PREALLOCATING: [Layer; 2] = [Layer::JAX, Layer::TENSORFLOW];
+
+/// A framework touches every card that it sees with a few bytes of scratch space.
+const IDLE_BYTES: u64 = 64 << 10;
+
+pub fn advice(report: &Report) -> Vec<String> {
+    let usages = report.usages();
+    let ran_out = report.warnings.iter().any(|warning| warning.code == "out-of-memory");
+    let mut sentences = Vec::new();
+    for framework in PREALLOCATING {
+        // After a failure, the peak is not what the program needs.
+        sentences.extend(smaller_pool(&usages, &framework).filter(|_| !ran_out));
+        sentences.extend(idle_devices(&usages, &framework, Names::of(report)));
+    }
+    sentences
+}
+
+/// The advice names cards that were opened and not used.
+pub fn covers_idle_devices(report: &Report) -> bool {
+    let usages = report.usages();
+    PREALLOCATING.iter().any(|framework| idle_devices(&usages, framework, Names::of(report)).is_some())
+}
+
+/// The peak with room for fragmentation: a quarter more, and at least 256 MiB.
+fn with_headroom(peak_bytes: u64) -> u64 {
+    peak_bytes.saturating_add((peak_bytes / 4).max(256 * MIB))
+}
+
+fn pool_bytes(usage: &Usage, framework: &Layer) -> u64 {
+    let pools = usage.libraries.iter().filter(|library| Layer::pooled_by(&library.name).as_ref() == Some(framework));
+    let breakdown = usage.breakdowns.iter().find(|breakdown| breakdown.layer == *framework);
+    let at_its_peak = breakdown.map_or(0, |breakdown| breakdown.in_use_bytes.saturating_add(breakdown.cached_bytes));
+    total(pools.map(|library| library.at_peak_bytes)).max(at_its_peak)
+}
+
+/// One setting covers every card, so it has to suit the one that needs most.
+fn smaller_pool(usages: &[Placed], framework: &Layer) -> Option<String> {
+    let users = || usages.iter().filter(|placed| placed.usage.layers.contains_key(framework));
+    let busiest = users().max_by_key(|placed| placed.usage.peak_bytes(framework))?.usage;
+    let (took_bytes, used_bytes) = (pool_bytes(busiest, framework), busiest.peak_bytes(framework));
+    let enough_bytes = with_headroom(used_bytes);
+    if enough_bytes > took_bytes - took_bytes / 10 {
+        return None;
+    }
+    let setting = if *framework == Layer::JAX {
+        let part = |placed: &Placed| {
+            Some(with_headroom(placed.usage.peak_bytes(framework)) as f64 / placed.capacity_bytes()? as f64)
+        };
+        let fraction = (users().filter_map(part).reduce(f64::max)? * 100.0).ceil() / 100.0;
+        format!("XLA_PYTHON_CLIENT_MEM_FRACTION={fraction:.2}")
+    } else {
+        format!("tf.config.LogicalDeviceConfiguration(memory_limit={})", enough_bytes.div_ceil(MIB))
+    };
+    let preallocated =
+        busiest.layers[framework].limit_bytes.is_none_or(|limit_bytes| took_bytes > limit_bytes / 10 * 9);
+    let growth = match framework.name() {
+        _ if !preallocated => "",
+        "jax" => " XLA_PYTHON_CLIENT_PREALLOCATE=false takes memory only as it is needed.",
+        _ => " TF_FORCE_GPU_ALLOW_GROWTH=true takes memory only as it is needed.",
+    };
+    Some(format!(
+        "{} took {} and used at most {}. {setting} would be enough, with headroom.{growth}",
+        wording::framework_name(framework),
+        Size(took_bytes),
+        Size(used_bytes),
+    ))
+}
+
+/// For the first process that opened more cards than it used.
+fn idle_devices(usages: &[Placed], framework: &Layer, names: Names) -> Option<String> {
+    usages.chunk_by(|a, b| a.process.id == b.process.id).find_map(|own| {
+        let is_idle =
+            |placed: &&Placed| placed.need_bytes() <= IDLE_BYTES || is_untouched_pool(placed.usage, framework);
+        let (idle, used): (Vec<&Placed>, Vec<&Placed>) = own.iter().partition(is_idle);
+        if idle.is_empty() || !used.iter().any(|placed| placed.usage.layers.contains_key(framework)) {
+            return None;
+        }
+        let list =
+            |some: &[&Placed]| some.iter().map(|placed| names.device_of(**placed)).collect::<Vec<_>>().join(", ");
+        Some(format!(
+            "{} really used only {}, but also opened {}. `gpualloc run --gpus {}` or CUDA_VISIBLE_DEVICES keeps it off \
+             the rest.",
+            wording::framework_name(framework),
+            list(&used),
+            list(&idle),
+            used.len()
+        ))
+    })
+}
+
+fn is_untouched_pool(usage: &Usage, framework: &Layer) -> bool {
+    usage.layers.get(framework).is_some_and(|counter| counter.peak_bytes <= IDLE_BYTES)
+}

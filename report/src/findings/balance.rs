@@ -1,0 +1,75 @@
+//! How memory is divided: among ranks, among the processes on one card, and within one process.
+
+use std::collections::{BTreeMap, HashMap};
+
+use crate::format::{Breakdown, Layer, Placed, Report};
+use crate::text::Size;
+use crate::wording::Names;
+
+/// A smaller spread between ranks is not worth acting on.
+const EVEN_PERCENT: f64 = 5.0;
+
+/// The worst rank and how far it stands out, or the largest process where there are no ranks.
+pub fn balance(by_need: &[Placed], names: Names) -> Option<String> {
+    let worst = by_need.first().filter(|placed| names.several_processes && placed.need_bytes() > 0)?;
+    let peak = format!("{} peaks at {}", names.usage(*worst), Size(worst.need_bytes()));
+    let mut ranks = BTreeMap::new();
+    for placed in by_need {
+        ranks.extend(
+            placed.process.rank.filter(|rank| !ranks.contains_key(rank)).map(|rank| (rank, placed.need_bytes())),
+        );
+    }
+    let mut needs: Vec<(u64, u32)> = ranks.into_iter().map(|(rank, bytes)| (bytes, rank)).collect();
+    needs.sort_unstable();
+    if needs.len() < 2 || worst.process.rank.is_none() {
+        return Some(format!("Largest: {peak}."));
+    }
+    let ((lowest_bytes, lowest_rank), (median_bytes, _)) = (needs[0], needs[(needs.len() - 1) / 2]);
+    let above = |bytes: u64| (worst.need_bytes() as f64 / bytes.max(1) as f64 - 1.0) * 100.0;
+    Some(if above(lowest_bytes) < EVEN_PERCENT {
+        format!("The {} ranks are even, within {EVEN_PERCENT}%: {peak}.", needs.len())
+    } else if above(median_bytes) >= EVEN_PERCENT && median_bytes > 0 {
+        let other = if needs.len() == 2 { format!("rank {lowest_rank}") } else { "the median rank".to_owned() };
+        format!("Imbalance: {peak}, {:.0}% above {other} ({}).", above(median_bytes), Size(median_bytes))
+    } else {
+        format!("Imbalance: {peak}, and rank {lowest_rank} at only {}.", Size(lowest_bytes))
+    })
+}
+
+/// The job's peak on each card where several of its processes allocated, fullest first.
+pub fn shared_devices(report: &Report, names: Names) -> Vec<String> {
+    let mut users: HashMap<_, usize> = HashMap::new();
+    for placed in report.usages().iter().filter(|placed| placed.usage.peak_bytes(&Layer::DRIVER) > 0) {
+        *users.entry((&placed.process.host, &placed.usage.uuid)).or_default() += 1;
+    }
+    let shared = report.devices.iter().filter_map(|device| {
+        let users = *users.get(&(&device.host, &device.uuid)).filter(|users| **users > 1)?;
+        Some((device, device.layers.get(&Layer::DRIVER)?, users))
+    });
+    let mut shared: Vec<_> = shared.collect();
+    shared.sort_by_key(|(_, counter, _)| std::cmp::Reverse(counter.peak_bytes));
+    let sentences = shared.into_iter().map(|(device, counter, users)| {
+        format!(
+            "On {}, {users} processes held {}{} of {} at once.",
+            names.device(device),
+            if counter.exact { "" } else { "about " },
+            Size(counter.peak_bytes),
+            Size(device.total_bytes)
+        )
+    });
+    sentences.collect()
+}
+
+/// In use, cached, other libraries and the context, each with its words. None where it is nothing or unknown.
+pub fn breakdown_terms(breakdown: &Breakdown) -> [Option<(String, u64)>; 4] {
+    let mut libraries: Vec<&str> = breakdown.other_libraries.iter().take(3).map(|share| share.name.as_str()).collect();
+    libraries.extend((breakdown.other_libraries.len() > libraries.len()).then_some("…"));
+    let libraries = if libraries.is_empty() { String::new() } else { format!(" ({})", libraries.join(", ")) };
+    let terms = [
+        ("in use".to_owned(), breakdown.in_use_bytes),
+        ("cached".to_owned(), breakdown.cached_bytes),
+        (format!("other libraries{libraries}"), breakdown.other_libraries_bytes),
+        ("context etc.".to_owned(), breakdown.unattributed_bytes.unwrap_or(0)),
+    ];
+    terms.map(|term| Some(term).filter(|(_, bytes)| *bytes > 0))
+}

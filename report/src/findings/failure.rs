@@ -1,0 +1,135 @@
+//! Chooses the failed allocation that matters most, and explains it.
+
+use crate::format::{Failure, Layer, Placed, Report, total};
+use crate::text::Size;
+use crate::wording;
+use crate::wording::Names;
+
+/// Other threads may still allocate for a moment while a process dies. Any later, and it went on.
+const DYING_S: f64 = 1.0;
+
+pub struct OutOfMemory<'a> {
+    pub placed: Placed<'a>,
+    pub failure: &'a Failure,
+    /// The program caught the error, as one does that searches for the largest batch.
+    pub survived: bool,
+    /// How many other processes ran out too.
+    other_processes: usize,
+    names: Names,
+}
+
+impl<'a> OutOfMemory<'a> {
+    /// Of each process's last failure, the first that was fatal: one rank's death often brings down the rest.
+    pub fn of(report: &'a Report) -> Option<Self> {
+        let names = Names::of(report);
+        let last_failures = report.usages().into_iter().filter_map(|placed| {
+            let failure = last_failure(&placed.usage.failures)?;
+            let went_on = placed.usage.last_alloc_s.is_some_and(|last_s| last_s > failure.at_s + DYING_S);
+            Some(Self { placed, failure, survived: report.succeeded() || went_on, other_processes: 0, names })
+        });
+        let mut all: Vec<Self> = last_failures.collect();
+        let other_processes =
+            all.windows(2).filter(|pair| pair[0].placed.process.id != pair[1].placed.process.id).count();
+        all.sort_by(|a, b| a.survived.cmp(&b.survived).then(a.failure.at_s.total_cmp(&b.failure.at_s)));
+        all.into_iter().next().map(|first| Self { other_processes, ..first })
+    }
+
+    pub fn headline(&self) -> String {
+        let Failure { requested_bytes, tid, thread_name, at_s, .. } = self.failure;
+        let thread = match (thread_name.as_deref().filter(|name| !name.is_empty()), tid) {
+            (Some(name), Some(tid)) => format!("thread {name} ({tid})"),
+            (Some(name), None) => format!("thread {name}"),
+            (None, Some(tid)) => format!("thread {tid}"),
+            (None, None) => "the program".to_owned(),
+        };
+        let process = self.placed.process;
+        let named = self.names.several_processes || process.rank.is_some();
+        format!(
+            "Out of memory{} on {} after {}: {thread}{} asked for {}{}",
+            if self.survived { ", which the program survived," } else { "" },
+            self.names.device_of(self.placed),
+            wording::duration(*at_s),
+            if named { format!(" of {}", self.names.process(process)) } else { String::new() },
+            Size(*requested_bytes),
+            match self.other_processes {
+                0 => String::new(),
+                others => format!(" ({} ran out too)", wording::count(others, "other process")),
+            }
+        )
+    }
+
+    /// Who had the card's memory at that instant, as far as is known.
+    pub fn state(&self) -> Vec<(String, u64)> {
+        let failure = self.failure;
+        let framework = failure.layer.is_framework().then(|| wording::framework_name(&failure.layer));
+        let owner = framework.unwrap_or("this process");
+        let some = |bytes: Option<u64>| bytes.filter(|bytes| *bytes > 0);
+        let parts = [failure.cached_bytes, failure.other_libraries_bytes, failure.other_processes_bytes];
+        let known_bytes = total(parts.into_iter().flatten().chain([failure.live_bytes]));
+        let capacity_and_free = self.placed.capacity_bytes().zip(failure.device_free_bytes);
+        let rest_bytes = capacity_and_free.and_then(|(all, free)| all.checked_sub(free)?.checked_sub(known_bytes));
+        let terms = [
+            (format!("in use by {owner}"), Some(failure.live_bytes)),
+            (format!("cached by {owner}"), some(failure.cached_bytes)),
+            ("other libraries".to_owned(), some(failure.other_libraries_bytes)),
+            ("other processes".to_owned(), some(failure.other_processes_bytes)),
+            ("context etc.".to_owned(), some(rest_bytes)),
+            ("free on the card".to_owned(), failure.device_free_bytes),
+        ];
+        terms.into_iter().filter_map(|(name, bytes)| Some((name, bytes?))).collect()
+    }
+
+    /// The likely cause, and what to try.
+    pub fn cause(&self) -> Option<String> {
+        let failure = self.failure;
+        let size = |bytes: Option<u64>| bytes.map_or_else(|| "enough".to_owned(), |bytes| Size(bytes).to_string());
+        let needed = Size(failure.live_bytes.saturating_add(failure.requested_bytes));
+        let explanation = match failure.cause.as_deref()? {
+            "fragmentation" => format!(
+                "fragmentation. The cache held {}, but in pieces too small for this request. {}",
+                size(failure.cached_bytes),
+                match failure.layer.name() {
+                    "torch" => "Try PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True.",
+                    "tensorflow" => "Try TF_GPU_ALLOCATOR=cuda_malloc_async.",
+                    "jax" => "Try XLA_PYTHON_CLIENT_ALLOCATOR=cuda_async.",
+                    _ => "Try allocating the largest blocks first, and reusing them.",
+                }
+            ),
+            "neighbour" => format!(
+                "a neighbour. Other processes held {} of this card. `gpualloc devices` shows who they are, and \
+                 `gpualloc run --need SIZE --wait` waits for a card with room.",
+                size(failure.other_processes_bytes)
+            ),
+            "limit" => format!(
+                "{}'s own limit, not the card's. The program needed at least {needed}. Raise {}.",
+                wording::framework_name(&failure.layer),
+                match failure.layer.name() {
+                    "torch" => "torch.cuda.set_per_process_memory_fraction()",
+                    "tensorflow" => "memory_limit in its LogicalDeviceConfiguration",
+                    "jax" => "XLA_PYTHON_CLIENT_MEM_FRACTION",
+                    _ => "that limit",
+                }
+            ),
+            "size" if self.placed.capacity_bytes().is_some_and(|bytes| failure.requested_bytes > bytes) => {
+                "size. This one request is larger than the whole card. Check its shape, or split it.".to_owned()
+            }
+            "size" => format!(
+                "size. The program needed at least {needed}. Try {}, or a larger card.",
+                if failure.layer.is_framework() {
+                    "a smaller batch, lower precision, activation checkpointing"
+                } else {
+                    "freeing earlier, smaller blocks"
+                }
+            ),
+            other => format!("{other}."),
+        };
+        Some(format!("Likely cause: {explanation}"))
+    }
+}
+
+/// A framework's failure comes with one of the driver's, at the same moment, that says less.
+fn last_failure(failures: &[Failure]) -> Option<&Failure> {
+    let mut unrecovered = failures.iter().rev().filter(|failure| !failure.recovered);
+    let last = unrecovered.clone().next()?;
+    unrecovered.find(|failure| failure.layer != Layer::DRIVER && failure.at_s + DYING_S >= last.at_s).or(Some(last))
+}

@@ -1,0 +1,87 @@
+//! What is worth saying about memory that was not freed.
+
+use std::cmp::Reverse;
+
+use super::OutOfMemory;
+use crate::format::{Layer, Process, Report, Site};
+use crate::sites::Holding;
+use crate::text::Size;
+use crate::wording;
+use crate::wording::Names;
+
+pub struct Leak<'a> {
+    pub title: String,
+    pub bytes: u64,
+    layer: Layer,
+    sites: &'a [Site],
+}
+
+impl Leak<'_> {
+    pub fn holdings(&self) -> Vec<Holding> {
+        let sites = self.sites.iter().filter(|site| site.layer == self.layer && !site.is_cache());
+        Holding::of_sites(sites, Site::unfreed_bytes)
+    }
+}
+
+/// A job that was killed or ran out of memory had no chance to free anything.
+fn ended_in_order(report: &Report) -> bool {
+    !report.was_killed() && OutOfMemory::of(report).is_none_or(|failure| failure.survived)
+}
+
+/// What ended processes took for themselves and never gave back, largest first.
+pub fn leaks(report: &Report) -> Vec<Leak<'_>> {
+    let (names, mut leaks) = (Names::of(report), Vec::new());
+    if !ended_in_order(report) {
+        return leaks;
+    }
+    let mut add = |process: &Process, layer: Layer, bytes: u64, place: String, sites| {
+        if !process.running && bytes > negligible_bytes(process) {
+            let kind = if layer == Layer::DRIVER { String::new() } else { format!(" of {layer} memory") };
+            let owner = if names.several_processes { format!(" by {}", names.process(process)) } else { String::new() };
+            leaks.push(Leak {
+                title: format!("Never freed{owner}: {}{kind}{place}", Size(bytes)),
+                bytes,
+                layer,
+                sites,
+            });
+        }
+    };
+    for placed in report.usages() {
+        for layer in [Layer::DRIVER, Layer::MANAGED] {
+            let (bytes, place) = (placed.usage.unfreed_bytes(&layer), format!(" on {}", names.device_of(placed)));
+            add(placed.process, layer, bytes, place, &placed.usage.sites);
+        }
+    }
+    for process in &report.processes {
+        add(process, Layer::PINNED, process.unfreed_bytes(&Layer::PINNED), String::new(), &process.sites);
+    }
+    leaks.sort_by_key(|leak| Reverse(leak.bytes));
+    leaks
+}
+
+/// The libraries beneath a framework keep small handles until the end, about which its user can do nothing.
+fn negligible_bytes(process: &Process) -> u64 {
+    let with_framework = process.devices.iter().filter(|usage| usage.layers.keys().any(Layer::is_framework));
+    with_framework.map(|usage| usage.peak_bytes(&Layer::DRIVER) / 100).max().unwrap_or(0)
+}
+
+/// Not called a leak: a Python program need not drop its model before it ends.
+pub fn tensors_held_at_exit(report: &Report) -> Option<String> {
+    /// More than the workspaces that a framework keeps as tensors of its own.
+    const NOTABLE_BYTES: u64 = 128 << 20;
+    let usages = report.usages().into_iter().filter(|placed| !placed.process.running && report.succeeded());
+    let held = usages.filter_map(|placed| {
+        let (layer, _) = placed.usage.main_layer().filter(|(layer, _)| layer.is_framework())?;
+        Some((placed, layer, placed.usage.unfreed_bytes(layer)))
+    });
+    let (placed, layer, bytes) = held.max_by_key(|(.., bytes)| *bytes).filter(|(.., bytes)| *bytes >= NOTABLE_BYTES)?;
+    let largest = Holding::of_sites(placed.usage.sites_of(layer), |site| site.live_bytes).into_iter().next();
+    let origin = largest.filter(|holding| holding.label.line.is_some());
+    Some(format!(
+        "Still referenced at exit, which need not be a leak: {} of {} tensors ({}){}.",
+        Size(bytes),
+        wording::framework_name(layer),
+        Names::of(report).usage(placed),
+        origin.map_or_else(String::new, |holding| format!(", most from {}", holding.label))
+    ))
+}

@@ -1,0 +1,308 @@
+//! The saved format. Its comments become the descriptions in `docs/report.schema.json`.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::Layer;
+
+pub const FORMAT: &str = "gpualloc-report";
+pub const VERSION: u32 = 1;
+
+fn is_zero(number: &u64) -> bool {
+    *number == 0
+}
+
+/// By layer. A layer that was never used is absent.
+pub type Layers<T> = BTreeMap<Layer, T>;
+
+/// What a job did with GPU memory. Sizes are bytes, times ending in `_s` count from `started_at`, and what is
+/// unknown is null. Readers ignore keys that they do not know.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Report {
+    /// Always "gpualloc-report".
+    pub format: String,
+    pub version: u32,
+    /// The same in every report of one `gpualloc run`, and in no other.
+    pub run_id: Option<String>,
+    pub command: Vec<String>,
+    pub host: String,
+    pub started_at: Timestamp,
+    pub duration_s: f64,
+    /// The GPUs were simulated.
+    pub simulated: bool,
+    /// Null while the job runs.
+    pub exit: Option<Exit>,
+    /// False if anything went uncounted.
+    pub complete: bool,
+    pub warnings: Vec<Warning>,
+    pub devices: Vec<Device>,
+    /// Only those that used CUDA.
+    pub processes: Vec<Process>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Exit {
+    pub code: Option<i32>,
+    pub signal: Option<i32>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Warning {
+    /// Such as "no-cuda-activity" or "out-of-memory". The codes are an open set.
+    pub code: String,
+    pub message: String,
+    /// The `id` of the process that it concerns.
+    pub process: Option<String>,
+}
+
+impl Warning {
+    /// About the job as a whole.
+    pub fn new(code: &str, message: impl Into<String>) -> Self {
+        Self { code: code.into(), message: message.into(), process: None }
+    }
+}
+
+/// Something that a simulated process did which the simulator gets wrong, with the known error.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Doubt {
+    /// Such as "convolution" or "nccl". The codes are an open set.
+    pub code: String,
+    pub message: String,
+}
+
+/// A GPU's name in NVML and in every process: "GPU-…", or "MIG-…" for a slice.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(transparent)]
+pub struct Uuid(pub String);
+
+impl fmt::Display for Uuid {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.pad(&self.0)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Device {
+    pub uuid: Uuid,
+    pub host: String,
+    pub name: String,
+    /// The number that nvidia-smi shows.
+    pub nvml_index: Option<u32>,
+    pub total_bytes: u64,
+    /// `driver` for the whole job: the peak is the highest simultaneous sum, and live counts running processes.
+    pub layers: Layers<Counter>,
+}
+
+/// One program in one process. A process that calls exec after using CUDA has one entry per program.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Process {
+    /// The key of this entry, unique across hosts.
+    pub id: String,
+    pub host: String,
+    pub pid: u32,
+    pub ppid: u32,
+    pub command: Vec<String>,
+    pub rank: Option<u32>,
+    pub running: bool,
+    /// It is one of many that have ended, and has lost its detail: its counters are exact, but it has one site for each
+    /// layer and library, one row for its threads, one interval, its last failure only, and no stacks or regions.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub folded: bool,
+    /// When it first used CUDA.
+    pub started_s: f64,
+    pub ended_s: Option<f64>,
+    /// Host memory, when last seen.
+    pub rss_bytes: Option<u64>,
+    pub peak_rss_bytes: Option<u64>,
+    /// Layers that belong to no device: `pinned`.
+    pub layers: Layers<Counter>,
+    /// The call sites of those layers.
+    #[serde(default)]
+    pub sites: Vec<Site>,
+    pub devices: Vec<Usage>,
+    /// Only under `--simulate`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub doubts: Vec<Doubt>,
+}
+
+/// What one process did on one device.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Usage {
+    pub uuid: Uuid,
+    /// The N of `cuda:N` in this process.
+    pub ordinal: u32,
+    pub layers: Layers<Counter>,
+    /// When it last allocated here, in any layer.
+    pub last_alloc_s: Option<f64>,
+    pub threads: Vec<Thread>,
+    /// The owners of the `driver` layer.
+    pub libraries: Vec<Library>,
+    pub sites: Vec<Site>,
+    /// One for each framework, or one for `driver` where there is none.
+    pub breakdowns: Vec<Breakdown>,
+    /// Oldest first.
+    pub failures: Vec<Failure>,
+    pub failures_dropped: u64,
+    pub regions: Vec<Region>,
+    pub timeline: Timeline,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Counter {
+    /// For a process that has ended, what it had not freed.
+    pub live_bytes: u64,
+    /// Never freed, but ended with its context.
+    #[serde(default)]
+    pub reclaimed_bytes: u64,
+    /// Over the whole life of the process; a framework's reset does not lower it.
+    pub peak_bytes: u64,
+    pub peak_at_s: Option<f64>,
+    pub allocs: Option<u64>,
+    pub frees: Option<u64>,
+    /// False where the peak is sampled, or includes estimated sizes.
+    pub exact: bool,
+    /// A framework's own limit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub limit_bytes: Option<u64>,
+}
+
+/// A thread's peak is the most that its own blocks held at once, whoever freed them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Thread {
+    /// Null for the row that stands for all threads past the limit.
+    pub tid: Option<u32>,
+    pub name: String,
+    pub layers: Layers<Counter>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Library {
+    pub name: String,
+    pub live_bytes: u64,
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub reclaimed_bytes: u64,
+    pub at_peak_bytes: u64,
+}
+
+/// A place that allocates. A layer's sites add up to its live bytes and to its peak.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Site {
+    pub layer: Layer,
+    /// The library that made the call; null in a framework's layer.
+    pub library: Option<String>,
+    pub live_bytes: u64,
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub reclaimed_bytes: u64,
+    pub at_peak_bytes: u64,
+    pub allocs: u64,
+    /// Innermost first. Empty where no stack was recorded.
+    pub stack: Vec<Frame>,
+}
+
+/// A Python frame has no `library`; a native one has.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Frame {
+    pub function: Option<String>,
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    pub library: Option<String>,
+}
+
+/// How the layers add up at the peak of `layer`: the first three sizes are `driver` at that instant.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Breakdown {
+    pub layer: Layer,
+    pub in_use_bytes: u64,
+    pub cached_bytes: u64,
+    pub other_libraries_bytes: u64,
+    /// `nvml` less `driver` at the nearest sample that found `driver` as it was then: the context, modules and what
+    /// pools keep.
+    pub unattributed_bytes: Option<u64>,
+    /// `other_libraries_bytes` by name, largest first.
+    #[serde(default)]
+    pub other_libraries: Vec<Share>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Share {
+    pub name: String,
+    pub bytes: u64,
+}
+
+/// An allocation that failed for lack of memory, and the state at that instant.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Failure {
+    pub layer: Layer,
+    pub requested_bytes: u64,
+    /// In use in this layer.
+    pub live_bytes: u64,
+    /// Held by the framework and not in use.
+    pub cached_bytes: Option<u64>,
+    /// Taken from the driver by the rest of this process.
+    pub other_libraries_bytes: Option<u64>,
+    pub other_processes_bytes: Option<u64>,
+    /// What the driver said was free on the device.
+    pub device_free_bytes: Option<u64>,
+    /// The likely cause: "fragmentation", "neighbour", "limit" (the framework's own) or "size".
+    pub cause: Option<String>,
+    pub tid: Option<u32>,
+    pub thread_name: Option<String>,
+    pub at_s: f64,
+    /// The allocator's own retry succeeded.
+    pub recovered: bool,
+    pub stack: Vec<Frame>,
+    /// The largest sites of this layer.
+    pub holders: Vec<Holder>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Holder {
+    pub live_bytes: u64,
+    pub stack: Vec<Frame>,
+}
+
+/// A named stretch of the program.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Region {
+    pub name: String,
+    /// How often it was entered.
+    pub count: u64,
+    pub layers: Layers<RegionPeak>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct RegionPeak {
+    /// The process's highest live bytes while the region was open, earlier blocks included.
+    pub peak_bytes: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Timeline {
+    pub start_s: f64,
+    pub interval_s: f64,
+    /// The highest value of each interval; null where a sampled layer has no sample.
+    pub layers: Layers<Vec<Option<u64>>>,
+}
