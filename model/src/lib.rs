@@ -3,6 +3,12 @@
 #![no_std]
 #![forbid(unsafe_code)]
 
+/// For code that serves every enum of `named!` alike.
+pub trait Named: Copy + Eq {
+    fn name(self) -> &'static str;
+    fn named(name: &str) -> Option<Self>;
+}
+
 /// Declares an enum whose variants each have a name, by which reports and shared memory know them.
 macro_rules! named {
     ($(#[$about:meta])* $type:ident { $($(#[$note:meta])* $variant:ident = $name:literal,)* }) => {
@@ -21,11 +27,25 @@ macro_rules! named {
                 Self::ALL.into_iter().find(|one| one.name() == name)
             }
         }
+
+        impl $crate::Named for $type {
+            fn name(self) -> &'static str {
+                Self::name(self)
+            }
+
+            fn named(name: &str) -> Option<Self> {
+                Self::named(name)
+            }
+        }
     };
 }
 
 mod category;
+mod cause;
 mod layer;
+mod warning;
 
 pub use category::{Category, Phase};
+pub use cause::Cause;
 pub use layer::{About, Layer, Pool};
+pub use warning::WarningCode;

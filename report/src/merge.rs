@@ -5,7 +5,9 @@ use std::mem;
 
 use jiff::Timestamp;
 
-use crate::format::{Counter, Device, FORMAT, Layer, Layers, Process, Report, Usage, Uuid, VERSION, Warning, total};
+use crate::format::{
+    Counter, Device, FORMAT, Layer, Layers, Process, Report, Usage, Uuid, VERSION, Warning, WarningCode, total,
+};
 
 /// Two reports of one process, as nested runs make, agree on its start to well within this.
 const SAME_START_S: f64 = 1.0;
@@ -50,8 +52,9 @@ pub fn merge(reports: Vec<Report>) -> Report {
             cards.entry((device.host.clone(), index, device.uuid.clone())).or_default().push(device);
         }
         job.processes.extend(report.processes);
-        job.warnings
-            .extend(report.warnings.into_iter().filter(|warning| !used_cuda || warning.code != "no-cuda-activity"));
+        job.warnings.extend(
+            report.warnings.into_iter().filter(|warning| !used_cuda || warning.code != WarningCode::NoCudaActivity),
+        );
     }
     let mut users: HashMap<_, Vec<(&Process, &Usage)>> = HashMap::new();
     for process in &job.processes {
@@ -97,23 +100,26 @@ fn without_repeats(mut reports: Vec<Report>) -> Vec<Report> {
 /// Signs that the files are not the whole of one job.
 fn doubts(reports: &[Report]) -> Vec<Warning> {
     let mut warnings = Vec::new();
-    let mut warn = |code: &str, message: String| warnings.push(Warning::new(code, message));
+    let mut warn = |code: WarningCode, message: String| warnings.push(Warning::new(code, message));
     let ranks: BTreeSet<u32> =
         reports.iter().flat_map(|report| &report.processes).filter_map(|process| process.rank).collect();
     if let Some(((first, _), &last)) = (0..).zip(&ranks).find(|(expected, rank)| expected != *rank).zip(ranks.last()) {
         let missing = u64::from(last) + 1 - ranks.len() as u64;
         let more = if missing > 1 { format!(" and {} more", missing - 1) } else { String::new() };
-        warn("rank-missing", format!("these reports show no CUDA use by rank {first}{more}; is a file missing?"));
+        warn(
+            WarningCode::RankMissing,
+            format!("these reports show no CUDA use by rank {first}{more}; is a file missing?"),
+        );
     }
     let last_start = reports.iter().map(|report| report.started_at).max().unwrap_or_default();
     let apart_s = |report: &Report| seconds(last_start, report.started_at) - report.duration_s;
     if reports.iter().any(|report| apart_s(report) > 60.0) {
         let message =
             "these reports are not all from the same time, and are shown as one job; `gpualloc diff` compares two";
-        warn("separate-runs", message.to_owned());
+        warn(WarningCode::SeparateRuns, message.to_owned());
     }
     if reports.iter().any(|report| report.simulated != reports[0].simulated) {
-        warn("separate-runs", "only some of these reports are of simulated GPUs".to_owned());
+        warn(WarningCode::SeparateRuns, "only some of these reports are of simulated GPUs".to_owned());
     }
     warnings
 }

@@ -13,21 +13,6 @@ pub fn simulated_mark(report: &Report) -> &'static str {
     if report.simulated { " (simulated GPUs)" } else { "" }
 }
 
-/// What a layer measures.
-pub fn layer_title(layer: &Layer) -> &str {
-    match layer.name() {
-        "torch" => "torch tensors (max_memory_allocated)",
-        "jax" => "JAX arrays (peak_bytes_in_use)",
-        "tensorflow" => "TensorFlow tensors (get_memory_info)",
-        "driver" => "taken from the driver",
-        "managed" => "managed (may not be resident)",
-        "graph" => "captured in CUDA graphs",
-        "pinned" => "pinned host memory",
-        "nvml" => "whole process (nvidia-smi, sampled)",
-        other => other,
-    }
-}
-
 /// Marked if it is an estimate. `nvml`'s title says so already, but where no sample caught the peak it is only a floor.
 pub fn peak(usage: &Usage, layer: &Layer, counter: &Counter) -> String {
     let mark = match *layer == Layer::NVML {
@@ -38,30 +23,11 @@ pub fn peak(usage: &Usage, layer: &Layer, counter: &Counter) -> String {
     format!("{mark}{}", Size(counter.peak_bytes))
 }
 
-pub fn framework_name(layer: &Layer) -> &str {
-    match layer.name() {
-        "torch" => "PyTorch",
-        "jax" => "JAX",
-        "tensorflow" => "TensorFlow",
-        other => other,
-    }
-}
-
-/// By [`layer_order`].
+/// By [`Layer::order`].
 pub fn in_layer_order<'a>(layers: impl IntoIterator<Item = (&'a Layer, &'a Counter)>) -> Vec<(&'a Layer, &'a Counter)> {
     let mut layers = Vec::from_iter(layers);
-    layers.sort_by_key(|(layer, _)| layer_order(layer));
+    layers.sort_by_key(|(layer, _)| layer.order());
     layers
-}
-
-/// Sorts layers from the innermost, which the program asked for, to the outermost, which the machine sees.
-pub fn layer_order(layer: &Layer) -> u8 {
-    match layer.name() {
-        _ if layer.is_framework() => 0,
-        "driver" => 1,
-        "nvml" => 2,
-        _ => 3,
-    }
 }
 
 /// As a shell would take it.

@@ -10,14 +10,14 @@ use anyhow::{Context, Result, anyhow};
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use gpualloc_report as report;
 use gpualloc_report::render::{html, summary};
-use gpualloc_report::{Exit, Report, Warning};
+use gpualloc_report::{Exit, Report, Warning, WarningCode};
 
 use crate::commands::gates::Gates;
 use crate::exit::Status;
 use crate::machine::choice::{Choice, Claim};
 use crate::simulate::Machine;
 use crate::system::{Destination, terminal};
-use crate::track::job::{Attendant, Description, Monitor};
+use crate::track::job::{Background, Description, Monitor};
 use crate::track::launch;
 use crate::track::launch::{Event, Executable, Inherited, Pattern, Program, Tracking};
 use crate::{exit, simulate};
@@ -107,13 +107,18 @@ fn run(
 ) -> Result<(Program, Report)> {
     let description = Description::starting_now(&args.command, machine.is_some());
     let name = &description.command[0];
-    let mut gaps = Vec::from_iter(
-        executable.obstacle.map(|why| Warning::new("not-injected", format!("{name} is not tracked: {why}"))),
+    let mut warnings = Vec::from_iter(
+        executable.obstacle.map(|why| Warning::new(WarningCode::NotInjected, format!("{name} is not tracked: {why}"))),
     );
     let mut tracking =
         (!executable.foreign_libc).then(|| Tracking::prepare(&description, !args.no_stacks)).and_then(|prepared| {
-            let warn = |error| Warning::new("state-unavailable", format!("the program is not tracked: {error:#}"));
-            prepared.map_err(warn).inspect_err(|gap| exit::say(&gap.message)).map_err(|gap| gaps.push(gap)).ok()
+            let warn =
+                |error| Warning::new(WarningCode::StateUnavailable, format!("the program is not tracked: {error:#}"));
+            prepared
+                .map_err(warn)
+                .inspect_err(|warning| exit::say(&warning.message))
+                .map_err(|warning| warnings.push(warning))
+                .ok()
         });
     let folder = tracking.as_ref().map(|tracking| tracking.folder.clone());
 
@@ -122,21 +127,21 @@ fn run(
     let mut program = Program::start(command, &args.command, inherited)
         .map_err(|error| Executable::refusal(&args.command[0], &error))?;
     let library = tracking.as_mut().and_then(Tracking::take_library);
-    let watch = || -> Result<(Attendant, Exit)> {
+    let watch = || -> Result<(Background, Exit)> {
         let mut monitor = Monitor::new(description, folder.clone(), machine);
-        gaps.into_iter().for_each(|gap| monitor.mark_incomplete(gap));
-        let attendant = Attendant::start(monitor, folder, library, file, claim);
+        warnings.into_iter().for_each(|warning| monitor.warn(warning));
+        let background = Background::start(monitor, folder, library, file, claim);
         loop {
             match program.next_event()? {
-                Event::Warned => attendant.save_now(),
-                Event::Ended(exit) => return Ok((attendant, exit)),
+                Event::Warned => background.save_now(),
+                Event::Ended(exit) => return Ok((background, exit)),
             }
         }
     };
     let outcome = panic::catch_unwind(AssertUnwindSafe(watch)).unwrap_or_else(|_| Err(anyhow!("it panicked")));
-    let (attendant, exit) = outcome.context("gpualloc cannot watch the program").inspect_err(|error| {
+    let (background, exit) = outcome.context("gpualloc cannot watch the program").inspect_err(|error| {
         exit::say(format_args!("{error:#}"));
         launch::fallback::enter();
     })?;
-    Ok((program, attendant.finish(exit)))
+    Ok((program, background.finish(exit)))
 }

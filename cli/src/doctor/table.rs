@@ -1,44 +1,44 @@
 //! A diagnosis for people.
 
 use gpualloc_report::text::Style;
-use gpualloc_report::text::layout::{Cell, Sheet, Tone};
+use gpualloc_report::text::layout::{Cell, Layout, Tone};
 
 use super::diagnosis::{Check, Diagnosis, Verdict};
 
 pub fn render(diagnosis: &Diagnosis, style: Style) -> String {
-    let mut sheet = Sheet::new(style);
-    let Some(version) = diagnosis.cuda_version.filter(|_| !diagnosis.checks.is_empty()) else { return sheet.finish() };
+    let mut layout = Layout::new(style);
+    let Some(version) = diagnosis.cuda_version.filter(|_| !diagnosis.checks.is_empty()) else { return layout.finish() };
     let driver = if diagnosis.simulated { "simulated driver" } else { "driver" };
     let names: String = diagnosis.devices.iter().map(|device| format!(", {}", device.name)).collect();
-    sheet.say(0, Tone::Strong, format_args!("CUDA {}.{} {driver}{names}", version / 1000, version % 1000 / 10));
-    sheet.gap();
+    layout.say(0, Tone::Strong, format_args!("CUDA {}.{} {driver}{names}", version / 1000, version % 1000 / 10));
+    layout.gap();
 
     let titles = ["Memory", "Route"].map(Cell::text).into_iter();
     let titles = titles.chain(["asked", "counted", "CUDA", "NVML"].map(Cell::figure));
     let titles = titles.map(|title| title.toned(Tone::Faint)).collect();
-    sheet.table(0, &std::iter::once(titles).chain(diagnosis.checks.iter().map(row)).collect::<Vec<_>>());
-    sheet.gap();
+    layout.table(0, &std::iter::once(titles).chain(diagnosis.checks.iter().map(row)).collect::<Vec<_>>());
+    layout.gap();
     for check in &diagnosis.checks {
         if let Some(note) = &check.note {
-            sheet.say(0, Tone::Plain, format_args!("{} by {}: {note}.", memory(check), check.route));
+            layout.say(0, Tone::Plain, format_args!("{} by {}: {note}.", memory(check), check.route));
         }
     }
-    sheet.gap();
+    layout.gap();
 
     let (passed, failed) = (diagnosis.count(Verdict::Ok), diagnosis.count(Verdict::Failed));
     let place = if diagnosis.simulated { "on the simulated machine, which says nothing of a real one" } else { "here" };
     if diagnosis.ok {
-        sheet.say(0, Tone::Good, format_args!("All {passed} checks passed: tracking works {place}."));
+        layout.say(0, Tone::Good, format_args!("All {passed} checks passed: tracking works {place}."));
     } else if failed > 0 {
         let advice = "Please report it, with the output of `gpualloc doctor --json`";
         let made = passed + failed;
-        sheet.say(
+        layout.say(
             0,
             Tone::Alarm,
             format_args!("{failed} of {made} checks failed: figures may be wrong {place}. {advice}."),
         );
     }
-    sheet.finish()
+    layout.finish()
 }
 
 fn memory(check: &Check) -> String {

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use gpualloc_report::{Doubt, Warning};
+use gpualloc_report::{Doubt, Warning, WarningCode};
 
 /// The simulated driver writes a file of this name and a PID, with a line `KIND[ PLACE]` for each note.
 const NOTES: &str = "notes-";
@@ -93,7 +93,7 @@ impl Notes {
         let message = format!(
             "the program read back results that no kernel computed{places}; that is harmless if it only logs them"
         );
-        Some(Warning::new(FLOAT_READ, message))
+        Some(Warning::new(WarningCode::UncomputedRead, message))
     }
 
     pub fn doubts(&self) -> Vec<Doubt> {

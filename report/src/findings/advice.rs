@@ -1,21 +1,19 @@
 //! What to set when a framework takes far more of a card than it uses.
 
-use crate::format::{Layer, Placed, Report, Usage, total};
+use crate::format::{Layer, Placed, Report, Usage, WarningCode, total};
 use crate::text::Size;
-use crate::wording;
 use crate::wording::Names;
 
 const MIB: u64 = 1 << 20;
-const PREALLOCATING: [Layer; 2] = [Layer::JAX, Layer::TENSORFLOW];
 
 /// A framework touches every card that it sees with a few bytes of scratch space.
 const IDLE_BYTES: u64 = 64 << 10;
 
 pub fn advice(report: &Report) -> Vec<String> {
     let usages = report.usages();
-    let ran_out = report.warnings.iter().any(|warning| warning.code == "out-of-memory");
+    let ran_out = report.warnings.iter().any(|warning| warning.code == WarningCode::OutOfMemory);
     let mut sentences = Vec::new();
-    for framework in PREALLOCATING {
+    for framework in preallocating() {
         // After a failure, the peak is not what the program needs.
         sentences.extend(smaller_pool(&usages, &framework).filter(|_| !ran_out));
         sentences.extend(idle_devices(&usages, &framework, Names::of(report)));
@@ -26,7 +24,12 @@ pub fn advice(report: &Report) -> Vec<String> {
 /// The advice names cards that were opened and not used.
 pub fn covers_idle_devices(report: &Report) -> bool {
     let usages = report.usages();
-    PREALLOCATING.iter().any(|framework| idle_devices(&usages, framework, Names::of(report)).is_some())
+    preallocating().any(|framework| idle_devices(&usages, &framework, Names::of(report)).is_some())
+}
+
+/// The pools that take most of a card by default.
+fn preallocating() -> impl Iterator<Item = Layer> {
+    Layer::all().filter(|layer| layer.pool().is_some_and(|pool| pool.on_demand_setting.is_some()))
 }
 
 /// The peak with room for fragmentation: a quarter more, and at least 256 MiB.
@@ -56,19 +59,18 @@ fn smaller_pool(usages: &[Placed], framework: &Layer) -> Option<String> {
         };
         let fraction = (users().filter_map(part).reduce(f64::max)? * 100.0).ceil() / 100.0;
         format!("XLA_PYTHON_CLIENT_MEM_FRACTION={fraction:.2}")
-    } else {
+    } else if *framework == Layer::TENSORFLOW {
         format!("tf.config.LogicalDeviceConfiguration(memory_limit={})", enough_bytes.div_ceil(MIB))
+    } else {
+        format!("A limit of {}", Size(enough_bytes))
     };
     let preallocated =
         busiest.layers[framework].limit_bytes.is_none_or(|limit_bytes| took_bytes > limit_bytes / 10 * 9);
-    let growth = match framework.name() {
-        _ if !preallocated => "",
-        "jax" => " XLA_PYTHON_CLIENT_PREALLOCATE=false takes memory only as it is needed.",
-        _ => " TF_FORCE_GPU_ALLOW_GROWTH=true takes memory only as it is needed.",
-    };
+    let on_demand = framework.pool()?.on_demand_setting.filter(|_| preallocated);
+    let growth = on_demand.map_or_else(String::new, |setting| format!(" {setting} takes memory only as it is needed."));
     Some(format!(
         "{} took {} and used at most {}. {setting} would be enough, with headroom.{growth}",
-        wording::framework_name(framework),
+        framework.owner(),
         Size(took_bytes),
         Size(used_bytes),
     ))
@@ -88,7 +90,7 @@ fn idle_devices(usages: &[Placed], framework: &Layer, names: Names) -> Option<St
         Some(format!(
             "{} really used only {}, but also opened {}. `gpualloc run --gpus {}` or CUDA_VISIBLE_DEVICES keeps it off \
              the rest.",
-            wording::framework_name(framework),
+            framework.owner(),
             list(&used),
             list(&idle),
             used.len()

@@ -1,6 +1,6 @@
 //! Chooses the failed allocation that matters most, and explains it.
 
-use crate::format::{Failure, Layer, Placed, Report, total};
+use crate::format::{Cause, Failure, Layer, Placed, Report, total};
 use crate::text::Size;
 use crate::wording;
 use crate::wording::Names;
@@ -61,7 +61,7 @@ impl<'a> OutOfMemory<'a> {
     /// Who had the card's memory at that instant, as far as is known.
     pub fn state(&self) -> Vec<(String, u64)> {
         let failure = self.failure;
-        let framework = failure.layer.is_framework().then(|| wording::framework_name(&failure.layer));
+        let framework = failure.layer.is_framework().then(|| failure.layer.owner());
         let owner = framework.unwrap_or("this process");
         let some = |bytes: Option<u64>| bytes.filter(|bytes| *bytes > 0);
         let parts = [failure.cached_bytes, failure.other_libraries_bytes, failure.other_processes_bytes];
@@ -84,36 +84,28 @@ impl<'a> OutOfMemory<'a> {
         let failure = self.failure;
         let size = |bytes: Option<u64>| bytes.map_or_else(|| "enough".to_owned(), |bytes| Size(bytes).to_string());
         let needed = Size(failure.live_bytes.saturating_add(failure.requested_bytes));
-        let explanation = match failure.cause.as_deref()? {
-            "fragmentation" => format!(
-                "fragmentation. The cache held {}, but in pieces too small for this request. {}",
+        let (cause, pool) = (failure.cause.as_ref()?, failure.layer.pool());
+        let explanation = match cause.known() {
+            Some(Cause::Fragmentation) => format!(
+                "fragmentation. The cache held {}, but in pieces too small for this request. Try {}.",
                 size(failure.cached_bytes),
-                match failure.layer.name() {
-                    "torch" => "Try PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True.",
-                    "tensorflow" => "Try TF_GPU_ALLOCATOR=cuda_malloc_async.",
-                    "jax" => "Try XLA_PYTHON_CLIENT_ALLOCATOR=cuda_async.",
-                    _ => "Try allocating the largest blocks first, and reusing them.",
-                }
+                pool.and_then(|pool| pool.fragmentation_setting)
+                    .unwrap_or("allocating the largest blocks first, and reusing them")
             ),
-            "neighbour" => format!(
+            Some(Cause::Neighbour) => format!(
                 "a neighbour. Other processes held {} of this card. `gpualloc devices` shows who they are, and \
                  `gpualloc run --need SIZE --wait` waits for a card with room.",
                 size(failure.other_processes_bytes)
             ),
-            "limit" => format!(
+            Some(Cause::Limit) => format!(
                 "{}'s own limit, not the card's. The program needed at least {needed}. Raise {}.",
-                wording::framework_name(&failure.layer),
-                match failure.layer.name() {
-                    "torch" => "torch.cuda.set_per_process_memory_fraction()",
-                    "tensorflow" => "memory_limit in its LogicalDeviceConfiguration",
-                    "jax" => "XLA_PYTHON_CLIENT_MEM_FRACTION",
-                    _ => "that limit",
-                }
+                failure.layer.owner(),
+                pool.and_then(|pool| pool.limit_setting).unwrap_or("that limit")
             ),
-            "size" if self.placed.capacity_bytes().is_some_and(|bytes| failure.requested_bytes > bytes) => {
+            Some(Cause::Size) if self.placed.capacity_bytes().is_some_and(|bytes| failure.requested_bytes > bytes) => {
                 "size. This one request is larger than the whole card. Check its shape, or split it.".to_owned()
             }
-            "size" => format!(
+            Some(Cause::Size) => format!(
                 "size. The program needed at least {needed}. Try {}, or a larger card.",
                 if failure.layer.is_framework() {
                     "a smaller batch, lower precision, activation checkpointing"
@@ -121,7 +113,7 @@ impl<'a> OutOfMemory<'a> {
                     "freeing earlier, smaller blocks"
                 }
             ),
-            other => format!("{other}."),
+            None => format!("{cause}."),
         };
         Some(format!("Likely cause: {explanation}"))
     }

@@ -6,7 +6,6 @@ use super::OutOfMemory;
 use crate::format::{Layer, Process, Report, Site};
 use crate::sites::Holding;
 use crate::text::Size;
-use crate::wording;
 use crate::wording::Names;
 
 pub struct Leak<'a> {
@@ -80,7 +79,7 @@ pub fn tensors_held_at_exit(report: &Report) -> Option<String> {
     Some(format!(
         "Still referenced at exit, which need not be a leak: {} of {} tensors ({}){}.",
         Size(bytes),
-        wording::framework_name(layer),
+        layer.owner(),
         Names::of(report).usage(placed),
         origin.map_or_else(String::new, |holding| format!(", most from {}", holding.label))
     ))

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::{OutOfMemory, advice};
-use crate::format::{Report, Warning};
+use crate::format::{Report, Warning, WarningCode};
 use crate::wording::Names;
 
 const MOST_OF_A_KIND: usize = 3;
@@ -11,16 +11,16 @@ const MOST_OF_A_KIND: usize = 3;
 pub fn warnings(report: &Report) -> Vec<String> {
     let explained = OutOfMemory::of(report).is_some();
     let advised = advice::covers_idle_devices(report);
-    let said_elsewhere = |warning: &Warning| match warning.code.as_str() {
-        "no-cuda-activity" => report.processes.is_empty(),
-        "out-of-memory" => explained,
-        "stray-context" => advised,
+    let said_elsewhere = |warning: &Warning| match warning.code.known() {
+        Some(WarningCode::NoCudaActivity) => report.processes.is_empty(),
+        Some(WarningCode::OutOfMemory) => explained,
+        Some(WarningCode::StrayContext) => advised,
         _ => false,
     };
     let mut seen = HashSet::new();
     let mut kinds: BTreeMap<&str, Vec<&Warning>> = BTreeMap::new();
     for warning in report.warnings.iter().filter(|warning| !said_elsewhere(warning) && seen.insert(&warning.message)) {
-        kinds.entry(&warning.code).or_default().push(warning);
+        kinds.entry(warning.code.name()).or_default().push(warning);
     }
     let mut lines = Vec::new();
     for (code, kind) in kinds {

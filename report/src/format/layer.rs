@@ -1,8 +1,9 @@
-//! The name of a layer, and what gpualloc knows about the ones that it writes.
+//! A layer as a report names it. What is known about each one is declared in `gpualloc_model`.
 
 use std::borrow::Cow;
 use std::fmt;
 
+use gpualloc_model::{Layer as Known, Pool};
 use serde::{Deserialize, Serialize};
 
 /// One way of measuring a process's memory. The names are an open set.
@@ -11,40 +12,73 @@ use serde::{Deserialize, Serialize};
 #[serde(transparent)]
 pub struct Layer(Cow<'static, str>);
 
-/// Each framework, and how the names start of the libraries through which it fills its pool.
-const POOLS: [(Layer, &[&str]); 3] =
-    [(Layer::TORCH, &["libc10_cuda"]), (Layer::JAX, &["xla_cuda_plugin"]), (Layer::TENSORFLOW, &["libtensorflow_"])];
-
 impl Layer {
-    pub const DRIVER: Self = Self(Cow::Borrowed("driver"));
-    pub const TORCH: Self = Self(Cow::Borrowed("torch"));
-    pub const JAX: Self = Self(Cow::Borrowed("jax"));
-    pub const TENSORFLOW: Self = Self(Cow::Borrowed("tensorflow"));
-    pub const MANAGED: Self = Self(Cow::Borrowed("managed"));
-    pub const GRAPH: Self = Self(Cow::Borrowed("graph"));
-    pub const PINNED: Self = Self(Cow::Borrowed("pinned"));
-    pub const NVML: Self = Self(Cow::Borrowed("nvml"));
+    pub const DRIVER: Self = Self(Cow::Borrowed(Known::Driver.name()));
+    pub const TORCH: Self = Self(Cow::Borrowed(Known::Torch.name()));
+    pub const JAX: Self = Self(Cow::Borrowed(Known::Jax.name()));
+    pub const TENSORFLOW: Self = Self(Cow::Borrowed(Known::TensorFlow.name()));
+    pub const MANAGED: Self = Self(Cow::Borrowed(Known::Managed.name()));
+    pub const GRAPH: Self = Self(Cow::Borrowed(Known::Graph.name()));
+    pub const PINNED: Self = Self(Cow::Borrowed(Known::Pinned.name()));
+    pub const NVML: Self = Self(Cow::Borrowed(Known::Nvml.name()));
+
+    pub const fn of(known: Known) -> Self {
+        Self(Cow::Borrowed(known.name()))
+    }
 
     pub fn named(name: impl Into<String>) -> Self {
         Self(Cow::Owned(name.into()))
+    }
+
+    /// Those that this version knows, from the innermost to the outermost.
+    pub fn all() -> impl Iterator<Item = Self> {
+        Known::ALL.into_iter().map(Self::of)
+    }
+
+    pub fn frameworks() -> impl Iterator<Item = Self> {
+        Self::all().filter(Self::is_framework)
+    }
+
+    /// The framework whose pool is filled through `library`, if any.
+    pub fn pooled_by(library: &str) -> Option<Self> {
+        let fills = |pool: &Pool| pool.libraries.iter().any(|start| library.starts_with(start));
+        Known::ALL.into_iter().find(|known| known.pool().is_some_and(fills)).map(Self::of)
     }
 
     pub fn name(&self) -> &str {
         &self.0
     }
 
-    pub fn frameworks() -> impl Iterator<Item = Self> {
-        POOLS.into_iter().map(|(layer, _)| layer)
+    fn known(&self) -> Option<Known> {
+        Known::named(&self.0)
     }
 
+    /// What it measures.
+    pub fn title(&self) -> &str {
+        self.known().map_or(self.name(), |known| known.about().title)
+    }
+
+    /// Sorts layers from the innermost, which the program asked for, to the outermost, which the machine sees.
+    pub fn order(&self) -> usize {
+        self.known().map_or(usize::MAX, |known| known as usize)
+    }
+
+    pub fn pool(&self) -> Option<&'static Pool> {
+        self.known()?.pool()
+    }
+
+    /// It is a pool: it hands out pieces of what it has taken from its [parent](Self::parent).
     pub fn is_framework(&self) -> bool {
-        POOLS.iter().any(|(layer, _)| layer == self)
+        self.pool().is_some()
     }
 
-    /// The framework whose pool `library` takes from the driver, if any. Such memory is a cache, not a leak.
-    pub fn pooled_by(library: &str) -> Option<Self> {
-        let (layer, _) = POOLS.iter().find(|(_, starts)| starts.iter().any(|start| library.starts_with(start)))?;
-        Some(layer.clone())
+    pub fn parent(&self) -> Option<Self> {
+        self.pool().map(|pool| Self::of(pool.parent))
+    }
+
+    /// Whose pool it is, such as "PyTorch". Any other layer goes by its name.
+    pub fn owner(&self) -> &str {
+        self.pool().map_or(self.name(), |pool| pool.owner)
     }
 }
 

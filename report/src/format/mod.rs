@@ -2,13 +2,16 @@
 
 mod json;
 mod layer;
+mod open;
 #[cfg(test)]
 mod schema;
 mod types;
 mod unfreed;
 mod view;
 
+pub use gpualloc_model::{Category, Cause, Phase, WarningCode};
 pub use json::{is_saved_at, read, read_many, to_json};
 pub use layer::Layer;
+pub use open::Open;
 pub use types::*;
 pub use view::{Placed, total};

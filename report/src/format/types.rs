@@ -6,7 +6,7 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Layer;
+use super::{Cause, Layer, Open, WarningCode};
 
 pub const FORMAT: &str = "gpualloc-report";
 pub const VERSION: u32 = 1;
@@ -51,11 +51,11 @@ pub struct Exit {
     pub signal: Option<i32>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Warning {
     /// Such as "no-cuda-activity" or "out-of-memory". The codes are an open set.
-    pub code: String,
+    pub code: Open<WarningCode>,
     pub message: String,
     /// The `id` of the process that it concerns.
     pub process: Option<String>,
@@ -63,8 +63,12 @@ pub struct Warning {
 
 impl Warning {
     /// About the job as a whole.
-    pub fn new(code: &str, message: impl Into<String>) -> Self {
+    pub fn new(code: WarningCode, message: impl Into<String>) -> Self {
         Self { code: code.into(), message: message.into(), process: None }
+    }
+
+    pub fn clears_complete(&self) -> bool {
+        self.code.known().is_some_and(WarningCode::clears_complete)
     }
 }
 
@@ -263,7 +267,7 @@ pub struct Failure {
     /// What the driver said was free on the device.
     pub device_free_bytes: Option<u64>,
     /// The likely cause: "fragmentation", "neighbour", "limit" (the framework's own) or "size".
-    pub cause: Option<String>,
+    pub cause: Option<Open<Cause>>,
     pub tid: Option<u32>,
     pub thread_name: Option<String>,
     pub at_s: f64,

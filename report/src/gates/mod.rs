@@ -6,7 +6,7 @@ mod limit;
 pub use growth::Growth;
 pub use limit::Limit;
 
-use crate::format::{Counter, Layer, Layers, Report, Site, total};
+use crate::format::{Counter, Layer, Layers, Report, Site, WarningCode, total};
 use crate::sites::Holding;
 use crate::text::Size;
 use crate::wording::Names;
@@ -50,7 +50,7 @@ pub fn check_leak(report: &Report, limit: &Limit) -> Option<String> {
             ))
         ));
     }
-    if limit.layer.is_none() && report.warnings.iter().any(|warning| warning.code == "layer-missing") {
+    if limit.layer.is_none() && report.warnings.iter().any(|warning| warning.code == WarningCode::LayerMissing) {
         return Some(unchecked("a framework's tensors could not be told from its cache; driver=SIZE checks the rest"));
     }
     obstacle(report, &readings, limit.layer.as_ref().unwrap_or(&Layer::DRIVER)).as_deref().map(unchecked)

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use crate::diff::{Change, Diff, Part};
 use crate::format::{Layer, Report};
-use crate::text::layout::{Cell, Sheet, Tone};
+use crate::text::layout::{Cell, Layout, Tone};
 use crate::text::{Size, Style};
 use crate::wording;
 
@@ -12,12 +12,12 @@ const MOST_PARTS: usize = 3;
 const MOST_ROWS: usize = 8;
 
 pub fn render(old: &Report, new: &Report, diff: &Diff, style: Style) -> String {
-    let mut sheet = Sheet::new(style);
+    let mut layout = Layout::new(style);
     for (name, report) in [("old", old), ("new", new)] {
         let simulated = wording::simulated_mark(report);
         let doubt = report.doubt().map_or_else(String::new, |doubt| format!(", and {doubt}"));
         let (command, outcome) = (wording::short_command(&report.command), wording::outcome(report));
-        sheet.say(0, Tone::Strong, format_args!("{name}: {command} {outcome}{simulated}{doubt}"));
+        layout.say(0, Tone::Strong, format_args!("{name}: {command} {outcome}{simulated}{doubt}"));
     }
     // Between two moments of a run, what is held now shows a leak; between two runs, the peak shows a regression.
     let live = Figure { is_live: true, words: if new.exit.is_none() { "held now" } else { "held at the end" } };
@@ -30,20 +30,20 @@ pub fn render(old: &Report, new: &Report, diff: &Diff, style: Style) -> String {
     let [first, second] = figures;
     for part in changed.iter().take(MOST_PARTS) {
         let leading = if first.moved(part) { first } else { second };
-        leading.layers(&mut sheet, part);
-        leading.causes(&mut sheet, part);
+        leading.layers(&mut layout, part);
+        leading.causes(&mut layout, part);
         if first.moved(part) && second.adds_to(first, part) {
-            second.layers(&mut sheet, part);
+            second.layers(&mut layout, part);
         }
     }
     if changed.is_empty() {
-        sheet.gap();
-        sheet.say(0, Tone::Plain, "Nothing changed.");
+        layout.gap();
+        layout.say(0, Tone::Plain, "Nothing changed.");
     } else if changed.len() > MOST_PARTS {
-        sheet.gap();
-        sheet.say(0, Tone::Faint, format_args!("{} more changed; --json lists all", changed.len() - MOST_PARTS));
+        layout.gap();
+        layout.say(0, Tone::Faint, format_args!("{} more changed; --json lists all", changed.len() - MOST_PARTS));
     }
-    sheet.finish()
+    layout.finish()
 }
 
 /// One of the two figures that everything has.
@@ -77,9 +77,9 @@ impl Figure {
         })
     }
 
-    fn layers(self, sheet: &mut Sheet, part: &Part) {
+    fn layers(self, layout: &mut Layout, part: &Part) {
         let mut layers: Vec<_> = part.layers.iter().collect();
-        layers.sort_by_key(|layer| wording::layer_order(&layer.layer));
+        layers.sort_by_key(|layer| layer.layer.order());
         let mut rows = vec![vec![Cell::text(format_args!("{}: {}", wording::capitalized(&part.name), self.words))]];
         rows[0].extend(["old", "new", "change"].map(|head| Cell::figure(head).toned(Tone::Faint)));
         for layer in layers {
@@ -88,7 +88,7 @@ impl Figure {
                 Change { old: 0, .. } | Change { change: 0, .. } => String::new(),
                 _ => format!("{:+.1}%", change.change as f64 / change.old as f64 * 100.0),
             };
-            let name = Cell::text(wording::layer_title(&layer.layer));
+            let name = Cell::text(layer.layer.title());
             rows.push(vec![
                 name,
                 Cell::size(change.old),
@@ -97,30 +97,30 @@ impl Figure {
                 Cell::figure(percent),
             ]);
         }
-        sheet.gap();
-        sheet.titled_table(rows);
+        layout.gap();
+        layout.titled_table(rows);
     }
 
     /// The libraries and sites behind a change. A pool's sites only repeat those of the framework above it.
-    fn causes(self, sheet: &mut Sheet, part: &Part) {
+    fn causes(self, layout: &mut Layout, part: &Part) {
         let libraries = part
             .libraries
             .iter()
             .map(|library| (self.of(library.at_peak_bytes, library.live_bytes), library.name.clone(), String::new()));
-        list(sheet, "By library", libraries.collect());
+        list(layout, "By library", libraries.collect());
         let mut layers: Vec<&Layer> = part.layers.iter().map(|layer| &layer.layer).collect();
-        layers.sort_by_key(|layer| wording::layer_order(layer));
+        layers.sort_by_key(|layer| layer.order());
         for layer in layers {
             let sites = part.sites.iter().filter(|site| site.layer == *layer && !site.is_cache).map(|site| {
                 (self.of(site.at_peak_bytes, site.live_bytes), site.label().place(), site.function.clone())
             });
-            list(sheet, &format!("By site ({layer})"), sites.collect());
+            list(layout, &format!("By site ({layer})"), sites.collect());
         }
     }
 }
 
 /// Rows of a change, a place and a function, the largest changes first.
-fn list(sheet: &mut Sheet, title: &str, mut changes: Vec<(Change, String, String)>) {
+fn list(layout: &mut Layout, title: &str, mut changes: Vec<(Change, String, String)>) {
     changes.retain(|(change, ..)| change.change != 0);
     if changes.is_empty() {
         return;
@@ -130,11 +130,11 @@ fn list(sheet: &mut Sheet, title: &str, mut changes: Vec<(Change, String, String
         let span = Cell::figure(format_args!("{} → {}", Size(change.old), Size(change.new))).toned(Tone::Faint);
         vec![signed(*change), Cell::text(place), Cell::text(function), span]
     });
-    sheet.gap();
-    sheet.say(2, Tone::Strong, title);
-    sheet.table(4, &rows.collect::<Vec<_>>());
+    layout.gap();
+    layout.say(2, Tone::Strong, title);
+    layout.table(4, &rows.collect::<Vec<_>>());
     if changes.len() > MOST_ROWS {
-        sheet.say(4, Tone::Faint, format_args!("… and {} more", changes.len() - MOST_ROWS));
+        layout.say(4, Tone::Faint, format_args!("… and {} more", changes.len() - MOST_ROWS));
     }
 }
 

@@ -81,12 +81,12 @@ impl Cell {
     }
 }
 
-pub struct Sheet {
+pub struct Layout {
     style: Style,
     text: String,
 }
 
-impl Sheet {
+impl Layout {
     pub fn new(style: Style) -> Self {
         Self { style, text: String::new() }
     }
@@ -187,16 +187,16 @@ mod tests {
 
     #[test]
     fn a_wide_table_loses_text_and_keeps_its_figures() {
-        let mut sheet = Sheet::new(Style { colour: false, width: Some(30) });
+        let mut layout = Layout::new(Style { colour: false, width: Some(30) });
         let long = Cell::text("训练训练训练训练训练训练训练.py:88");
-        sheet.table(2, &[vec![long, Cell::size(3 << 30)], vec![Cell::text("a\x1b"), Cell::size(1)]]);
-        assert_eq!(sheet.finish(), "  训练训练…练.py:88   3.00 GiB\n  a\\u{1b}                  1 B\n");
+        layout.table(2, &[vec![long, Cell::size(3 << 30)], vec![Cell::text("a\x1b"), Cell::size(1)]]);
+        assert_eq!(layout.finish(), "  训练训练…练.py:88   3.00 GiB\n  a\\u{1b}                  1 B\n");
     }
 
     #[test]
     fn a_line_never_breaks_inside_a_size() {
-        let mut sheet = Sheet::new(Style { colour: false, width: Some(14) });
-        sheet.say(1, Tone::Alarm, "it took 41.3 GiB");
-        assert_eq!(sheet.finish(), " it took\n 41.3 GiB\n");
+        let mut layout = Layout::new(Style { colour: false, width: Some(14) });
+        layout.say(1, Tone::Alarm, "it took 41.3 GiB");
+        assert_eq!(layout.finish(), " it took\n 41.3 GiB\n");
     }
 }

@@ -7,7 +7,7 @@ use gpualloc_report::total;
 use crate::machine::nvml::{Card, Sharing};
 use crate::machine::queue::{Entry, Share, Stage, Tick};
 
-pub struct Standing<'a> {
+pub struct Availability<'a> {
     pub card: &'a Card,
     pub holders: Vec<&'a Entry>,
     /// Earlier requests that this card could serve.
@@ -18,7 +18,7 @@ pub struct Standing<'a> {
     pub claimed_bytes: u64,
 }
 
-impl<'a> Standing<'a> {
+impl<'a> Availability<'a> {
     /// `entries` must have been read before `cards`, so that what a job says it has is already in the card's figures.
     pub fn of(card: &'a Card, cards: &[Card], entries: &'a [Entry], arrived: Tick) -> Self {
         let at = |stage| entries.iter().filter(move |entry| entry.is(stage) && entry.share(card).is_some());

@@ -15,7 +15,7 @@ use anyhow::Result;
 pub use claim::Claim;
 use gpualloc_report::text::Size;
 use plan::{Request, Strategy};
-use wait::Turn;
+use wait::Wait;
 
 use crate::exit::Status;
 use crate::machine::nvml::{Card, Nvml};
@@ -67,17 +67,17 @@ impl Choice {
             return Ok(None);
         }
         let program = command.first().map(|word| pids::program_name(&word.to_string_lossy()));
-        let mut turn = self.turn(machine, program.unwrap_or_default())?;
-        let chosen = turn.take()?;
-        Claim::new(turn.nvml, turn.ticket, &chosen).map(Some)
+        let mut wait = self.start_wait(machine, program.unwrap_or_default())?;
+        let chosen = wait.take()?;
+        Claim::new(wait.nvml, wait.ticket, &chosen).map(Some)
     }
 
     /// Chooses GPUs, best first, and claims nothing.
     pub fn pick(&self, machine: Option<&Machine>) -> Result<Vec<Card>> {
-        self.turn(machine, "gpualloc pick".to_owned())?.look()
+        self.start_wait(machine, "gpualloc pick".to_owned())?.look()
     }
 
-    fn turn(&self, machine: Option<&Machine>, program: String) -> Result<Turn> {
+    fn start_wait(&self, machine: Option<&Machine>, program: String) -> Result<Wait> {
         let demand = Demand {
             gpus: self.gpus.map_or(1, usize::from),
             need: self.need,
@@ -93,6 +93,6 @@ impl Choice {
             simulated: machine.is_some(),
         };
         let patience = self.wait.map_or(Duration::ZERO, |limit| limit.unwrap_or(Duration::MAX));
-        Ok(Turn { nvml, ticket, request, patience })
+        Ok(Wait { nvml, ticket, request, patience })
     }
 }

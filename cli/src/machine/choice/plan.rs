@@ -3,7 +3,7 @@
 use gpualloc_report::Uuid;
 use gpualloc_report::text::Size;
 
-use super::availability::Standing;
+use super::availability::Availability;
 use crate::machine::nvml::{Card, Sharing};
 use crate::machine::queue::{Demand, Entry};
 
@@ -58,38 +58,42 @@ impl Request {
         }
     }
 
-    pub fn fits(&self, standing: &Standing) -> bool {
+    pub fn fits(&self, availability: &Availability) -> bool {
         let has_room = self.demand.need.is_none()
-            || standing.spare_bytes().zip(self.demand.need_bytes(standing.card)).is_some_and(|(has, need)| has >= need);
+            || availability
+                .spare_bytes()
+                .zip(self.demand.need_bytes(availability.card))
+                .is_some_and(|(has, need)| has >= need);
         let is_worth_the_wait = match (self.demand.need, self.demand.max_used_bytes) {
             (Some(_), None) => true,
-            (_, Some(_)) => self.is_quiet(standing) && standing.ahead.is_empty(),
-            (None, None) => standing.is_idle() && standing.ahead.is_empty(),
+            (_, Some(_)) => self.is_quiet(availability) && availability.ahead.is_empty(),
+            (None, None) => availability.is_idle() && availability.ahead.is_empty(),
         };
-        standing.admits() && has_room && (!self.waits || is_worth_the_wait)
+        availability.admits() && has_room && (!self.waits || is_worth_the_wait)
     }
 
-    fn is_quiet(&self, standing: &Standing) -> bool {
-        let within = |most| standing.starting() == 0 && standing.load_bytes().is_some_and(|load| load <= most);
+    fn is_quiet(&self, availability: &Availability) -> bool {
+        let within = |most| availability.starting() == 0 && availability.load_bytes().is_some_and(|load| load <= most);
         self.demand.max_used_bytes.is_none_or(within)
     }
 
     /// The best that fit, best first.
-    pub fn choose<'a>(&self, standings: &[Standing<'a>], random: &mut fastrand::Rng) -> Option<Vec<&'a Card>> {
-        let fitting = standings.iter().filter(|standing| self.fits(standing));
-        let mut ranked: Vec<_> = fitting.map(|standing| (self.rank(standing, random), standing.card)).collect();
+    pub fn choose<'a>(&self, availabilities: &[Availability<'a>], random: &mut fastrand::Rng) -> Option<Vec<&'a Card>> {
+        let fitting = availabilities.iter().filter(|availability| self.fits(availability));
+        let mut ranked: Vec<_> =
+            fitting.map(|availability| (self.rank(availability, random), availability.card)).collect();
         ranked.sort_by_key(|&(rank, _)| rank);
         Some(ranked.get(..self.demand.gpus)?.iter().map(|&(_, card)| card).collect())
     }
 
     /// Lower is better.
-    fn rank(&self, standing: &Standing, random: &mut fastrand::Rng) -> (bool, bool, usize, u64) {
+    fn rank(&self, availability: &Availability, random: &mut fastrand::Rng) -> (bool, bool, usize, u64) {
         let sized = self.demand.need.is_some() || self.demand.max_used_bytes.is_some();
-        let rivals = if sized { standing.starting() } else { standing.holders.len() };
-        let (load, quiet) = (standing.load_bytes(), self.is_quiet(standing));
+        let rivals = if sized { availability.starting() } else { availability.holders.len() };
+        let (load, quiet) = (availability.load_bytes(), self.is_quiet(availability));
         let order = match self.strategy {
             _ if !quiet => load.unwrap_or(0),
-            Strategy::Greedy => u64::MAX - standing.room_bytes().unwrap_or(0),
+            Strategy::Greedy => u64::MAX - availability.room_bytes().unwrap_or(0),
             // Sorting exponential draws is a weighted draw without replacement.
             Strategy::Random => (-(1.0 - random.f64()).ln() * (load.unwrap_or(0) as f64 + RANDOM_OFFSET_BYTES)) as u64,
         };
@@ -97,9 +101,9 @@ impl Request {
     }
 
     /// How the nearest miss stands, such as `GPU 1 has 2.10 GiB free and unclaimed`.
-    pub fn shortfall(&self, standings: &[Standing]) -> String {
-        let misses = standings.iter().filter(|standing| !self.fits(standing));
-        let Some(nearest) = misses.min_by_key(|standing| u64::MAX - standing.room_bytes().unwrap_or(0)) else {
+    pub fn shortfall(&self, availabilities: &[Availability]) -> String {
+        let misses = availabilities.iter().filter(|availability| !self.fits(availability));
+        let Some(nearest) = misses.min_by_key(|availability| u64::MAX - availability.room_bytes().unwrap_or(0)) else {
             return "other jobs kept choosing at the same moment".to_owned();
         };
         let need = self.demand.need_bytes(nearest.card);
@@ -111,19 +115,19 @@ impl Request {
             (_, Some(load)) if load > 0 => format!("has {} used or claimed", Size(load)),
             _ => "is in use".to_owned(),
         };
-        match standings.iter().filter(|standing| self.fits(standing)).count() {
-            0 if standings.len() == 1 => format!("GPU {} {state}", nearest.card.label()),
+        match availabilities.iter().filter(|availability| self.fits(availability)).count() {
+            0 if availabilities.len() == 1 => format!("GPU {} {state}", nearest.card.label()),
             0 => format!("the best, GPU {}, {state}", nearest.card.label()),
             ready => format!("{ready} ready, and the next best, GPU {}, {state}", nearest.card.label()),
         }
     }
 
     /// Who is in the way: the requests ahead, or else the jobs that hold claims.
-    pub fn obstacles<'a>(&self, standings: &[Standing<'a>]) -> Vec<&'a Entry> {
-        let misses = || standings.iter().filter(|standing| !self.fits(standing));
-        let mut entries: Vec<&Entry> = misses().flat_map(|standing| &standing.ahead).copied().collect();
+    pub fn obstacles<'a>(&self, availabilities: &[Availability<'a>]) -> Vec<&'a Entry> {
+        let misses = || availabilities.iter().filter(|availability| !self.fits(availability));
+        let mut entries: Vec<&Entry> = misses().flat_map(|availability| &availability.ahead).copied().collect();
         if entries.is_empty() {
-            entries = misses().flat_map(|standing| &standing.holders).copied().collect();
+            entries = misses().flat_map(|availability| &availability.holders).copied().collect();
         }
         entries.sort_by_key(|entry| (entry.record.arrived, &entry.file_name));
         entries.dedup_by_key(|entry| &entry.file_name);

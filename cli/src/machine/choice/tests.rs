@@ -2,7 +2,7 @@
 
 use gpualloc_report::Uuid;
 
-use super::availability::Standing;
+use super::availability::Availability;
 use super::plan::{Request, Strategy};
 use crate::machine::nvml::{Card, GpuProcess, Sharing};
 use crate::machine::queue::{Demand, Entry, Record, Share, Stage, Tick};
@@ -35,8 +35,9 @@ fn request(need_bytes: Option<u64>, waits: bool) -> Request {
 
 fn chosen(request: &Request, cards: &[Card], entries: &[Entry], random: &mut fastrand::Rng) -> Option<u32> {
     let candidates = request.candidates(cards).ok()?;
-    let standings: Vec<_> = candidates.iter().map(|card| Standing::of(card, cards, entries, Tick::now())).collect();
-    request.choose(&standings, random)?[0].index
+    let availabilities: Vec<_> =
+        candidates.iter().map(|card| Availability::of(card, cards, entries, Tick::now())).collect();
+    request.choose(&availabilities, random)?[0].index
 }
 
 fn first(request: &Request, cards: &[Card], entries: &[Entry]) -> Option<u32> {

@@ -11,7 +11,7 @@ use anyhow::Result;
 use gpualloc_report::wording::duration;
 use jiff::Timestamp;
 
-use super::availability::Standing;
+use super::availability::Availability;
 use super::plan::Request;
 use crate::exit::{Status, say};
 use crate::machine::nvml::{Card, Nvml};
@@ -26,7 +26,7 @@ const LONGEST_GRACE: Duration = LEASE.saturating_mul(3);
 const QUIET_TIME: Duration = Duration::from_secs(10);
 const NAMED_OBSTACLES: usize = 3;
 
-pub struct Turn {
+pub struct Wait {
     pub nvml: Nvml,
     pub ticket: Ticket,
     pub request: Request,
@@ -42,7 +42,7 @@ struct Watch {
     told: Option<(Vec<String>, Tick)>,
 }
 
-impl Turn {
+impl Wait {
     /// The chosen cards, with a claim on them in the ticket.
     pub fn take(&mut self) -> Result<Vec<Card>> {
         self.serve(true)
@@ -61,10 +61,10 @@ impl Turn {
             let cards = self.nvml.cards()?;
             let read = Tick::now();
             let candidates = self.request.candidates(&cards).map_err(|why| self.refusal("can never get", &why))?;
-            let standings: Vec<_> =
-                candidates.iter().map(|card| Standing::of(card, &cards, &entries, arrived)).collect();
-            let contested = standings.iter().any(|standing| !standing.takers.is_empty());
-            let chosen = self.request.choose(&standings, &mut random);
+            let availabilities: Vec<_> =
+                candidates.iter().map(|card| Availability::of(card, &cards, &entries, arrived)).collect();
+            let contested = availabilities.iter().any(|availability| !availability.takers.is_empty());
+            let chosen = self.request.choose(&availabilities, &mut random);
 
             if let Some(chosen) = chosen.as_ref().filter(|_| !contested)
                 && (!claims || self.try_to_claim(chosen, &entries, read)?)
@@ -82,21 +82,21 @@ impl Turn {
                 self.ticket.withdraw();
             }
 
-            let is_sure = chosen.is_none() && self.is_sure(&standings, &mut watch, read);
+            let is_sure = chosen.is_none() && self.is_sure(&availabilities, &mut watch, read);
             let waited = read.since(arrived);
             if waited >= self.patience.saturating_add(if is_sure { Duration::ZERO } else { LONGEST_GRACE }) {
-                return Err(self.give_up(&standings));
+                return Err(self.give_up(&availabilities));
             }
             if chosen.is_some() || contested {
                 thread::sleep(Duration::from_millis(random.u64(1..=LONGEST_BACK_OFF_MS)));
                 continue;
             }
             if self.request.waits {
-                self.tell(&standings, &mut watch, read);
+                self.tell(&availabilities, &mut watch, read);
             }
             // Every waiter reads every record, so the back of a long queue looks less often.
-            let place = standings.iter().map(|standing| standing.ahead.len()).min().unwrap_or(0);
-            thread::sleep((POLL * (1 + place / standings.len().max(4) / 4) as u32).min(SLOWEST_POLL));
+            let place = availabilities.iter().map(|availability| availability.ahead.len()).min().unwrap_or(0);
+            thread::sleep((POLL * (1 + place / availabilities.len().max(4) / 4) as u32).min(SLOWEST_POLL));
         }
     }
 
@@ -136,9 +136,11 @@ impl Turn {
 
     /// Whether a miss is more than a matter of timing. A request ahead may be about to take another card, and a job
     /// may have allocated without yet saying so. So each of them must have been heard from since they last changed.
-    fn is_sure(&self, standings: &[Standing], watch: &mut Watch, now: Tick) -> bool {
-        let fitting_alone = standings.iter().filter(|standing| self.request.fits(&Standing::alone(standing.card)));
-        let rivals: Vec<&&Entry> = standings.iter().flat_map(|s| [&s.holders, &s.ahead, &s.takers]).flatten().collect();
+    fn is_sure(&self, availabilities: &[Availability], watch: &mut Watch, now: Tick) -> bool {
+        let fitting_alone =
+            availabilities.iter().filter(|availability| self.request.fits(&Availability::alone(availability.card)));
+        let rivals: Vec<&&Entry> =
+            availabilities.iter().flat_map(|s| [&s.holders, &s.ahead, &s.takers]).flatten().collect();
         let names: Vec<_> = rivals.iter().map(|entry| (entry.file_name.clone(), entry.record.stage)).collect();
         if names != watch.rivals {
             (watch.rivals, watch.changed) = (names, now);
@@ -147,16 +149,17 @@ impl Turn {
         fitting_alone.count() < self.request.demand.gpus || rivals.iter().all(was_heard)
     }
 
-    fn tell(&self, standings: &[Standing], watch: &mut Watch, now: Tick) {
-        let names: Vec<_> = self.request.obstacles(standings).iter().map(|entry| entry.file_name.clone()).collect();
+    fn tell(&self, availabilities: &[Availability], watch: &mut Watch, now: Tick) {
+        let names: Vec<_> =
+            self.request.obstacles(availabilities).iter().map(|entry| entry.file_name.clone()).collect();
         if watch.told.as_ref().is_none_or(|(told, at)| *told != names && now.since(*at) >= QUIET_TIME) {
-            say(format_args!("waiting for {}: {}", self.wanted(), self.hindrance(standings)));
+            say(format_args!("waiting for {}: {}", self.wanted(), self.hindrance(availabilities)));
             watch.told = Some((names, now));
         }
     }
 
-    fn give_up(&self, standings: &[Standing]) -> anyhow::Error {
-        let hindrance = self.hindrance(standings);
+    fn give_up(&self, availabilities: &[Availability]) -> anyhow::Error {
+        let hindrance = self.hindrance(availabilities);
         if self.request.waits {
             self.refusal(&format!("waited {} in vain for", duration(self.patience.as_secs_f64())), &hindrance)
         } else {
@@ -164,9 +167,9 @@ impl Turn {
         }
     }
 
-    fn hindrance(&self, standings: &[Standing]) -> String {
-        let mut text = self.request.shortfall(standings);
-        let obstacles = self.request.obstacles(standings);
+    fn hindrance(&self, availabilities: &[Availability]) -> String {
+        let mut text = self.request.shortfall(availabilities);
+        let obstacles = self.request.obstacles(availabilities);
         let named: Vec<_> = obstacles.iter().take(NAMED_OBSTACLES).map(|entry| entry.title()).collect();
         if !named.is_empty() {
             text += &format!("; behind {}", named.join(", "));

@@ -1,7 +1,7 @@
 //! The queue as `gpualloc queue` shows it.
 
 use gpualloc_report::text::Style;
-use gpualloc_report::text::layout::{Cell, Sheet, Tone};
+use gpualloc_report::text::layout::{Cell, Layout, Tone};
 use gpualloc_report::wording::duration;
 use gpualloc_report::{Uuid, total};
 use jiff::Timestamp;
@@ -56,20 +56,20 @@ impl Listing {
     }
 
     pub fn text(&self, style: Style) -> String {
-        let mut sheet = Sheet::new(style);
+        let mut layout = Layout::new(style);
         if self.simulated {
-            sheet.say(0, Tone::Caution, "These GPUs are simulated.");
+            layout.say(0, Tone::Caution, "These GPUs are simulated.");
         }
         if self.holders.is_empty() && self.waiters.is_empty() {
-            sheet.say(0, Tone::Plain, "Nobody holds a claim or waits for a GPU.");
-            return sheet.finish();
+            layout.say(0, Tone::Plain, "Nobody holds a claim or waits for a GPU.");
+            return layout.finish();
         }
         let titles = ["State", "GPU", "User", "PID", "Program", "For", "Asked for", "Still claimed"];
         let mut rows = vec![titles.map(|title| Cell::text(title).toned(Tone::Strong)).to_vec()];
         rows.extend(self.holders.iter().map(|holder| holder.row(None, self.time)));
         rows.extend(self.waiters.iter().zip(1..).map(|(waiter, place)| waiter.row(Some(place), self.time)));
-        sheet.table(0, &rows);
-        sheet.finish()
+        layout.table(0, &rows);
+        layout.finish()
     }
 }
 

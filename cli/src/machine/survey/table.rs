@@ -1,6 +1,6 @@
 //! A survey for people.
 
-use gpualloc_report::text::layout::{Cell, Sheet, Tone};
+use gpualloc_report::text::layout::{Cell, Layout, Tone};
 use gpualloc_report::text::{Size, Style};
 use gpualloc_report::wording::short_command;
 
@@ -11,32 +11,32 @@ pub const UNKNOWN_OWNER: &str = "(ended, or outside this container)";
 
 /// While `watching`, it also has the time and the peaks.
 pub fn render(survey: &Survey, style: Style, watching: bool) -> String {
-    let mut sheet = Sheet::new(style);
+    let mut layout = Layout::new(style);
     if watching {
-        sheet.say(0, Tone::Faint, survey.time);
+        layout.say(0, Tone::Faint, survey.time);
     }
     if survey.simulated {
-        sheet.say(0, Tone::Caution, "These GPUs are simulated.");
+        layout.say(0, Tone::Caution, "These GPUs are simulated.");
     }
     if survey.devices.is_empty() {
-        sheet.say(0, Tone::Plain, "The NVIDIA driver is running, but finds no GPU.");
-        return sheet.finish();
+        layout.say(0, Tone::Plain, "The NVIDIA driver is running, but finds no GPU.");
+        return layout.finish();
     }
-    cards(&mut sheet, &survey.devices, watching, style.width.is_none_or(|width| width >= 100));
+    cards(&mut layout, &survey.devices, watching, style.width.is_none_or(|width| width >= 100));
     for device in &survey.devices {
         if let Some(error) = &device.error {
-            sheet.say(0, Tone::Alarm, format_args!("GPU {}: {error}", device.label));
+            layout.say(0, Tone::Alarm, format_args!("GPU {}: {error}", device.label));
         }
     }
-    processes(&mut sheet, &survey.devices);
-    links(&mut sheet, &survey.devices);
+    processes(&mut layout, &survey.devices);
+    links(&mut layout, &survey.devices);
     if watching {
-        sheet.gap();
+        layout.gap();
     }
-    sheet.finish()
+    layout.finish()
 }
 
-fn cards(sheet: &mut Sheet, devices: &[Device], watching: bool, wide: bool) {
+fn cards(layout: &mut Layout, devices: &[Device], watching: bool, wide: bool) {
     let claims = devices.iter().any(|device| device.claimed_bytes > Some(0));
     let bars = wide || !(claims || watching);
     let only = |shown: bool, cell: Cell| if shown { cell } else { Cell::default() };
@@ -67,10 +67,10 @@ fn cards(sheet: &mut Sheet, devices: &[Device], watching: bool, wide: bool) {
             Cell::figure(percent(device.utilization_percent)),
         ]
     }));
-    sheet.table(0, &rows);
+    layout.table(0, &rows);
 }
 
-fn processes(sheet: &mut Sheet, devices: &[Device]) {
+fn processes(layout: &mut Layout, devices: &[Device]) {
     let mut rows =
         vec![vec![figure_title("GPU"), figure_title("PID"), title("User"), figure_title("Used"), title("Command")]];
     for device in devices {
@@ -90,12 +90,12 @@ fn processes(sheet: &mut Sheet, devices: &[Device]) {
         }));
     }
     if rows.len() > 1 {
-        sheet.gap();
-        sheet.table(0, &rows);
+        layout.gap();
+        layout.table(0, &rows);
     }
 }
 
-fn links(sheet: &mut Sheet, devices: &[Device]) {
+fn links(layout: &mut Layout, devices: &[Device]) {
     let rate = |bytes: Option<u64>| Cell::figure(bytes.map_or(UNKNOWN.to_owned(), |n| format!("{}/s", Size(n))));
     let mut rows = vec![["GPU", "NVLink", "Receiving", "Sending"].map(figure_title).to_vec()];
     for device in devices {
@@ -110,8 +110,8 @@ fn links(sheet: &mut Sheet, devices: &[Device]) {
             rows.push(vec![label(), Cell::figure("none"), rate(None), rate(None)]);
         }
     }
-    sheet.gap();
-    sheet.table(0, &rows);
+    layout.gap();
+    layout.table(0, &rows);
 }
 
 pub fn size(bytes: Option<u64>) -> String {

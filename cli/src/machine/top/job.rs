@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use gpualloc_report::sites::Label;
-use gpualloc_report::text::layout::{Cell, Sheet};
+use gpualloc_report::text::layout::{Cell, Layout};
 use gpualloc_report::text::{Style, printable};
-use gpualloc_report::wording::{in_layer_order, layer_title, short_command};
+use gpualloc_report::wording::{in_layer_order, short_command};
 use gpualloc_report::{Layer, Usage};
 use ratatui::text::Line;
 
@@ -35,11 +35,11 @@ pub fn lines(survey: &Survey, opened: &Opened, width: usize) -> Vec<Line<'static
     ];
     let layer = usage.main_layer().map_or(&Layer::DRIVER, |(layer, _)| layer);
     for rows in [layers(usage), threads(usage, layer), sites(usage, layer)].iter().filter(|rows| rows.len() > 1) {
-        let mut sheet = Sheet::new(Style { colour: false, width: Some(width) });
-        sheet.table(0, rows);
+        let mut layout = Layout::new(Style { colour: false, width: Some(width) });
+        layout.table(0, rows);
         lines.push(Line::default());
         let heading = lines.len();
-        lines.extend(sheet.finish().lines().map(|line| Line::from(line.to_owned())));
+        lines.extend(layout.finish().lines().map(|line| Line::from(line.to_owned())));
         lines[heading].style = STRONG;
     }
     lines
@@ -53,7 +53,7 @@ fn layers(usage: &Usage) -> Vec<Vec<Cell>> {
     let layers = in_layer_order(&usage.layers);
     let mut rows = heading("Peak", "Layer");
     rows.extend(layers.into_iter().map(|(layer, counter)| {
-        vec![Cell::size(counter.live_bytes), Cell::size(counter.peak_bytes), Cell::text(layer_title(layer))]
+        vec![Cell::size(counter.live_bytes), Cell::size(counter.peak_bytes), Cell::text(layer.title())]
     }));
     rows
 }

@@ -1,4 +1,4 @@
-//! The threads that attend to a job while its program runs.
+//! The threads that work while the program runs: they poll its counts, save them, answer `stats`, and renew its claim.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, TryLockError};
 use std::thread::{self, JoinHandle};
@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded};
 use gpualloc_report as report;
-use gpualloc_report::{Exit, Report, Warning};
+use gpualloc_report::{Exit, Report, Warning, WarningCode};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::{Detail, Folder, Monitor, server};
@@ -60,14 +60,14 @@ impl LibraryCheck {
                  set XDG_CACHE_HOME to a folder that nothing cleans",
                 library.path.display()
             );
-            monitor.lock().mark_incomplete(Warning::new("not-injected", message));
+            monitor.lock().warn(Warning::new(WarningCode::NotInjected, message));
         }
         // If this fails, the next check tries again.
         let _ = library.restore();
     }
 }
 
-pub struct Attendant {
+pub struct Background {
     library: Shared<LibraryCheck>,
     /// Held here too, so that it stands even if its thread cannot start.
     claim: Option<Shared<Claim>>,
@@ -79,7 +79,7 @@ pub struct Attendant {
     renewer: Option<(Sender<()>, JoinHandle<()>)>,
 }
 
-impl Attendant {
+impl Background {
     /// A thread that cannot be started is done without: the program runs, and still gets its report.
     pub fn start(
         monitor: Monitor,
@@ -121,7 +121,7 @@ impl Attendant {
         let mut monitor = self.monitor.lock();
         if self.monitor.0.is_poisoned() {
             let message = "gpualloc failed while it read the counts, so some may be missing";
-            monitor.mark_incomplete(Warning::new("uncounted", message));
+            monitor.warn(Warning::new(WarningCode::Uncounted, message));
         }
         monitor.poll();
         for _ in 0..STRAGGLER_POLLS {

@@ -59,7 +59,7 @@ impl Ended {
     }
 
     pub fn add_folded(&mut self, entry: Entry) {
-        if entry.process.is_some() || !entry.complete || !entry.warnings.is_empty() {
+        if entry.process.is_some() || !entry.warnings.is_empty() {
             self.keep_folded(folded(entry));
         }
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::thread;
 
 use anyhow::Result;
-use gpualloc_report::{Report, Uuid, Warning};
+use gpualloc_report::{Report, Uuid, Warning, WarningCode};
 
 use super::{Description, Detail, Folder, Monitor, server};
 use crate::system::{folders, pids};
@@ -66,7 +66,7 @@ impl Live {
         server::ask(&self.folder, self.description.pid, detail).unwrap_or_else(|_| {
             let mut monitor = Monitor::onlooker(self.description.clone(), self.folder.clone());
             let message = "its gpualloc run is stopped or was killed, so processes that have ended may be missing";
-            monitor.mark_incomplete(Warning::new("unattended", message));
+            monitor.warn(Warning::new(WarningCode::Unattended, message));
             monitor.report(detail, None)
         })
     }

@@ -19,7 +19,7 @@ mod untracked;
 use std::ffi::OsString;
 use std::process;
 
-pub use background::Attendant;
+pub use background::Background;
 pub use descendants::adopt_orphans;
 pub use folder::Folder;
 use jiff::Timestamp;

@@ -46,8 +46,8 @@ pub struct Monitor {
     /// In the order of their first use, each with the bytes of its UUID.
     cards: Vec<(Device, [u8; 16])>,
     nvml_indexes: BTreeMap<Uuid, u32>,
-    /// Reasons why the job is incomplete.
-    gaps: Vec<Warning>,
+    /// About the job as a whole.
+    warnings: Vec<Warning>,
 }
 
 impl Monitor {
@@ -66,7 +66,7 @@ impl Monitor {
             poll_cost: Cost::default(),
             cards: Vec::new(),
             nvml_indexes: BTreeMap::new(),
-            gaps: Vec::new(),
+            warnings: Vec::new(),
         }
     }
 
@@ -74,8 +74,8 @@ impl Monitor {
         Self { sampler: None, ..Self::new(description, Some(folder), None) }
     }
 
-    pub fn mark_incomplete(&mut self, reason: Warning) {
-        self.gaps.push(reason);
+    pub fn warn(&mut self, warning: Warning) {
+        self.warnings.push(warning);
     }
 
     /// Finds new processes, samples NVML and absorbs those that have ended. Gives how long to wait for the next poll.
@@ -179,7 +179,7 @@ impl Monitor {
             duration_s: job.seconds(clock::now_ns()),
             simulated: job.simulated,
             exit,
-            warnings: self.gaps.clone(),
+            warnings: self.warnings.clone(),
             devices: self.devices(&entries),
             ..Report::default()
         };
@@ -187,8 +187,8 @@ impl Monitor {
             report.warnings.push(convert::state_lost());
         }
         report.warnings.extend(self.untracked.warnings(exit.is_some()));
-        report.complete = report.warnings.is_empty() && entries.iter().all(|entry| entry.complete);
         report.warnings.extend(entries.iter_mut().flat_map(|entry| entry.warnings.drain(..)));
+        report.complete = !report.warnings.iter().any(Warning::clears_complete);
         report.processes = entries.into_iter().filter_map(|entry| entry.process).collect();
         report.warnings.extend(convert::about_job(&report, left));
         report

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use gpualloc_report::Warning;
 use gpualloc_report::text::Size;
+use gpualloc_report::{Warning, WarningCode};
 
 use super::descendants;
 use super::sampler::Readings;
@@ -109,7 +109,7 @@ impl Found {
             }
         };
         Warning::new(
-            "untracked-process",
+            WarningCode::UntrackedProcess,
             format!("{name} (pid {pid}) held {amount} on {card} that is not counted; {advice}"),
         )
     }

@@ -64,7 +64,7 @@ fn layer<'a>(placed: Placed<'a>, name: &Layer, counter: &Counter, detail: Detail
     let held = |bytes: fn(&Site) -> u64| holdings(&Holding::of_sites(sites.iter().copied(), bytes), detail.table_rows);
     json!({
         "name": name,
-        "title": wording::layer_title(name),
+        "title": name.title(),
         "peak": counter.peak_bytes,
         "peakText": wording::peak(placed.usage, name, counter),
         "peakAt": counter.peak_at_s,

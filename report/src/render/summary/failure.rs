@@ -4,20 +4,20 @@ use super::holdings;
 use crate::findings::OutOfMemory;
 use crate::sites::{Holding, Label};
 use crate::text::Size;
-use crate::text::layout::{Cell, Sheet, Tone};
+use crate::text::layout::{Cell, Layout, Tone};
 
 const MOST_FRAMES: usize = 5;
 
-pub fn write(sheet: &mut Sheet, out_of_memory: &OutOfMemory) {
+pub fn write(layout: &mut Layout, out_of_memory: &OutOfMemory) {
     let failure = out_of_memory.failure;
     let asker = Label::trail(&failure.stack);
-    sheet.gap();
+    layout.gap();
     if out_of_memory.survived {
         let place = if asker.is_empty() { String::new() } else { format!(" at {}", Label::of(&failure.stack, None)) };
-        sheet.say(0, Tone::Caution, format_args!("{}{place}", out_of_memory.headline()));
+        layout.say(0, Tone::Caution, format_args!("{}{place}", out_of_memory.headline()));
         return;
     }
-    sheet.say(0, Tone::Alarm, out_of_memory.headline());
+    layout.say(0, Tone::Alarm, out_of_memory.headline());
     let capacity_bytes = out_of_memory.placed.capacity_bytes();
     let mut rows = Vec::new();
     for (name, bytes) in out_of_memory.state() {
@@ -26,21 +26,21 @@ pub fn write(sheet: &mut Sheet, out_of_memory: &OutOfMemory) {
         let scale = Cell::figure(scale.unwrap_or_default()).toned(Tone::Faint);
         rows.push(vec![Cell::text(name), Cell::size(bytes), bar.unwrap_or_default(), scale]);
     }
-    sheet.table(2, &rows);
+    layout.table(2, &rows);
     if let Some(cause) = out_of_memory.cause() {
-        sheet.gap();
-        sheet.say(2, Tone::Strong, cause);
+        layout.gap();
+        layout.say(2, Tone::Strong, cause);
     }
     if !asker.is_empty() {
-        sheet.gap();
-        sheet.say(2, Tone::Strong, "Asked for at");
+        layout.gap();
+        layout.say(2, Tone::Strong, "Asked for at");
         let rows =
             asker.iter().take(MOST_FRAMES).map(|label| vec![Cell::text(label.place()), Cell::text(&label.function)]);
-        sheet.table(4, &rows.collect::<Vec<_>>());
+        layout.table(4, &rows.collect::<Vec<_>>());
     }
     if failure.holders.iter().any(|holder| !holder.stack.is_empty()) {
-        sheet.gap();
-        sheet.say(2, Tone::Strong, "Largest holders at that moment");
-        holdings::write(sheet, 4, &Holding::of_holders(&failure.holders));
+        layout.gap();
+        layout.say(2, Tone::Strong, "Largest holders at that moment");
+        holdings::write(layout, 4, &Holding::of_holders(&failure.holders));
     }
 }

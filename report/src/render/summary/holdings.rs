@@ -2,13 +2,13 @@
 
 use crate::format::total;
 use crate::sites::{Holding, Label};
-use crate::text::layout::{Cell, Sheet, Tone};
+use crate::text::layout::{Cell, Layout, Tone};
 use crate::wording;
 
 const MOST_ROWS: usize = 6;
 const MOST_INSIDE: usize = 3;
 
-pub fn write(sheet: &mut Sheet, indent: usize, holdings: &[Holding]) {
+pub fn write(layout: &mut Layout, indent: usize, holdings: &[Holding]) {
     let all_bytes = total(holdings.iter().map(|holding| holding.bytes));
     // A line that only counts the rest is no shorter than one more site.
     let (shown, rest) = holdings.split_at(if holdings.len() > MOST_ROWS { MOST_ROWS - 1 } else { holdings.len() });
@@ -25,7 +25,7 @@ pub fn write(sheet: &mut Sheet, indent: usize, holdings: &[Holding]) {
         let cells = [Cell::size(bytes), Cell::text(wording::count(rest.len(), "more site"))];
         rows.push(cells.map(|cell| cell.toned(Tone::Faint)).into());
     }
-    sheet.table(indent, &rows);
+    layout.table(indent, &rows);
 }
 
 fn row(bytes: u64, prefix: &str, label: &Label, tone: Tone) -> Vec<Cell> {

@@ -8,7 +8,7 @@ mod usage;
 
 use crate::findings::OutOfMemory;
 use crate::format::{Placed, Report};
-use crate::text::layout::{Sheet, Tone};
+use crate::text::layout::{Layout, Tone};
 use crate::text::{Size, Style};
 use crate::wording::Names;
 use crate::{findings, wording};
@@ -18,38 +18,38 @@ const MOST_DETAILED: usize = 2;
 const MOST_LEAKS: usize = 3;
 
 pub fn render(report: &Report, style: Style) -> String {
-    let mut sheet = Sheet::new(style);
-    header(&mut sheet, report);
+    let mut layout = Layout::new(style);
+    header(&mut layout, report);
     let out_of_memory = OutOfMemory::of(report);
     let fatal = out_of_memory.as_ref().filter(|failure| !failure.survived);
     if let Some(fatal) = fatal {
-        failure::write(&mut sheet, fatal);
+        failure::write(&mut layout, fatal);
     }
-    devices(&mut sheet, report, fatal.is_none());
+    devices(&mut layout, report, fatal.is_none());
     if let Some(survived) = out_of_memory.filter(|failure| failure.survived) {
-        failure::write(&mut sheet, &survived);
+        failure::write(&mut layout, &survived);
     }
-    never_freed(&mut sheet, report);
+    never_freed(&mut layout, report);
     for sentence in findings::advice(report) {
-        sheet.gap();
-        sheet.say(0, Tone::Good, sentence);
+        layout.gap();
+        layout.say(0, Tone::Good, sentence);
     }
     for (index, warning) in findings::warnings(report).iter().enumerate() {
         if index == 0 && !report.processes.is_empty() {
-            sheet.gap();
+            layout.gap();
         }
-        sheet.say(0, Tone::Caution, format_args!("warning: {warning}"));
+        layout.say(0, Tone::Caution, format_args!("warning: {warning}"));
     }
     for (index, doubt) in report.doubts().iter().enumerate() {
         if index == 0 {
-            sheet.gap();
+            layout.gap();
         }
-        sheet.say(0, Tone::Caution, format_args!("doubt: {}", doubt.message));
+        layout.say(0, Tone::Caution, format_args!("doubt: {}", doubt.message));
     }
-    sheet.finish()
+    layout.finish()
 }
 
-fn header(sheet: &mut Sheet, report: &Report) {
+fn header(layout: &mut Layout, report: &Report) {
     let simulated = wording::simulated_mark(report);
     let unused = match (report.processes.is_empty(), report.exit) {
         (false, _) => "",
@@ -58,63 +58,63 @@ fn header(sheet: &mut Sheet, report: &Report) {
         (true, Some(_)) => "; no CUDA use was seen",
     };
     let command = wording::short_command(&report.command);
-    sheet.say(0, Tone::Strong, format_args!("gpualloc: {command} {}{simulated}{unused}", wording::outcome(report)));
+    layout.say(0, Tone::Strong, format_args!("gpualloc: {command} {}{simulated}{unused}", wording::outcome(report)));
     if !report.complete {
-        sheet.say(0, Tone::Caution, wording::INCOMPLETE);
+        layout.say(0, Tone::Caution, wording::INCOMPLETE);
     }
 }
 
 /// Not `detailed` after a fatal failure, whose own account of who held what matters more.
-fn devices(sheet: &mut Sheet, report: &Report, detailed: bool) {
+fn devices(layout: &mut Layout, report: &Report, detailed: bool) {
     let names = Names::of(report);
     let by_need = report.usages_by_need();
     let mut shown: Vec<Placed> = by_need.iter().copied().filter(|placed| placed.need_bytes() > 0).collect();
     let fullest = shown.first().map(|placed| &placed.usage.uuid);
     if names.several_processes {
-        ranks::write(sheet, report, &by_need);
+        ranks::write(layout, report, &by_need);
         shown.truncate(1);
     }
     shown.sort_by_key(|placed| placed.usage.ordinal);
     for placed in &shown {
-        usage::layers(sheet, *placed, names);
+        usage::layers(layout, *placed, names);
         if detailed && (shown.len() <= MOST_DETAILED || fullest == Some(&placed.usage.uuid)) {
-            usage::details(sheet, *placed);
+            usage::details(layout, *placed);
         }
     }
     if shown.is_empty() && !report.processes.is_empty() && report.complete {
-        sheet.gap();
-        sheet.say(0, Tone::Plain, "CUDA was used, but no device memory was allocated.");
+        layout.gap();
+        layout.say(0, Tone::Plain, "CUDA was used, but no device memory was allocated.");
     }
-    host_memory(sheet, report, names);
+    host_memory(layout, report, names);
 }
 
 /// For the process that pinned most.
-fn host_memory(sheet: &mut Sheet, report: &Report, names: Names) {
+fn host_memory(layout: &mut Layout, report: &Report, names: Names) {
     let all = report.processes.iter().flat_map(|process| process.layers.iter().map(move |layer| (process, layer)));
     let Some((process, (layer, counter))) = all.max_by_key(|(_, (_, counter))| counter.peak_bytes) else { return };
     let owner = if names.several_processes { format!(" of {}", names.process(process)) } else { String::new() };
     let resident = process.peak_rss_bytes.map_or_else(String::new, |bytes| format!(", {} resident", Size(bytes)));
-    sheet.gap();
-    sheet.say(
+    layout.gap();
+    layout.say(
         0,
         Tone::Plain,
         format_args!("Host memory{owner}: at most {} {layer}{resident}", Size(counter.peak_bytes)),
     );
 }
 
-fn never_freed(sheet: &mut Sheet, report: &Report) {
+fn never_freed(layout: &mut Layout, report: &Report) {
     let leaks = findings::leaks(report);
     for leak in leaks.iter().take(MOST_LEAKS) {
-        sheet.gap();
-        sheet.say(0, Tone::Caution, &leak.title);
-        holdings::write(sheet, 2, &leak.holdings());
+        layout.gap();
+        layout.say(0, Tone::Caution, &leak.title);
+        holdings::write(layout, 2, &leak.holdings());
     }
     if leaks.len() > MOST_LEAKS {
-        sheet.gap();
-        sheet.say(0, Tone::Faint, format_args!("… and {} more, none larger", leaks.len() - MOST_LEAKS));
+        layout.gap();
+        layout.say(0, Tone::Faint, format_args!("… and {} more, none larger", leaks.len() - MOST_LEAKS));
     }
     if let Some(sentence) = findings::tensors_held_at_exit(report) {
-        sheet.gap();
-        sheet.say(0, Tone::Faint, sentence);
+        layout.gap();
+        layout.say(0, Tone::Faint, sentence);
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::format::{Layer, Placed, Report};
-use crate::text::layout::{Cell, Sheet, Tone, shorten};
+use crate::text::layout::{Cell, Layout, Tone, shorten};
 use crate::wording::Names;
 use crate::{findings, wording};
 
@@ -13,11 +13,11 @@ const TOP_ROWS: usize = 8;
 const BOTTOM_ROWS: usize = 2;
 const MOST_SHARED_DEVICES: usize = 4;
 
-pub fn write(sheet: &mut Sheet, report: &Report, by_need: &[Placed]) {
+pub fn write(layout: &mut Layout, report: &Report, by_need: &[Placed]) {
     let names = Names::of(report);
     let Some(balance) = findings::balance(by_need, names) else { return };
-    sheet.gap();
-    sheet.say(0, Tone::Strong, balance);
+    layout.gap();
+    layout.say(0, Tone::Strong, balance);
 
     let allocating: Vec<Placed> = by_need.iter().copied().filter(|placed| placed.need_bytes() > 0).collect();
     let left_out = if allocating.len() > MOST_ROWS { TOP_ROWS..allocating.len() - BOTTOM_ROWS } else { 0..0 };
@@ -28,15 +28,15 @@ pub fn write(sheet: &mut Sheet, report: &Report, by_need: &[Placed]) {
         rows.insert(left_out.start, vec![Cell::text(format_args!("{} more", left_out.len())).toned(Tone::Faint)]);
     }
     rows.insert(0, columns.head());
-    sheet.gap();
-    sheet.table(2, &rows);
+    layout.gap();
+    layout.table(2, &rows);
 
     let shared = findings::shared_devices(report, names);
     if !shared.is_empty() {
-        sheet.gap();
+        layout.gap();
     }
     for sentence in shared.iter().take(MOST_SHARED_DEVICES) {
-        sheet.say(2, Tone::Plain, sentence);
+        layout.say(2, Tone::Plain, sentence);
     }
 }
 
@@ -53,7 +53,7 @@ impl<'a> Columns<'a> {
     fn for_rows(rows: &[Placed<'a>], names: Names) -> Self {
         let layers: BTreeSet<&Layer> = rows.iter().flat_map(|placed| placed.usage.layers.keys()).collect();
         let mut layers: Vec<&Layer> = layers.into_iter().collect();
-        layers.sort_by_key(|layer| wording::layer_order(layer));
+        layers.sort_by_key(|layer| layer.order());
         let differ = rows.windows(2).any(|pair| pair[0].process.command != pair[1].process.command);
         let commands = differ && rows.iter().any(|placed| placed.process.rank.is_none());
         Self { names, layers, commands, now: rows.iter().any(|placed| placed.process.running) }

@@ -6,13 +6,13 @@ use super::holdings;
 use crate::format::{Counter, Layer, Placed, Site, Usage};
 use crate::sites::Holding;
 use crate::text::Size;
-use crate::text::layout::{Cell, Sheet, Tone};
+use crate::text::layout::{Cell, Layout, Tone};
 use crate::wording::Names;
 use crate::{findings, wording};
 
 const MOST_ROWS: usize = 8;
 
-pub fn layers(sheet: &mut Sheet, placed: Placed, names: Names) {
+pub fn layers(layout: &mut Layout, placed: Placed, names: Names) {
     let layers = wording::in_layer_order(&placed.usage.layers);
     let largest_bytes = layers.iter().map(|(_, counter)| counter.peak_bytes).max().unwrap_or(0);
     let card = placed.device.filter(|_| !names.several_hosts).map_or("", |device| &device.name);
@@ -27,49 +27,49 @@ pub fn layers(sheet: &mut Sheet, placed: Placed, names: Names) {
     ]];
     for (layer, counter) in layers {
         rows.push(vec![
-            Cell::text(wording::layer_title(layer)),
+            Cell::text(layer.title()),
             if running { Cell::size(counter.live_bytes) } else { Cell::default() },
             Cell::figure(wording::peak(placed.usage, layer, counter)).toned(Tone::Strong),
             Cell::bar(counter.peak_bytes, placed.capacity_bytes().unwrap_or(largest_bytes)),
         ]);
     }
-    sheet.gap();
-    sheet.titled_table(rows);
+    layout.gap();
+    layout.titled_table(rows);
 }
 
-pub fn details(sheet: &mut Sheet, placed: Placed) {
+pub fn details(layout: &mut Layout, placed: Placed) {
     let usage = placed.usage;
-    breakdowns(sheet, usage);
+    breakdowns(layout, usage);
     let Some((main, _)) = usage.main_layer() else { return };
-    sites(sheet, "Held at the peak", usage, main, |site| site.at_peak_bytes);
+    sites(layout, "Held at the peak", usage, main, |site| site.at_peak_bytes);
     if placed.process.running && usage.sites_of(main).any(|site| site.live_bytes != site.at_peak_bytes) {
-        sites(sheet, "Held now", usage, main, |site| site.live_bytes);
+        sites(layout, "Held now", usage, main, |site| site.live_bytes);
     }
-    threads(sheet, placed, main);
-    regions(sheet, usage, main);
+    threads(layout, placed, main);
+    regions(layout, usage, main);
 }
 
-fn breakdowns(sheet: &mut Sheet, usage: &Usage) {
+fn breakdowns(layout: &mut Layout, usage: &Usage) {
     for breakdown in &usage.breakdowns {
         let terms = findings::breakdown_terms(breakdown).into_iter().flatten();
         let terms: Vec<String> = terms.map(|(words, bytes)| format!("{} {words}", Size(bytes))).collect();
         if terms.len() > 1 {
-            sheet.gap();
-            sheet.say(2, Tone::Plain, format_args!("At the {} peak: {}", breakdown.layer, terms.join(" + ")));
+            layout.gap();
+            layout.say(2, Tone::Plain, format_args!("At the {} peak: {}", breakdown.layer, terms.join(" + ")));
         }
     }
 }
 
-fn sites(sheet: &mut Sheet, title: &str, usage: &Usage, layer: &Layer, bytes: fn(&Site) -> u64) {
+fn sites(layout: &mut Layout, title: &str, usage: &Usage, layer: &Layer, bytes: fn(&Site) -> u64) {
     if usage.sites_of(layer).any(|site| bytes(site) > 0 && (site.library.is_some() || !site.stack.is_empty())) {
-        sheet.gap();
-        sheet.say(2, Tone::Strong, title);
-        holdings::write(sheet, 4, &Holding::of_sites(usage.sites_of(layer), bytes));
+        layout.gap();
+        layout.say(2, Tone::Strong, title);
+        holdings::write(layout, 4, &Holding::of_sites(usage.sites_of(layer), bytes));
     }
 }
 
 /// Only for a process in which more than one thread allocates.
-fn threads(sheet: &mut Sheet, placed: Placed, layer: &Layer) {
+fn threads(layout: &mut Layout, placed: Placed, layer: &Layer) {
     let everywhere = placed.process.devices.iter().flat_map(|usage| &usage.threads);
     let mut tids = everywhere.filter(|thread| thread.layers.contains_key(layer)).map(|thread| thread.tid);
     if tids.next().is_none_or(|first| tids.all(|tid| tid == first)) {
@@ -79,19 +79,19 @@ fn threads(sheet: &mut Sheet, placed: Placed, layer: &Layer) {
         let Counter { peak_bytes, .. } = thread.layers.get(layer)?;
         Some((*peak_bytes, thread.name.as_str(), thread.tid.map_or_else(String::new, |tid| format!("tid {tid}"))))
     });
-    peaks(sheet, "Peak by thread", rows.collect());
+    peaks(layout, "Peak by thread", rows.collect());
 }
 
-fn regions(sheet: &mut Sheet, usage: &Usage, layer: &Layer) {
+fn regions(layout: &mut Layout, usage: &Usage, layer: &Layer) {
     let rows = usage.regions.iter().filter_map(|region| {
         let peak = region.layers.get(layer)?;
         Some((peak.peak_bytes, region.name.as_str(), format!("entered {}", wording::times(region.count))))
     });
-    peaks(sheet, "Peak by region", rows.collect());
+    peaks(layout, "Peak by region", rows.collect());
 }
 
 /// Rows of a peak, a name and a remark.
-fn peaks(sheet: &mut Sheet, title: &str, mut peaks: Vec<(u64, &str, String)>) {
+fn peaks(layout: &mut Layout, title: &str, mut peaks: Vec<(u64, &str, String)>) {
     if peaks.is_empty() {
         return;
     }
@@ -99,10 +99,10 @@ fn peaks(sheet: &mut Sheet, title: &str, mut peaks: Vec<(u64, &str, String)>) {
     let shown = peaks.iter().take(MOST_ROWS);
     let rows = shown
         .map(|(bytes, name, remark)| vec![Cell::size(*bytes), Cell::text(name), Cell::text(remark).toned(Tone::Faint)]);
-    sheet.gap();
-    sheet.say(2, Tone::Strong, title);
-    sheet.table(4, &rows.collect::<Vec<_>>());
+    layout.gap();
+    layout.say(2, Tone::Strong, title);
+    layout.table(4, &rows.collect::<Vec<_>>());
     if peaks.len() > MOST_ROWS {
-        sheet.say(4, Tone::Faint, format_args!("… and {} more", peaks.len() - MOST_ROWS));
+        layout.say(4, Tone::Faint, format_args!("… and {} more", peaks.len() - MOST_ROWS));
     }
 }

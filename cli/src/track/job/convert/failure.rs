@@ -1,6 +1,6 @@
 //! An out-of-memory failure: who held what at that instant, and the likely cause.
 
-use gpualloc_report::{Failure, Holder, Layer, total};
+use gpualloc_report::{Cause, Failure, Holder, Layer, total};
 use gpualloc_stats::read::{self, CounterSet};
 
 use super::Context;
@@ -77,7 +77,7 @@ fn other_processes_bytes(device: &read::Device, failure: &read::Failure, samples
     (distance_ns <= NEAR_NS && rest_bytes.checked_sub(bytes)? <= MOST_UNATTRIBUTED_BYTES).then_some(bytes)
 }
 
-fn cause(failure: &Failure, card_bytes: u64, limit_bytes: Option<u64>) -> &'static str {
+fn cause(failure: &Failure, card_bytes: u64, limit_bytes: Option<u64>) -> Cause {
     let [cached, libraries, others] =
         [failure.cached_bytes, failure.other_libraries_bytes, failure.other_processes_bytes]
             .map(|bytes| bytes.unwrap_or(0));
@@ -91,11 +91,11 @@ fn cause(failure: &Failure, card_bytes: u64, limit_bytes: Option<u64>) -> &'stat
     let fragmented = !past_limit && cached.saturating_add(free) >= wanted && cached > pool_bytes / NOTABLE_PART;
     let crowded = total([others, cached, free]) >= wanted && others > card_bytes / NOTABLE_PART;
     match () {
-        _ if fragmented && cached >= wanted && (!crowded || cached >= others) => "fragmentation",
-        _ if card_had_room || (past_limit && cached.saturating_add(free) >= wanted) => "limit",
-        _ if fragmented && (!crowded || cached >= others) => "fragmentation",
-        _ if crowded => "neighbour",
-        _ => "size",
+        _ if fragmented && cached >= wanted && (!crowded || cached >= others) => Cause::Fragmentation,
+        _ if card_had_room || (past_limit && cached.saturating_add(free) >= wanted) => Cause::Limit,
+        _ if fragmented && (!crowded || cached >= others) => Cause::Fragmentation,
+        _ if crowded => Cause::Neighbour,
+        _ => Cause::Size,
     }
 }
 
@@ -104,7 +104,7 @@ mod tests {
     use super::*;
 
     /// On a card of 16,000 MiB. Sizes are MiB.
-    fn cause_of([wanted, live, cached, free, others]: [u64; 5], limit: Option<u64>) -> &'static str {
+    fn cause_of([wanted, live, cached, free, others]: [u64; 5], limit: Option<u64>) -> Cause {
         let failure = serde_json::json!({
             "layer": "torch", "requested_bytes": wanted << 20, "live_bytes": live << 20, "cached_bytes": cached << 20,
             "device_free_bytes": free << 20, "other_processes_bytes": others << 20,
@@ -115,15 +115,15 @@ mod tests {
 
     #[test]
     fn what_would_have_made_room_is_blamed() {
-        assert_eq!(cause_of([2000, 8000, 7000, 1000, 0], None), "fragmentation");
-        assert_eq!(cause_of([2000, 5000, 0, 1000, 10_000], None), "neighbour");
-        assert_eq!(cause_of([2000, 4000, 0, 12_000, 0], None), "limit");
-        assert_eq!(cause_of([5000, 8000, 4000, 4000, 0], Some(12_000)), "limit");
-        assert_eq!(cause_of([20_000, 100, 1000, 5000, 9900], None), "size");
+        assert_eq!(cause_of([2000, 8000, 7000, 1000, 0], None), Cause::Fragmentation);
+        assert_eq!(cause_of([2000, 5000, 0, 1000, 10_000], None), Cause::Neighbour);
+        assert_eq!(cause_of([2000, 4000, 0, 12_000, 0], None), Cause::Limit);
+        assert_eq!(cause_of([5000, 8000, 4000, 4000, 0], Some(12_000)), Cause::Limit);
+        assert_eq!(cause_of([20_000, 100, 1000, 5000, 9900], None), Cause::Size);
     }
 
     #[test]
     fn a_small_cache_or_neighbour_is_not_blamed_for_a_full_card() {
-        assert_eq!(cause_of([20, 15_600, 90, 10, 300], None), "size");
+        assert_eq!(cause_of([20, 15_600, 90, 10, 300], None), Cause::Size);
     }
 }

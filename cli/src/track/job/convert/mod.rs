@@ -36,7 +36,6 @@ pub struct Entry {
     #[serde(skip)]
     pub devices: Vec<(Device, [u8; 16])>,
     pub warnings: Vec<Warning>,
-    pub complete: bool,
 }
 
 impl Entry {
@@ -64,7 +63,7 @@ impl Entry {
             devices: process.devices.iter().map(totals).collect(),
             ..*process
         });
-        Self { process, devices: self.devices.clone(), warnings: self.warnings.clone(), ..*self }
+        Self { process, devices: self.devices.clone(), warnings: self.warnings.clone(), order: self.order }
     }
 }
 
@@ -98,7 +97,7 @@ pub fn entry(source: &Source, detail: Detail, symbols: &mut Symbols) -> Entry {
             let mut entry =
                 salvaged.map(|totals| convert(source, totals, running, Detail::Totals, symbols)).unwrap_or_default();
             entry.warnings.push(warnings::damaged(&error, entry.process.as_ref()));
-            Entry { complete: false, ..entry }
+            entry
         }
     }
 }
@@ -143,7 +142,7 @@ fn convert(source: &Source, snapshot: &Snapshot, running: bool, detail: Detail, 
             .collect(),
     };
     let used_cuda = !process.devices.is_empty() || !process.layers.is_empty();
-    let (mut warnings, complete) = warnings::about_process(snapshot, &process, &notes);
+    let mut warnings = warnings::about_process(snapshot, &process, &notes);
     warnings.iter_mut().for_each(|warning| warning.process = used_cuda.then(|| process.id.clone()));
     let describe = |device: &read::Device| {
         let (host, name, total_bytes) = (job.host.clone(), device.name.clone(), device.total_bytes);
@@ -154,7 +153,6 @@ fn convert(source: &Source, snapshot: &Snapshot, running: bool, detail: Detail, 
         process: used_cuda.then_some(process),
         devices: snapshot.devices.iter().map(describe).collect(),
         warnings,
-        complete,
     }
 }
 

@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 use std::io;
 
 use gpualloc_report::text::Size;
-use gpualloc_report::wording::framework_name;
-use gpualloc_report::{Layer, Process, Report, Usage, Warning};
+use gpualloc_report::{Layer, Process, Report, Usage, Warning, WarningCode};
 use gpualloc_stats::layout::Note;
 use gpualloc_stats::read::Snapshot;
 
@@ -14,19 +13,19 @@ use crate::simulate::Notes;
 pub fn state_lost() -> Warning {
     let message = "the folder for live state was full, unwritable or removed, so some processes may be uncounted; \
                    set GPUALLOC_DIR to another";
-    Warning::new("state-unavailable", message)
+    Warning::new(WarningCode::StateUnavailable, message)
 }
 
 pub fn damaged(error: &io::Error, process: Option<&Process>) -> Warning {
     let message = format!("a process's counts cannot be read ({error}); the program may have written over them");
-    Warning { process: process.map(|process| process.id.clone()), ..Warning::new("state-damaged", message) }
+    Warning { process: process.map(|process| process.id.clone()), ..Warning::new(WarningCode::StateDamaged, message) }
 }
 
 /// `left` has the PIDs of descendants that outlive the command, whether or not they have used CUDA.
 pub fn about_job(report: &Report, left: Vec<u32>) -> Vec<Warning> {
     let mut warnings = Vec::new();
     if report.processes.is_empty() && report.complete {
-        warnings.push(Warning::new("no-cuda-activity", "no CUDA use was seen"));
+        warnings.push(Warning::new(WarningCode::NoCudaActivity, "no CUDA use was seen"));
     }
     let tracked = report.processes.iter().filter(|process| process.running).map(|process| process.pid);
     let left: BTreeSet<u32> = tracked.chain(left).collect();
@@ -34,7 +33,7 @@ pub fn about_job(report: &Report, left: Vec<u32>) -> Vec<Warning> {
         let left = left.iter().map(u32::to_string).collect::<Vec<_>>().join(", ");
         let message =
             format!("the command has left processes running (pid {left}); what they do from here on is not counted");
-        warnings.push(Warning::new("still-running", message));
+        warnings.push(Warning::new(WarningCode::StillRunning, message));
     }
     let folded = report.processes.iter().filter(|process| process.folded).count();
     if folded > 0 {
@@ -43,66 +42,58 @@ pub fn about_job(report: &Report, left: Vec<u32>) -> Vec<Warning> {
              the largest keep theirs, and all totals are exact",
             report.processes.len()
         );
-        warnings.push(Warning::new("processes-folded", message));
+        warnings.push(Warning::new(WarningCode::ProcessesFolded, message));
     }
     warnings
 }
 
-/// Also gives whether everything was counted.
-pub fn about_process(snapshot: &Snapshot, process: &Process, simulated: &Notes) -> (Vec<Warning>, bool) {
-    let notes: Vec<_> = snapshot.notes.iter().map(|(note, subject)| noted(*note, subject)).collect();
-    let complete = notes.iter().all(|(_, complete)| *complete);
-    let mut warnings: Vec<Warning> = notes.into_iter().map(|(warning, _)| warning).collect();
+pub fn about_process(snapshot: &Snapshot, process: &Process, simulated: &Notes) -> Vec<Warning> {
+    let mut warnings: Vec<Warning> = snapshot.notes.iter().map(|(note, subject)| noted(*note, subject)).collect();
     if snapshot.torn {
         warnings.push(Warning::new(
-            "torn",
+            WarningCode::Torn,
             "the process allocated too fast to be read at one instant, so its rows may not add up",
         ));
     }
-    if warnings.iter().all(|warning| warning.code != "layer-missing") {
+    if warnings.iter().all(|warning| warning.code != WarningCode::LayerMissing) {
         warnings.extend(missing_layers(process));
     }
     warnings.extend(stray_contexts(snapshot, process));
     warnings.extend(process.devices.iter().filter_map(out_of_memory));
     warnings.extend(simulated.warning());
-    (warnings, complete)
+    warnings
 }
 
-fn noted(note: Note, subject: &str) -> (Warning, bool) {
+fn noted(note: Note, subject: &str) -> Warning {
     let layer = Layer::named(subject);
-    let framework = framework_name(&layer);
-    let (code, complete, message) = match note {
-        Note::NoRoom => return (state_lost(), false),
-        Note::Missed => ("uncounted", false, "some allocations could not be counted".into()),
+    let framework = layer.owner();
+    let (code, message) = match note {
+        Note::NoRoom => return state_lost(),
+        Note::Missed => (WarningCode::Uncounted, "some allocations could not be counted".into()),
         Note::UnknownFunction => (
-            "unknown-function",
-            false,
+            WarningCode::UnknownFunction,
             format!("the driver handed out a form of {subject} that this gpualloc does not know; upgrade gpualloc"),
         ),
         Note::UnseenFree => (
-            "uncounted",
-            false,
+            WarningCode::Uncounted,
             "memory was freed by a way that gpualloc cannot see, so live bytes and peaks may be too high".into(),
         ),
-        Note::TooManyThreads => ("too-many-threads", true, "later threads share one row; totals are exact".into()),
-        Note::TooManySites => ("too-many-sites", true, "later call sites share one row; totals are exact".into()),
+        Note::TooManyThreads => (WarningCode::TooManyThreads, "later threads share one row; totals are exact".into()),
+        Note::TooManySites => (WarningCode::TooManySites, "later call sites share one row; totals are exact".into()),
         Note::UnknownPython => (
-            "unknown-python",
-            true,
+            WarningCode::UnknownPython,
             format!("no Python stacks for this Python ({subject}); they need CPython 3.9 to 3.14 with the GIL"),
         ),
         Note::NoFrameworkStats => (
-            "layer-missing",
-            true,
+            WarningCode::LayerMissing,
             format!("{framework} keeps no memory stats with this allocator, so there is no {layer} layer; see driver"),
         ),
         Note::UnknownFramework => (
-            "layer-missing",
-            true,
+            WarningCode::LayerMissing,
             format!("this version of {framework} is unknown, so there is no {layer} layer; see driver"),
         ),
     };
-    (Warning::new(code, message), complete)
+    Warning::new(code, message)
 }
 
 /// A framework has taken memory from the driver and said nothing about its use.
@@ -116,8 +107,8 @@ fn missing_layers(process: &Process) -> impl Iterator<Item = Warning> {
     frameworks.into_iter().filter(move |layer| !seen(layer)).map(|layer| {
         let why = "its own allocator is switched off, or its version is unknown";
         Warning::new(
-            "layer-missing",
-            format!("there is no {layer} layer for {}: {why}; see driver", framework_name(&layer)),
+            WarningCode::LayerMissing,
+            format!("there is no {layer} layer for {}: {why}; see driver", layer.owner()),
         )
     })
 }
@@ -137,11 +128,12 @@ fn stray_contexts(snapshot: &Snapshot, process: &Process) -> Option<Warning> {
          or set CUDA_VISIBLE_DEVICES",
         names.collect::<Vec<_>>().join(", ")
     );
-    (!strays.is_empty() && process.devices.iter().any(allocates)).then(|| Warning::new("stray-context", message))
+    (!strays.is_empty() && process.devices.iter().any(allocates))
+        .then(|| Warning::new(WarningCode::StrayContext, message))
 }
 
 fn out_of_memory(usage: &Usage) -> Option<Warning> {
     let failure = usage.failures.iter().rfind(|failure| !failure.recovered)?;
     let message = format!("cuda:{} had no room for {} more", usage.ordinal, Size(failure.requested_bytes));
-    Some(Warning::new("out-of-memory", message))
+    Some(Warning::new(WarningCode::OutOfMemory, message))
 }
