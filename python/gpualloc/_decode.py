@@ -27,7 +27,8 @@ def _decoder(kind: Any) -> Callable[[Any], Any]:
         return lambda values: {key: entry(value) for key, value in values.items()}
     if isinstance(kind, type) and dataclasses.is_dataclass(kind):
         fields = {name: _decoder(hint) for name, hint in get_type_hints(kind).items()}
-        return lambda values: kind(**{name: field(values.get(name)) for name, field in fields.items()})
+        # A field whose key is a keyword of Python ends in an underscore.
+        return lambda values: kind(**{name: field(values.get(name.rstrip("_"))) for name, field in fields.items()})
     return _time if kind is datetime else lambda value: value
 
 

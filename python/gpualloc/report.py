@@ -19,6 +19,8 @@ class Counter:
     exact: bool
     limit_bytes: Optional[int]
     reclaimed_bytes: int = 0
+    peak_step: Optional[int] = None
+    peak_phase: Optional[str] = None
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,16 @@ class Frame:
     file: Optional[str]
     line: Optional[int]
     library: Optional[str]
+    text: Optional[str] = None
+
+
+@dataclass(frozen=True)
+class Largest:
+    """The largest block that a site has ever allocated."""
+
+    bytes: int
+    shape: list[int]
+    dtype: str
 
 
 @dataclass(frozen=True)
@@ -39,6 +51,31 @@ class Site:
     at_peak_bytes: int
     allocs: int
     stack: list[Frame]
+    reclaimed_bytes: int = 0
+    live_blocks: Optional[int] = None
+    category: Optional[str] = None
+    module: Optional[str] = None
+    largest: Optional[Largest] = None
+
+
+@dataclass(frozen=True)
+class CategoryUsage:
+    """The blocks of one layer that serve one purpose, such as `parameters`."""
+
+    layer: str
+    name: str
+    live_bytes: int
+    at_peak_bytes: int
+    exact: bool
+
+
+@dataclass(frozen=True)
+class Module:
+    """A part of a model. `at_peak_bytes` is by category, without its children's. `class_` is the JSON's `class`."""
+
+    path: str
+    class_: str
+    at_peak_bytes: dict[str, int]
 
 
 @dataclass(frozen=True)
@@ -53,6 +90,7 @@ class Library:
     name: str
     live_bytes: int
     at_peak_bytes: int
+    reclaimed_bytes: int = 0
 
 
 @dataclass(frozen=True)
@@ -97,6 +135,9 @@ class Failure:
     recovered: bool
     stack: list[Frame]
     holders: list[Holder]
+    step: Optional[int] = None
+    phase: Optional[str] = None
+    categories: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -118,6 +159,7 @@ class Timeline:
     start_s: float
     interval_s: float
     layers: dict[str, list[Optional[int]]]
+    categories: dict[str, list[int]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -136,6 +178,16 @@ class Usage:
     failures_dropped: int = field(repr=False)
     regions: list[Region] = field(repr=False)
     timeline: Timeline = field(repr=False)
+    categories: list[CategoryUsage] = field(default_factory=list, repr=False)
+    modules: list[Module] = field(default_factory=list, repr=False)
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """Something that a simulated process did which the simulator gets wrong."""
+
+    code: str
+    message: str
 
 
 @dataclass(frozen=True)
@@ -156,6 +208,9 @@ class Process:
     layers: dict[str, Counter]
     sites: list[Site] = field(repr=False)
     devices: list[Usage]
+    steps: Optional[int] = None
+    folded: bool = False
+    doubts: list[Doubt] = field(default_factory=list, repr=False)
 
     def device(self, ordinal: int) -> Usage:
         """What it did on `cuda:ordinal`. Raises KeyError if it has not used that device."""

@@ -12,6 +12,8 @@ use rustix::io::Errno;
 pub const VARIABLE: &CStr = c"GPUALLOC_JOB";
 /// Set when no call sites are wanted.
 pub const NO_STACKS_VARIABLE: &CStr = c"GPUALLOC_NO_STACKS";
+/// Set when no categories or modules are wanted.
+pub const NO_CATEGORIES_VARIABLE: &CStr = c"GPUALLOC_NO_CATEGORIES";
 
 /// Where launchers put a process's rank. The innermost launcher's comes first: torchrun can run under Slurm or MPI,
 /// and MPI under Slurm.

@@ -38,7 +38,7 @@ def test_load_names_a_file_that_is_no_report(untracked, tmp_path):
 def test_the_types_have_the_fields_of_the_schema(untracked):
     shown = untracked("""
         kinds = {name: getattr(kind, "__dataclass_fields__", None) for name, kind in vars(gpualloc.report).items()}
-        show(**{name: sorted(fields) for name, fields in kinds.items() if fields})
+        show(**{name: sorted(field.rstrip("_") for field in fields) for name, fields in kinds.items() if fields})
     """)
     schema = json.loads((ROOT / "docs" / "report.schema.json").read_text())
     kinds = {"Report": schema, **schema["$defs"]}

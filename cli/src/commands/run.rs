@@ -19,7 +19,7 @@ use crate::simulate::Machine;
 use crate::system::{Destination, terminal};
 use crate::track::job::{Background, Description, Monitor};
 use crate::track::launch;
-use crate::track::launch::{Event, Executable, Inherited, Pattern, Program, Tracking};
+use crate::track::launch::{Event, Executable, Inherited, Pattern, Program, Recording, Tracking};
 use crate::{exit, simulate};
 
 #[derive(clap::Args)]
@@ -36,6 +36,9 @@ pub struct Args {
     /// Count only, and record no call sites
     #[arg(long)]
     no_stacks: bool,
+    /// Record call sites, but not what the memory is: no categories or modules
+    #[arg(long)]
+    no_categories: bool,
     #[command(flatten)]
     simulate: simulate::Flag,
     #[command(flatten)]
@@ -47,6 +50,16 @@ pub struct Args {
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND", value_hint = clap::ValueHint::CommandWithArguments)]
     command: Vec<OsString>,
+}
+
+impl Args {
+    fn recording(&self) -> Recording {
+        match self {
+            Self { no_stacks: true, .. } => Recording::Counts,
+            Self { no_categories: true, .. } => Recording::Sites,
+            _ => Recording::Categories,
+        }
+    }
 }
 
 pub fn execute(args: Args) -> Result<ExitCode> {
@@ -111,7 +124,7 @@ fn run(
         executable.obstacle.map(|why| Warning::new(WarningCode::NotInjected, format!("{name} is not tracked: {why}"))),
     );
     let mut tracking =
-        (!executable.foreign_libc).then(|| Tracking::prepare(&description, !args.no_stacks)).and_then(|prepared| {
+        (!executable.foreign_libc).then(|| Tracking::prepare(&description, args.recording())).and_then(|prepared| {
             let warn =
                 |error| Warning::new(WarningCode::StateUnavailable, format!("the program is not tracked: {error:#}"));
             prepared

@@ -35,7 +35,7 @@ pub fn examine(machine: Option<Machine>) -> Diagnosis {
 fn run_probe(machine: Option<Machine>, diagnosis: &mut Diagnosis) -> Result<()> {
     let words = [env::current_exe()?.into(), probe::COMMAND.into()];
     let description = Description::starting_now(&words, machine.is_some());
-    let tracking = Tracking::prepare(&description, true)?;
+    let tracking = Tracking::prepare(&description, launch::Recording::Categories)?;
     // Nothing here answers `gpualloc stats`, which must not be left waiting.
     drop(tracking.folder.take_listener());
     let mut command = launch::command(&words, Some(&tracking), machine.as_ref());

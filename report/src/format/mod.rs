@@ -1,5 +1,6 @@
 //! The saved format: its types, its JSON, and the figures that follow directly from it.
 
+mod contents;
 mod json;
 mod layer;
 mod open;
@@ -9,6 +10,7 @@ mod types;
 mod unfreed;
 mod view;
 
+pub use contents::*;
 pub use gpualloc_model::{Category, Cause, Phase, WarningCode};
 pub use json::{is_saved_at, read, read_many, to_json};
 pub use layer::Layer;

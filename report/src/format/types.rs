@@ -6,14 +6,10 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Cause, Layer, Open, WarningCode};
+use super::{Categories, Category, CategoryUsage, Cause, Largest, Layer, Module, Open, Phase, WarningCode};
 
 pub const FORMAT: &str = "gpualloc-report";
 pub const VERSION: u32 = 1;
-
-fn is_zero(number: &u64) -> bool {
-    *number == 0
-}
 
 /// By layer. A layer that was never used is absent.
 pub type Layers<T> = BTreeMap<Layer, T>;
@@ -120,11 +116,13 @@ pub struct Process {
     pub running: bool,
     /// It is one of many that have ended, and has lost its detail: its counters are exact, but it has one site for each
     /// layer and library, one row for its threads, one interval, its last failure only, and no stacks or regions.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[serde(default)]
     pub folded: bool,
     /// When it first used CUDA.
     pub started_s: f64,
     pub ended_s: Option<f64>,
+    /// How many training steps have ended. Several optimizers in one iteration are one step. Null if it has none.
+    pub steps: Option<u64>,
     /// Host memory, when last seen.
     pub rss_bytes: Option<u64>,
     pub peak_rss_bytes: Option<u64>,
@@ -135,7 +133,7 @@ pub struct Process {
     pub sites: Vec<Site>,
     pub devices: Vec<Usage>,
     /// Only under `--simulate`.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(default)]
     pub doubts: Vec<Doubt>,
 }
 
@@ -153,6 +151,12 @@ pub struct Usage {
     /// The owners of the `driver` layer.
     pub libraries: Vec<Library>,
     pub sites: Vec<Site>,
+    /// What the memory is, for each layer that can tell.
+    #[serde(default)]
+    pub categories: Vec<CategoryUsage>,
+    /// Those that held anything at the peak of the layer that has categories, largest first.
+    #[serde(default)]
+    pub modules: Vec<Module>,
     /// One for each framework, or one for `driver` where there is none.
     pub breakdowns: Vec<Breakdown>,
     /// Oldest first.
@@ -173,6 +177,10 @@ pub struct Counter {
     /// Over the whole life of the process; a framework's reset does not lower it.
     pub peak_bytes: u64,
     pub peak_at_s: Option<f64>,
+    /// The training step in which the peak came. The first is 1.
+    pub peak_step: Option<u64>,
+    /// "forward", "backward" or "optimizer".
+    pub peak_phase: Option<Open<Phase>>,
     pub allocs: Option<u64>,
     pub frees: Option<u64>,
     /// False where the peak is sampled, or includes estimated sizes.
@@ -197,7 +205,7 @@ pub struct Thread {
 pub struct Library {
     pub name: String,
     pub live_bytes: u64,
-    #[serde(default, skip_serializing_if = "is_zero")]
+    #[serde(default)]
     pub reclaimed_bytes: u64,
     pub at_peak_bytes: u64,
 }
@@ -210,10 +218,17 @@ pub struct Site {
     /// The library that made the call; null in a framework's layer.
     pub library: Option<String>,
     pub live_bytes: u64,
-    #[serde(default, skip_serializing_if = "is_zero")]
+    #[serde(default)]
     pub reclaimed_bytes: u64,
     pub at_peak_bytes: u64,
     pub allocs: u64,
+    pub live_blocks: Option<u64>,
+    /// A stack whose blocks are in several categories has a site for each.
+    pub category: Option<Open<Category>>,
+    /// The path of the module that has all its blocks, with `*` for an index that differs among them.
+    pub module: Option<String>,
+    /// Null where no shape is known.
+    pub largest: Option<Largest>,
     /// Innermost first. Empty where no stack was recorded.
     pub stack: Vec<Frame>,
 }
@@ -225,6 +240,9 @@ pub struct Frame {
     pub function: Option<String>,
     pub file: Option<String>,
     pub line: Option<u32>,
+    /// That line of the file. Only for the user's own code, and only if the file has not changed since it was loaded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub text: Option<String>,
     pub library: Option<String>,
 }
 
@@ -271,6 +289,13 @@ pub struct Failure {
     pub tid: Option<u32>,
     pub thread_name: Option<String>,
     pub at_s: f64,
+    /// The training step. The first is 1.
+    pub step: Option<u64>,
+    /// "forward", "backward" or "optimizer".
+    pub phase: Option<Open<Phase>>,
+    /// `live_bytes` by category, if the layer has them.
+    #[serde(default)]
+    pub categories: Categories<u64>,
     /// The allocator's own retry succeeded.
     pub recovered: bool,
     pub stack: Vec<Frame>,
@@ -309,4 +334,7 @@ pub struct Timeline {
     pub interval_s: f64,
     /// The highest value of each interval; null where a sampled layer has no sample.
     pub layers: Layers<Vec<Option<u64>>>,
+    /// What each category held when the framework's layer was highest in each interval.
+    #[serde(default)]
+    pub categories: Categories<Vec<u64>>,
 }

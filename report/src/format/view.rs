@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
-use super::{Counter, Device, Doubt, Exit, Layer, Process, Report, Site, Usage};
+use super::{Counter, Device, Doubt, Exit, Layer, Process, Report, Site, Usage, folded_path};
 
 /// A sum that cannot overflow: a report's numbers may have been scribbled on or edited.
 pub fn total(bytes: impl IntoIterator<Item = u64>) -> u64 {
@@ -83,10 +83,22 @@ impl Usage {
 impl Site {
     /// Takes in the figures of another site.
     pub fn add(&mut self, other: &Self) {
+        let holds_nothing = |site: &Self| site.live_bytes == 0 && site.at_peak_bytes == 0;
+        if holds_nothing(self) {
+            self.module = other.module.clone();
+        } else if !holds_nothing(other) && self.module != other.module {
+            let [own, others] = [&self.module, &other.module].map(|path| path.as_deref().map(folded_path));
+            self.module = own.filter(|own| others.as_ref() == Some(own));
+        }
         self.live_bytes = self.live_bytes.saturating_add(other.live_bytes);
         self.at_peak_bytes = self.at_peak_bytes.saturating_add(other.at_peak_bytes);
         self.reclaimed_bytes = self.reclaimed_bytes.saturating_add(other.reclaimed_bytes);
         self.allocs = self.allocs.saturating_add(other.allocs);
+        self.live_blocks = self.live_blocks.zip(other.live_blocks).map(|(own, others)| own.saturating_add(others));
+        self.category.take_if(|category| other.category.as_ref() != Some(category));
+        if other.largest.as_ref().map(|largest| largest.bytes) > self.largest.as_ref().map(|largest| largest.bytes) {
+            self.largest = other.largest.clone();
+        }
     }
 }
 

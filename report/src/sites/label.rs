@@ -157,7 +157,7 @@ mod tests {
     use super::*;
 
     fn python(file: &str, line: u32, function: &str) -> Frame {
-        Frame { function: Some(function.into()), file: Some(file.into()), line: Some(line), library: None }
+        Frame { function: Some(function.into()), file: Some(file.into()), line: Some(line), ..Frame::default() }
     }
 
     fn native(library: &str, function: &str) -> Frame {

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use gpualloc_report::{Layer, Process, Site, Thread, Timeline, Usage};
+use gpualloc_report::{Layer, Process, Site, Thread, Timeline, Usage, total};
 
 use super::convert::OTHER_THREADS;
 
@@ -18,11 +18,13 @@ pub fn weight(process: &Process) -> usize {
     let of_sites = |sites: &[Site]| sites.iter().map(|site| 1 + site.stack.len()).sum::<usize>();
     let of_usage = |usage: &Usage| {
         let holders = usage.failures.iter().flat_map(|failure| &failure.holders);
+        let Timeline { layers, categories, .. } = &usage.timeline;
+        let intervals = layers.values().map(Vec::len).chain(categories.values().map(Vec::len));
         PER_USAGE
             + of_sites(&usage.sites)
             + holders.map(|holder| 1 + holder.stack.len()).sum::<usize>()
-            + (usage.threads.len() + usage.regions.len() + usage.failures.len()) * PER_ROW
-            + usage.timeline.layers.values().map(Vec::len).sum::<usize>() / INTERVALS_PER_FRAME
+            + (usage.threads.len() + usage.regions.len() + usage.failures.len() + usage.modules.len()) * PER_ROW
+            + intervals.sum::<usize>() / INTERVALS_PER_FRAME
     };
     process.command.len() + of_sites(&process.sites) + process.devices.iter().map(of_usage).sum::<usize>()
 }
@@ -36,6 +38,7 @@ pub fn process(process: &mut Process) {
 
 fn usage(usage: &mut Usage) {
     sites(&mut usage.sites);
+    usage.modules.clear();
     usage.regions.clear();
     if usage.threads.len() > 1 {
         let mut layers = usage.layers.clone();
@@ -52,16 +55,19 @@ fn usage(usage: &mut Usage) {
 /// Leaves one for each layer and library, since the library tells a framework's cache from a leak.
 fn sites(sites: &mut Vec<Site>) {
     let mut sums: BTreeMap<(Layer, Option<String>), Site> = BTreeMap::new();
-    for site in sites.drain(..) {
-        sums.entry((site.layer.clone(), site.library.clone()))
-            .and_modify(|sum| sum.add(&site))
-            .or_insert(Site { stack: Vec::new(), ..site });
+    for site in sites.drain(..).map(|site| Site { stack: Vec::new(), module: None, largest: None, ..site }) {
+        sums.entry((site.layer.clone(), site.library.clone())).and_modify(|sum| sum.add(&site)).or_insert(site);
     }
     *sites = sums.into_values().collect();
 }
 
 fn timeline(timeline: &mut Timeline) {
     timeline.interval_s *= timeline.layers.values().map(Vec::len).max().unwrap_or(1) as f64;
+    let intervals = timeline.categories.values().map(Vec::len).min().unwrap_or(0);
+    let sum_at = |index: &usize| total(timeline.categories.values().map(|values| values[*index]));
+    if let Some(highest) = (0..intervals).max_by_key(sum_at) {
+        timeline.categories.values_mut().for_each(|values| *values = vec![values[highest]]);
+    }
     for values in timeline.layers.values_mut() {
         *values = vec![values.iter().copied().max().flatten()];
     }

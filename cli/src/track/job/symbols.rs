@@ -59,7 +59,7 @@ impl Symbols {
                     function: Some(code.function.clone()).filter(|name| !name.is_empty()),
                     file: Some(code.file.clone()).filter(|name| !name.is_empty()),
                     line: Some(*line).filter(|&line| line != 0),
-                    library: None,
+                    ..Frame::default()
                 }),
                 read::Frame::Native { module, offset } => {
                     frames

@@ -8,7 +8,7 @@ use std::process::Command;
 use std::sync::Arc;
 
 use anyhow::Result;
-use gpualloc_stats::job::NO_STACKS_VARIABLE;
+use gpualloc_stats::job::{NO_CATEGORIES_VARIABLE, NO_STACKS_VARIABLE};
 
 use crate::embedded::Unpacked;
 use crate::simulate::Machine;
@@ -19,20 +19,28 @@ const LIBRARY: &str = "libgpualloc_interpose.so";
 /// Lets the Python package ask this same gpualloc.
 const BINARY_VARIABLE: &str = "GPUALLOC_BIN";
 
+/// How much the tracker records. Each includes those before it.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum Recording {
+    Counts,
+    Sites,
+    Categories,
+}
+
 pub struct Tracking {
     pub folder: Arc<Folder>,
     library: PathBuf,
     unpacked: Option<Unpacked>,
-    stacks: bool,
+    recording: Recording,
 }
 
 impl Tracking {
-    pub fn prepare(description: &Description, stacks: bool) -> Result<Self> {
+    pub fn prepare(description: &Description, recording: Recording) -> Result<Self> {
         let library = embedded_library!("gpualloc_interpose");
         let place = |folder: &Path| embedded::place(&folder.join(LIBRARY), library.bytes);
         let path = embedded::unpack(&format!("tracker-{}", library.hash), place)?.join(LIBRARY);
         let unpacked = Some(Unpacked::open(path.clone(), library.bytes)?);
-        Ok(Self { folder: Arc::new(Folder::create(description)?), library: path, unpacked, stacks })
+        Ok(Self { folder: Arc::new(Folder::create(description)?), library: path, unpacked, recording })
     }
 
     /// For whoever keeps the library in place while the program runs.
@@ -42,12 +50,18 @@ impl Tracking {
 
     fn add_to(&self, command: &mut Command) {
         command.envs([self.folder.variable()]).envs(env::current_exe().map(|path| (BINARY_VARIABLE, path)));
-        // An outer job that wants stacks still gets them.
-        let no_stacks = OsStr::from_bytes(NO_STACKS_VARIABLE.to_bytes());
-        if self.stacks {
-            command.env_remove(no_stacks);
-        } else if !self.folder.is_nested() {
-            command.env(no_stacks, "1");
+        let unwanted = [
+            (NO_STACKS_VARIABLE, self.recording < Recording::Sites),
+            (NO_CATEGORIES_VARIABLE, self.recording < Recording::Categories),
+        ];
+        for (name, is_unwanted) in unwanted.map(|(name, is_unwanted)| (OsStr::from_bytes(name.to_bytes()), is_unwanted))
+        {
+            // An outer job that wants them still gets them.
+            if !is_unwanted {
+                command.env_remove(name);
+            } else if !self.folder.is_nested() {
+                command.env(name, "1");
+            }
         }
         // The library gives AddressSanitizer this option too, but a program's own default options would hide that.
         let mut options = OsString::from("verify_asan_link_order=0");

@@ -11,7 +11,7 @@ mod terminal;
 pub mod witness;
 
 pub use descriptors::Inherited;
-pub use environment::{Tracking, command};
+pub use environment::{Recording, Tracking, command};
 pub use executable::Executable;
 pub use pattern::Pattern;
 pub use supervise::{Event, Program, end_as};

@@ -3,8 +3,8 @@
 use gpualloc_report::{Cause, Failure, Holder, Layer, total};
 use gpualloc_stats::read::{self, CounterSet};
 
-use super::Context;
 use super::usage::Split;
+use super::{Context, categories};
 use crate::track::job::samples::Samples;
 
 /// PyTorch rounds what it asks of the driver up by as much as this.
@@ -41,6 +41,7 @@ impl Context<'_> {
         let split = layer.is_framework().then(|| Split::of(&failure.parent_usage, &layer, failure.live_bytes));
         let holder =
             |(stack, live_bytes): &(read::Stack, u64)| Holder { live_bytes: *live_bytes, stack: self.frames(stack) };
+        let (step, phase) = self.step_and_phase(failure.moment);
         let converted = Failure {
             layer,
             requested_bytes: failure.requested_bytes,
@@ -53,6 +54,9 @@ impl Context<'_> {
             tid: failure.thread.as_ref().map(|thread| thread.tid),
             thread_name: failure.thread.as_ref().map(|thread| thread.name.clone()),
             at_s: self.seconds(failure.at_ns),
+            step,
+            phase,
+            categories: categories::by_name(failure.categories),
             recovered: failure.recovered,
             stack: self.frames(&failure.stack),
             holders: failure.holders.iter().map(holder).collect(),

@@ -1,11 +1,14 @@
 //! Turns one process's snapshot and samples into its part of the report.
 
+mod categories;
 mod failure;
+mod sites;
 mod usage;
 mod warnings;
 
-use gpualloc_report::{Device, Frame, Process, Usage, Uuid, Warning};
+use gpualloc_report::{Device, Frame, Open, Phase, Process, Usage, Uuid, Warning};
 use gpualloc_stats::job::SEGMENT_PREFIX;
+use gpualloc_stats::layout::Moment;
 use gpualloc_stats::read::{self, Snapshot};
 use serde::{Deserialize, Serialize};
 pub use usage::OTHER_THREADS;
@@ -76,11 +79,17 @@ struct Context<'a> {
     started_ns: u64,
     /// Its end, or now.
     until_ns: u64,
+    /// It has steps. A program that only infers never ends one, and is not said to be in its first.
+    trains: bool,
 }
 
 impl Context<'_> {
     fn frames(&self, stack: &[read::Frame]) -> Vec<Frame> {
         self.symbols.map(|symbols| symbols.frames(stack)).unwrap_or_default()
+    }
+
+    fn step_and_phase(&self, moment: Moment) -> (Option<u64>, Option<Open<Phase>>) {
+        (self.trains.then(|| moment.step()), moment.phase().map(Open::from))
     }
 
     fn seconds(&self, at_ns: u64) -> f64 {
@@ -112,7 +121,7 @@ fn convert(source: &Source, snapshot: &Snapshot, running: bool, detail: Detail, 
     let started_ns = snapshot.started_ns.min(now_ns);
     let exit_figures = snapshot.exit_figures.filter(|_| !running);
     let until_ns = exit_figures.map_or(now_ns, |exit_figures| exit_figures.ended_ns.clamp(started_ns, now_ns));
-    let context = Context { job, symbols, detail, started_ns, until_ns };
+    let context = Context { job, symbols, detail, started_ns, until_ns, trains: categories::shows_training(snapshot) };
 
     let at_exit = exit_figures
         .map(|exit_figures| (exit_figures.rss_bytes, exit_figures.peak_rss_bytes))
@@ -130,6 +139,7 @@ fn convert(source: &Source, snapshot: &Snapshot, running: bool, detail: Detail, 
         folded: false,
         started_s: job.seconds(started_ns),
         ended_s: (!running).then(|| job.seconds(until_ns)),
+        steps: Some(snapshot.steps).filter(|steps| *steps > 0),
         rss_bytes,
         peak_rss_bytes,
         layers: context.counters(&snapshot.counter_sets),

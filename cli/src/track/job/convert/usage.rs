@@ -7,7 +7,7 @@ use gpualloc_report::*;
 use gpualloc_stats::layout::Counts;
 use gpualloc_stats::read::{self, CounterSet, Module, ParentUsage};
 
-use super::Context;
+use super::{Context, categories};
 use crate::track::job::Detail;
 use crate::track::job::samples::Samples;
 use crate::track::job::symbols::library_name;
@@ -58,6 +58,8 @@ impl Context<'_> {
             threads: self.threads(counter_sets),
             libraries: device.counter_set(Layer::DRIVER.name()).map(libraries).unwrap_or_default(),
             sites: self.sites(counter_sets),
+            categories: categories::categories(counter_sets),
+            modules: categories::modules(counter_sets),
             breakdowns: breakdowns(counter_sets, samples),
             failures_dropped: device.failures.saturating_sub(failures.len() as u64),
             failures,
@@ -72,7 +74,15 @@ impl Context<'_> {
             let (counter, CounterSet { limit_bytes, reclaimed_bytes, .. }) =
                 (self.counter(counter_set, &counter_set.totals), counter_set);
             let frees = counter.frees.filter(|_| !counter_set.polled);
-            Counter { frees, limit_bytes: *limit_bytes, reclaimed_bytes: *reclaimed_bytes, ..counter }
+            let (peak_step, peak_phase) = self.step_and_phase(counter_set.peak_moment);
+            Counter {
+                frees,
+                peak_step,
+                peak_phase,
+                limit_bytes: *limit_bytes,
+                reclaimed_bytes: *reclaimed_bytes,
+                ..counter
+            }
         };
         used(counter_sets).map(|counter_set| (layer(counter_set), counter(counter_set))).collect()
     }
@@ -106,36 +116,6 @@ impl Context<'_> {
         threads.into_iter().map(row).collect()
     }
 
-    /// Two calls on one line are one site. The largest at the peak come first.
-    pub(super) fn sites(&self, counter_sets: &[CounterSet]) -> Vec<Site> {
-        let convert = |counter_set: &CounterSet, site: &read::Site| Site {
-            layer: layer(counter_set),
-            library: site.library.as_deref().map(library_name),
-            live_bytes: site.live_bytes,
-            at_peak_bytes: site.at_peak_bytes,
-            reclaimed_bytes: site.reclaimed_bytes,
-            allocs: site.allocs,
-            stack: self.frames(&site.stack),
-        };
-        let mut sites: Vec<Site> = counter_sets
-            .iter()
-            .flat_map(|counter_set| counter_set.sites.iter().map(|site| convert(counter_set, site)))
-            .collect();
-        fn identity(site: &Site) -> (&Layer, &Option<String>, &[Frame]) {
-            (&site.layer, &site.library, &site.stack)
-        }
-        sites.sort_by(|a, b| identity(a).cmp(&identity(b)));
-        sites.dedup_by(|later, kept| {
-            let same = identity(later) == identity(kept);
-            if same {
-                kept.add(later);
-            }
-            same
-        });
-        sites.sort_by_key(|site| Reverse((site.at_peak_bytes, site.live_bytes)));
-        sites
-    }
-
     fn timeline(&self, counter_sets: &[CounterSet], samples: Option<&Samples>) -> Timeline {
         let elapsed_ns = self.until_ns - self.started_ns;
         let values = |counter_set: &CounterSet| counter_set.timeline.values(elapsed_ns).into_iter().map(Some).collect();
@@ -158,6 +138,7 @@ impl Context<'_> {
                 .map(|counter_set| (layer(counter_set), values(counter_set)))
                 .chain(sampled)
                 .collect(),
+            categories: categories::timeline(counter_sets, elapsed_ns),
         }
     }
 }

@@ -1,0 +1,96 @@
+//! The report's sites: one for each stack and category.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use gpualloc_report::{Category, Frame, Largest, Layer, Open, Site, folded_path, total};
+use gpualloc_stats::read::{self, CounterSet, SiteShare};
+
+use super::Context;
+use super::categories::{category_of, has_categories};
+use crate::track::job::symbols::library_name;
+
+impl Context<'_> {
+    /// Two calls on one line are one site. The largest at the peak come first.
+    pub(super) fn sites(&self, counter_sets: &[CounterSet]) -> Vec<Site> {
+        let mut sites = Vec::new();
+        for counter_set in counter_sets {
+            let categorised = has_categories(counter_set);
+            for site in &counter_set.sites {
+                sites.extend(self.site_by_category(Layer::named(&counter_set.layer), site, categorised));
+            }
+        }
+        fn identity(site: &Site) -> (&Layer, &Option<String>, &Option<Open<Category>>, &[Frame]) {
+            (&site.layer, &site.library, &site.category, &site.stack)
+        }
+        sites.sort_by(|a, b| identity(a).cmp(&identity(b)));
+        sites.dedup_by(|later, kept| {
+            let same = identity(later) == identity(kept);
+            if same {
+                kept.add(later);
+            }
+            same
+        });
+        sites.sort_by_key(|site| Reverse((site.at_peak_bytes, site.live_bytes)));
+        sites
+    }
+
+    fn site_by_category(&self, layer: Layer, site: &read::Site, categorised: bool) -> Vec<Site> {
+        let stack = self.frames(&site.stack);
+        let convert = |(index, (category, shares)): (usize, (Category, Vec<&SiteShare>))| {
+            let sum = |figure: fn(&SiteShare) -> u64| total(shares.iter().copied().map(figure));
+            let (live_bytes, at_peak_bytes) = (sum(|share| share.live_bytes), sum(|share| share.at_peak_bytes));
+            // The tracker keeps one largest block for the whole stack, and not its category.
+            let may_hold = |largest: &&read::Largest| index == 0 || largest.bytes <= live_bytes.max(at_peak_bytes);
+            Site {
+                layer: layer.clone(),
+                library: site.library.as_deref().map(library_name),
+                live_bytes,
+                reclaimed_bytes: if index == 0 { site.reclaimed_bytes } else { 0 },
+                at_peak_bytes,
+                allocs: sum(|share| share.allocs),
+                live_blocks: Some(sum(|share| share.live_blocks)),
+                category: categorised.then(|| category.into()),
+                module: common_module(&shares),
+                largest: site.largest.as_ref().filter(may_hold).map(|largest| Largest {
+                    bytes: largest.bytes,
+                    shape: largest.shape.clone(),
+                    dtype: largest.dtype.clone(),
+                }),
+                stack: stack.clone(),
+            }
+        };
+        group_by_category(&site.shares).into_iter().enumerate().map(convert).collect()
+    }
+}
+
+fn held_bytes(share: &SiteShare) -> u64 {
+    share.at_peak_bytes.max(share.live_bytes)
+}
+
+/// Largest first. A category that holds nothing, now or at the peak, joins the first: most blocks are temporaries
+/// before they are anything else, and a site for each of those would double the report.
+fn group_by_category(shares: &[SiteShare]) -> Vec<(Category, Vec<&SiteShare>)> {
+    let mut groups: BTreeMap<Category, Vec<&SiteShare>> = BTreeMap::new();
+    for share in shares {
+        groups.entry(category_of(share)).or_default().push(share);
+    }
+    let bytes = |shares: &[&SiteShare]| total(shares.iter().copied().map(held_bytes));
+    let mut groups: Vec<_> = groups.into_iter().collect();
+    groups.sort_by_key(|(_, shares)| Reverse(bytes(shares)));
+    while let Some((_, empty)) = (groups.len() > 1).then(|| groups.pop_if(|(_, shares)| bytes(shares) == 0)).flatten() {
+        groups[0].1.extend(empty);
+    }
+    groups
+}
+
+/// The path of the module that has all that these shares hold, or the folded path of several that differ by an index.
+fn common_module(shares: &[&SiteShare]) -> Option<String> {
+    let holding = shares.iter().filter(|share| held_bytes(share) > 0);
+    let paths: Vec<&str> = holding.map(|share| Some(share.part.as_ref()?.path.as_str())).collect::<Option<_>>()?;
+    let first = *paths.first()?;
+    if paths.iter().all(|path| *path == first) {
+        return Some(first.to_owned());
+    }
+    Some(folded_path(first)).filter(|folded| paths.iter().all(|path| folded_path(path) == *folded))
+}
