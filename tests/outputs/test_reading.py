@@ -19,9 +19,18 @@ def read(gpualloc, content, **options):
     return gpualloc("report", "run.json", "--json", **options)
 
 
+def without_added_keys(value, sample):
+    """Keys that the format has gained since the sample was saved come back, but only empty."""
+    if isinstance(sample, dict):
+        return {key: without_added_keys(one, sample.get(key)) for key, one in value.items() if one or key in sample}
+    if isinstance(sample, list):
+        return [without_added_keys(*pair) for pair in zip(value, sample, strict=True)]
+    return value
+
+
 def test_a_version_1_report_opens_whole(gpualloc):
     jsonschema.validate(REPORT, json.loads((ROOT / "docs" / "report.schema.json").read_text()))
-    assert json.loads(read(gpualloc, TEXT).stdout) == REPORT
+    assert without_added_keys(json.loads(read(gpualloc, TEXT).stdout), REPORT) == REPORT
 
 
 SAVED_AGAIN = {
@@ -38,7 +47,7 @@ SAVED_AGAIN = {
 
 @pytest.mark.parametrize("form", SAVED_AGAIN)
 def test_it_reads_the_same_when_saved_again(gpualloc, form):
-    assert json.loads(read(gpualloc, SAVED_AGAIN[form]).stdout) == REPORT
+    assert without_added_keys(json.loads(read(gpualloc, SAVED_AGAIN[form]).stdout), REPORT) == REPORT
 
 
 def test_an_unknown_layer_is_shown_by_its_name(gpualloc):
