@@ -4,9 +4,10 @@ use alloc::vec::Vec;
 
 use gpualloc_model::{Category, Layer};
 use gpualloc_stats::field;
-use gpualloc_stats::layout::{CATEGORIES, Id, Label, ParentUsage, Share, ThreadRow, UNKNOWN};
+use gpualloc_stats::layout::{CATEGORIES, Id, Label, ParentUsage, Share, SiteBytes, ThreadRow, UNKNOWN};
 use gpualloc_stats::write::{self, CategoryWriter, Change, CounterSetWriter, Lock, Segment, Tally};
 
+use crate::history::Stretches;
 use crate::map::Map;
 use crate::rows::{RowIndex, Rows, SiteIndex};
 use crate::{Ordinal, heap};
@@ -30,6 +31,7 @@ pub struct State {
     /// The most that was live since a region last began or ended.
     pub window_bytes: u64,
     pub rows: Rows,
+    pub stretches: Stretches,
     pub row_by_fingerprint: Map<RowIndex>,
     pub site_by_fingerprint: Map<SiteIndex>,
     /// By thread number.
@@ -57,6 +59,7 @@ impl CounterSet {
             writer,
             window_bytes: 0,
             rows: Rows::new(segment, record)?,
+            stretches: Stretches::default(),
             row_by_fingerprint: Map::default(),
             site_by_fingerprint: Map::default(),
             thread_rows: Vec::new(),
@@ -78,6 +81,17 @@ impl CounterSet {
         };
         let site = state.rows.site_mut(row.site)?;
         site.live_bytes = site.live_bytes.wrapping_add_signed(signed_bytes);
+        match change {
+            Change::Alloc(_) => {
+                site.live_blocks = site.live_blocks.wrapping_add(1);
+                site.extremes.most_bytes = site.extremes.most_bytes.max(site.live_bytes);
+            }
+            Change::Free(_) => {
+                site.live_blocks = site.live_blocks.wrapping_sub(1);
+                site.extremes.least_bytes = site.extremes.least_bytes.min(site.live_bytes);
+            }
+            Change::Spike(_) => {}
+        }
         if let Some(categories) = &mut state.categories {
             categories.apply(category_of(row.label), signed_bytes, state.writer.changes(), now_ns);
         }
@@ -164,10 +178,9 @@ impl State {
         self.categories.as_ref().map(CategoryWriter::live_bytes).unwrap_or_default()
     }
 
-    pub fn largest_sites<const N: usize>(&self) -> [Share; N] {
-        let mut largest = [Share::default(); N];
-        self.rows.sites().iter().for_each(|site| add_share(&mut largest, site.record, site.live_bytes));
-        largest
+    pub fn holders(&self) -> Option<Vec<SiteBytes>> {
+        let holding = self.rows.sites().iter().filter(|site| site.live_bytes != 0);
+        heap::collect(holding.map(|site| SiteBytes::new(site.record, site.live_bytes)))
     }
 
     /// This counter set as the memory beneath a pool.

@@ -8,7 +8,7 @@ use gpualloc_stats::write::Lock;
 
 use crate::map::{Map, mix};
 use crate::rows::RowIndex;
-use crate::{Owner, heap};
+use crate::{Arena, Owner, heap};
 
 /// With this many, a million blocks grow no single table for long.
 const SHARDS: usize = 1024;
@@ -40,6 +40,11 @@ impl Key {
         Self(address ^ (3 + pool as u64) << Self::TAG_SHIFT)
     }
 
+    /// The reverse of [`in_pool`](Self::in_pool).
+    pub(crate) fn address_in(self, pool: Layer) -> u64 {
+        Self::in_pool(pool, self.0).0
+    }
+
     /// Under which a block is remembered once it has ended with its owner.
     pub(crate) fn ended(self) -> Self {
         Self(self.0 ^ Self::ENDED)
@@ -67,6 +72,8 @@ pub struct Block {
     pub(crate) thread_row: u32,
     pub(crate) counter_set: u16,
     pub(crate) owner: Owner,
+    /// Of a segment of a pool.
+    pub(crate) arena: Arena,
 }
 
 impl Block {
@@ -111,6 +118,17 @@ impl Ledger {
     #[inline]
     pub fn change<T>(&self, key: Key, change: impl FnOnce(&mut Block) -> T) -> Option<T> {
         self.shard(key)?.lock().get_mut(key.0).map(change)
+    }
+
+    /// None if there is no memory.
+    pub fn live(&self, chosen: impl Fn(&Block) -> bool) -> Option<Vec<(Key, Block)>> {
+        let mut blocks = Vec::new();
+        for shard in self.0 {
+            for (key, block) in shard.0.lock().entries().filter(|(key, block)| key & Key::ENDED == 0 && chosen(block)) {
+                heap::push(&mut blocks, (Key(key), block))?;
+            }
+        }
+        Some(blocks)
     }
 
     /// Gives each of an owner's blocks to `each`, and keeps it under its [`Key::ended`]. What the owner's last end

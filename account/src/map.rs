@@ -52,6 +52,10 @@ impl<V: Copy> Map<V> {
         self.0.retain(|entry| keep(entry.0, entry.1));
     }
 
+    pub fn entries(&self) -> impl Iterator<Item = (u64, V)> {
+        self.0.iter().copied()
+    }
+
     pub fn values(&self) -> impl Iterator<Item = V> {
         self.0.iter().map(|entry| entry.1)
     }

@@ -21,6 +21,9 @@ pub struct Process {
     pub(crate) host: &'static dyn Host,
     pub(crate) ledger: Ledger,
     steps: AtomicU64,
+    pub(crate) passes: AtomicU64,
+    /// Each counter set adds its own when one of its stretches ends.
+    pub(crate) frees: AtomicU64,
     making: Lock<()>,
     devices: &'static [OnceRef<'static, Device>],
     /// By device and layer, after the counter sets that belong to no device.
@@ -43,6 +46,8 @@ impl Process {
             host,
             ledger: Ledger::new()?,
             steps: AtomicU64::new(0),
+            passes: AtomicU64::new(0),
+            frees: AtomicU64::new(0),
             making: Lock::default(),
             devices: heap::collect((0..MAX_DEVICES).map(|_| OnceRef::new()))?.leak(),
             counter_sets: heap::collect((0..MAX_COUNTER_SETS).map(|_| OnceRef::new()))?.leak(),
@@ -66,6 +71,11 @@ impl Process {
 
     pub(crate) fn end_step(&self) {
         self.segment.set(Id::HEADER, field!(Header.steps), self.steps.fetch_add(1, Relaxed) + 1);
+        self.counter_sets().for_each(|counter_set| counter_set.state.lock().end_step(self));
+    }
+
+    pub(crate) fn begin_pass(&self) {
+        self.segment.set(Id::HEADER, field!(Header.passes), self.passes.fetch_add(1, Relaxed) + 1);
     }
 
     #[inline]

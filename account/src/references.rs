@@ -5,7 +5,7 @@
 use alloc::vec::Vec;
 
 use crate::map::Map;
-use crate::{Block, heap};
+use crate::{Arena, Block, heap};
 
 #[derive(Clone, Copy)]
 pub struct Mapping {
@@ -82,6 +82,28 @@ impl<B: Copy> References<B> {
         let (_, references) = self.allocations.get_mut(allocation)?;
         *references -= 1;
         if *references == 0 { self.allocations.remove(allocation).map(|(block, _)| block) } else { None }
+    }
+}
+
+impl References {
+    /// Puts what is mapped within this range in the arena, unless it is in one.
+    pub fn set_arena(&mut self, address: u64, bytes: u64, arena: Arena) {
+        let first = self.mappings.partition_point(|mapping| mapping.address.saturating_add(mapping.bytes) <= address);
+        let within = self.mappings.iter().skip(first).take_while(|found| found.address < address.saturating_add(bytes));
+        for mapping in within {
+            if let Some((block, _)) = self.allocations.get_mut(mapping.allocation)
+                && block.arena == Arena::NONE
+            {
+                block.arena = arena;
+            }
+        }
+    }
+
+    /// Each with its address and size, in order of address.
+    pub fn mappings(&self) -> Option<Vec<(u64, u64, Block)>> {
+        let with_block =
+            |found: &Mapping| Some((found.address, found.bytes, self.allocations.get(found.allocation)?.0));
+        heap::collect(self.mappings.iter().filter_map(with_block))
     }
 }
 

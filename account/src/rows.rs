@@ -7,6 +7,7 @@ use gpualloc_stats::layout::{self, Id, Label, SiteRow};
 use gpualloc_stats::write::Segment;
 
 use crate::heap;
+use crate::history::Extremes;
 use crate::map::Map;
 
 /// In a counter set. Later rows lose the part of the model that they belong to.
@@ -23,6 +24,8 @@ pub struct Site {
     pub record: Id,
     pub library: Id,
     pub live_bytes: u64,
+    pub live_blocks: u64,
+    pub extremes: Extremes,
     /// Of the largest block that has had a shape.
     pub largest_bytes: u64,
 }
@@ -56,6 +59,15 @@ impl Rows {
 
     pub fn sites(&self) -> &[Site] {
         &self.sites
+    }
+
+    pub fn sites_mut(&mut self) -> &mut [Site] {
+        &mut self.sites
+    }
+
+    /// The record of a row's site.
+    pub fn site_of(&self, row: RowIndex) -> Option<Id> {
+        Some(self.sites.get(self.row(row)?.site.0 as usize)?.record)
     }
 
     #[inline]

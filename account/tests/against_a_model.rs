@@ -238,6 +238,8 @@ fn assert_same(model: &Model, lives: &[&Life], counter_set: &read::CounterSet) {
     }
     assert_eq!(found, expected);
 
+    assert_same_histories(model, lives, counter_set);
+
     // Each interval shows the final categories of the blocks that were live when it was highest.
     let elapsed_ns = model.instants[last].0;
     let interval_ns = read::Timeline::interval_ns(elapsed_ns);
@@ -247,6 +249,29 @@ fn assert_same(model: &Model, lives: &[&Life], counter_set: &read::CounterSet) {
         let highest = peak_of(lives, first_at(index).saturating_sub(1)..first_at(index + 1).max(1));
         let expected = if first_at(index + 1) == 0 { Vec::new() } else { live_at(lives, highest) };
         assert_eq!(found, by_category(&expected), "interval {index}");
+    }
+}
+
+/// A stretch ends with an allocation, a step or a failure, so it may have any of the frees since its last allocation.
+fn assert_same_histories(model: &Model, lives: &[&Life], counter_set: &read::CounterSet) {
+    let made = |allocs: u64| lives.get(allocs as usize - 1).unwrap().made;
+    let next_made = |allocs: u64| lives.get(allocs as usize).map_or(model.instants.len(), |life| life.made);
+    assert!(!counter_set.stretches.is_empty() || model.instants.last().unwrap().1 > 1);
+    for site in &counter_set.sites {
+        let read::Frame::Python { line, .. } = site.stack[0] else { panic!("the frame has changed its kind") };
+        let own: Vec<&Life> = lives.iter().copied().filter(|life| life.request.line == line).collect();
+        let held = |instant| bytes(&live_at(&own, instant));
+        // The first recorded stretch can have been merged with one from before the site had a history.
+        let first = site.history.iter().position(|held| held.most_bytes != 0).unwrap_or(usize::MAX);
+        for (ends, found) in counter_set.stretches.windows(2).zip(site.history.iter().skip(1)).skip(first) {
+            let (before, last) = (ends[0].allocs, ends[1].allocs);
+            let (surely, perhaps) = (next_made(before) - 1..=made(last), made(before)..next_made(last));
+            let least = perhaps.clone().map(held).min().unwrap()..=surely.clone().map(held).min().unwrap();
+            let most = surely.map(held).max().unwrap()..=perhaps.map(held).max().unwrap();
+            assert!(least.contains(&found.least_bytes) && most.contains(&found.most_bytes), "{found:?}");
+            let at_end = |instant| (held(instant), live_at(&own, instant).len() as u64);
+            assert!((made(last)..next_made(last)).map(at_end).any(|end| end == (found.last_bytes, found.last_blocks)));
+        }
     }
 }
 
@@ -278,6 +303,7 @@ proptest! {
             let live_then: Vec<u64> = failed.map(|&(_, instant)| bytes(&live_at(&lives, instant))).collect();
             for failure in &counter_set.failures {
                 prop_assert!(live_then.contains(&failure.live_bytes));
+                prop_assert_eq!(failure.holders.iter().map(|holder| holder.live_bytes).sum::<u64>(), failure.live_bytes);
                 prop_assert_eq!(failure.categories.iter().sum::<u64>(), failure.live_bytes);
             }
         }

@@ -17,6 +17,9 @@ pub const MAX_DEVICES: usize = 64;
 pub const MAX_COUNTER_SETS: usize = (MAX_DEVICES + 1) * Layer::ALL.len();
 pub const MAX_DIMENSIONS: usize = 8;
 pub const CATEGORIES: usize = Category::ALL.len();
+pub const STRETCHES: usize = 64;
+/// One for each [`SiteList`].
+pub const SITE_LISTS: usize = 5;
 pub const MAX_FRAMES: usize = 128;
 pub const MAX_TEXT_BYTES: usize = 4096;
 
@@ -84,6 +87,10 @@ plain! {
         peak_rss_bytes: u64,
         /// How many training steps have ended.
         steps: u64,
+        /// How many times a model has been run again, forward or backward.
+        passes: u64,
+        /// A [`Text`] of the frameworks' variables that are set, as `NAME=value`, each ended by a zero byte.
+        settings: Id,
         /// By [`Note`]: 0, or [`NOTED`], or the [`Text`] that it is about.
         notes: [Id; Note::ALL.len()],
     }
@@ -123,6 +130,9 @@ plain! {
         categories: Id,
         /// Some categories are guesses.
         categories_inexact: u64,
+        /// Its [`Stretches`], once one has ended.
+        stretches: Id,
+        pool_use: PoolUse,
     }
 
     Thread = 5 {
@@ -161,7 +171,7 @@ plain! {
         build_id: Id,
     }
 
-    /// A slot that later failures may take over.
+    /// A slot that later failures may take over. The tail has each [`SiteList`] in turn.
     Failure = 11 {
         /// New for each writing. It is written last, and is 0 while the rest is being written.
         revision: u64,
@@ -179,8 +189,10 @@ plain! {
         parent_usage: ParentUsage,
         moment: Moment,
         categories: [u64; CATEGORIES],
-        /// By [`Site`].
-        holders: [Share; 5],
+        progress: Progress,
+        map: PoolMap,
+        /// By [`SiteList`].
+        lengths: [u64; SITE_LISTS],
     }
 
     Region = 12 {
@@ -202,6 +214,8 @@ plain! {
         stack: Id,
         reclaimed_bytes: u64,
         largest: Largest,
+        /// Its [`History`], if it has one.
+        history: Id,
     }
 
     /// A part of a model, such as a `torch.nn.Module`. Its path changes if a module around it is found later.
@@ -214,6 +228,57 @@ plain! {
     CategoryTimeline = 16 {
         /// A packed [`Span`].
         span: u64,
+    }
+
+    /// The tail has the [`Progress`] at the end of each of [`STRETCHES`] stretches of the run, in no order.
+    Stretches = 20 {
+        counter_set: Id,
+    }
+
+    /// The tail has what a [`Site`] [`Held`] in each of its counter set's [`Stretches`].
+    History = 21 {
+        site: Id,
+    }
+
+    /// How far a run has come.
+    Progress {
+        /// In this counter set. In a table of stretches it is written last, and is 0 in a free slot.
+        allocs: u64,
+        /// In the whole process, as far as its counter sets have reported them.
+        frees: u64,
+        steps: u64,
+        passes: u64,
+        at_ns: u64,
+    }
+
+    Held {
+        least_bytes: u64,
+        most_bytes: u64,
+        /// These two are of the stretch's end.
+        last_bytes: u64,
+        last_blocks: u64,
+    }
+
+    /// What a pool has made segments for. All are 0 if that is unknown.
+    PoolUse {
+        streams: u64,
+        graph_pools: u64,
+        /// Those of them that the program gave to a capture.
+        shared_graph_pools: u64,
+        expandable: u64,
+    }
+
+    /// Where a pool's free bytes lay when a request failed. It has no segments if that is unknown.
+    PoolMap {
+        segments: u64,
+        largest_gap_bytes: u64,
+        other_streams_bytes: u64,
+        private_pools_bytes: u64,
+    }
+
+    /// A [`Site`] and a size.
+    SiteBytes {
+        word: u64,
     }
 
     /// A counter set at the instant when it was highest in one interval.
@@ -297,6 +362,36 @@ pub const NOTED: Id = Id(1);
 impl SiteCounts {
     pub fn at_peak(&self, peak_bytes: u64) -> u64 {
         if self.saved_for_peak == peak_bytes { self.saved_bytes } else { self.live_bytes }
+    }
+}
+
+/// What a [`Failure`] lists by site.
+#[derive(Clone, Copy)]
+pub enum SiteList {
+    /// All that was in use.
+    Holders,
+    /// The part of it that was already live at the failure before.
+    FromEarlier,
+    /// The pool's segments that were mostly free, and the blocks that kept them.
+    Pinned,
+    Pinning,
+    /// The free bytes of private pools, by the site of the parent's layer that made their segments.
+    Private,
+}
+
+impl SiteBytes {
+    const SITE_BITS: u32 = (MAX_SEGMENT_BYTES / 8 / LINE_WORDS).ilog2();
+
+    pub fn new(site: Id, bytes: u64) -> Self {
+        Self { word: bytes.min(u64::MAX >> Self::SITE_BITS) << Self::SITE_BITS | site.0 }
+    }
+
+    pub fn site(self) -> Id {
+        Id(self.word & ((1 << Self::SITE_BITS) - 1))
+    }
+
+    pub fn bytes(self) -> u64 {
+        self.word >> Self::SITE_BITS
     }
 }
 

@@ -10,7 +10,7 @@ use gpualloc_stats::write::Change;
 
 use super::Tracker;
 use crate::rows::Site;
-use crate::{Block, Caller, Key, Owner, Place};
+use crate::{Arena, Block, Caller, Key, Owner, Place};
 
 /// While it lasts, the driver may have freed blocks that are still in the ledger.
 pub struct Ending(&'static AtomicU32);
@@ -83,6 +83,9 @@ impl Tracker<'_> {
             self.record_largest(site, caller, bytes);
         }
         let library = site.library;
+        if state.writer.totals().allocs >= state.stretches.due_allocs {
+            state.end_stretch(process);
+        }
         drop(state);
 
         counter_set.tallies.iter().for_each(|tally| tally.raise_peak(live_bytes, now_ns));
@@ -101,6 +104,7 @@ impl Tracker<'_> {
             thread_row,
             counter_set,
             owner: place.owner,
+            arena: Arena::NONE,
             category,
             guessed: place.guessed,
         })

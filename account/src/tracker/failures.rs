@@ -4,9 +4,11 @@
 //! replaces it, and a success that looks like its retry marks it recovered.
 
 use gpualloc_stats::field;
-use gpualloc_stats::layout::{Failure, Id, ParentUsage, UNKNOWN};
+use gpualloc_stats::layout::{Failure, Id, ParentUsage, Progress, UNKNOWN};
+use gpualloc_stats::write::FailureWriter;
 
 use super::Tracker;
+use super::evidence::{Evidence, PoolLayout};
 use crate::counter_set::CounterSet;
 use crate::map::Map;
 use crate::{Caller, Ordinal, Place};
@@ -16,9 +18,12 @@ const SLOTS: usize = 16;
 
 #[derive(Clone, Copy, Default)]
 struct Slot {
-    record: Id,
+    writer: FailureWriter,
     number: u64,
     recovered: bool,
+    counter_set: Id,
+    /// The number of its counter set's newest event by then.
+    event: u64,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -62,6 +67,14 @@ impl PendingFailure {
     }
 }
 
+struct Instant {
+    failure: Failure,
+    evidence: Evidence,
+    /// The one that asked.
+    library: Id,
+    event: u64,
+}
+
 impl Tracker<'_> {
     /// The driver has refused.
     pub fn refused(&self, caller: &impl Caller, bytes: u64, place: Place) -> Option<()> {
@@ -72,17 +85,43 @@ impl Tracker<'_> {
     /// `recovered` is for a request that the pool can do without.
     #[cold]
     pub fn failed(&self, caller: &impl Caller, requested_bytes: u64, place: Place, recovered: bool) -> Option<()> {
+        self.record_failure(caller, requested_bytes, place, recovered, None)
+    }
+
+    /// The same for a pool whose segments are known.
+    pub fn failed_in_pool(&self, caller: &impl Caller, bytes: u64, place: Place, layout: &PoolLayout) -> Option<()> {
+        self.record_failure(caller, bytes, place, false, Some(layout))
+    }
+
+    fn record_failure(
+        &self,
+        caller: &impl Caller,
+        requested_bytes: u64,
+        place: Place,
+        recovered: bool,
+        layout: Option<&PoolLayout>,
+    ) -> Option<()> {
         let Some(ordinal) = place.device else { return Some(()) };
         let counter_set = self.process.counter_set(place.device, place.layer)?;
-        let (failure, library) = self.state_at_failure(caller, counter_set, ordinal, place)?;
+        let Instant { failure, mut evidence, library, event } =
+            self.state_at_failure(caller, counter_set, ordinal, place, recovered)?;
 
         // A pool's failure is the outcome of the refusal that it got from its parent just before.
         let pending = self.thread.failure.take();
         let parent = place.layer.parent().and_then(|parent| self.process.existing_counter_set(place.device, parent));
         let continues = parent.is_some_and(|parent| parent.number == pending.counter_set)
             || (!place.layer.is_pool() && pending.is_retried_by(counter_set, library, requested_bytes));
-        let failure = Failure { requested_bytes, recovered: recovered.into(), ..failure };
-        let number = self.store(ordinal, failure, Some(pending.number).filter(|_| pending.is_some() && continues))?;
+        let replaces = Some(pending.number).filter(|_| pending.is_some() && continues);
+
+        // Each of these is left out if it cannot be had.
+        if let Some(earlier) = self.earlier_failure(ordinal, counter_set.record, replaces).filter(|_| !recovered) {
+            self.add_earlier(&mut evidence, counter_set, earlier);
+        }
+        if let Some((layout, pool_bytes)) = layout.zip(place.pool_bytes) {
+            self.add_map(&mut evidence, counter_set, pool_bytes, layout);
+        }
+        let failure = Failure { requested_bytes, recovered: recovered.into(), map: evidence.map, ..failure };
+        let number = self.store(ordinal, Instant { failure, evidence, library, event }, replaces)?;
         if !place.layer.is_pool() || place.layer.is_parent() {
             self.thread.failure.set(PendingFailure {
                 number,
@@ -94,14 +133,14 @@ impl Tracker<'_> {
         Some(())
     }
 
-    /// Also gives the library that asked.
     fn state_at_failure(
         &self,
         caller: &impl Caller,
         counter_set: &'static CounterSet,
         ordinal: Ordinal,
         place: Place,
-    ) -> Option<(Failure, Id)> {
+        recovered: bool,
+    ) -> Option<Instant> {
         let process = self.process;
         let (_, thread) = self.identify();
         let (at_ns, device_free_bytes) = (process.host.now_ns(), process.host.free_bytes(ordinal).unwrap_or(UNKNOWN));
@@ -121,14 +160,29 @@ impl Tracker<'_> {
             parent_usage: ParentUsage { pool_bytes: place.pool_bytes.unwrap_or(UNKNOWN), ..parent_usage },
             moment: process.moment(place.phase),
             categories: state.bytes_by_category(),
-            holders: state.largest_sites(),
+            // What was growing must be known up to this instant.
+            progress: if recovered { Progress::default() } else { state.end_stretch(process) },
             ..Failure::default()
         };
-        Some((failure, site.library))
+        let mut evidence = Evidence::default();
+        evidence.holders = state.holders()?;
+        Some(Instant { failure, evidence, library: site.library, event: state.writer.changes() })
+    }
+
+    /// The event at which this counter set last failed for good.
+    fn earlier_failure(&self, ordinal: Ordinal, counter_set: Id, except: Option<u64>) -> Option<u64> {
+        let mut failures = self.process.failures.lock();
+        let stands = |slot: &&Slot| slot.counter_set == counter_set && !slot.recovered && Some(slot.number) != except;
+        failures.on(ordinal)?.slots.iter().filter(stands).map(|slot| slot.event).max()
     }
 
     /// Takes the place of the failure that `replaces` numbers, if that is still kept. Gives its own number.
-    fn store(&self, ordinal: Ordinal, failure: Failure, replaces: Option<u64>) -> Option<u64> {
+    fn store(
+        &self,
+        ordinal: Ordinal,
+        Instant { failure, evidence, event, .. }: Instant,
+        replaces: Option<u64>,
+    ) -> Option<u64> {
         let (segment, device) = (self.process.segment, self.process.device(ordinal)?);
         let mut failures = self.process.failures.lock();
         failures.revision += 1;
@@ -139,9 +193,8 @@ impl Tracker<'_> {
 
         let order = |slot: &&mut Slot| (slot.number != number, slot.number != 0, !slot.recovered, slot.number);
         let slot = slots.iter_mut().min_by_key(order)?;
-        let record = if slot.record == Id::NONE { segment.append(Failure::default())? } else { slot.record };
-        *slot = Slot { record, number, recovered: failure.recovered != 0 };
-        segment.rewrite(record, field!(Failure.revision), Failure { revision, number, ..failure });
+        slot.writer.write(segment, Failure { revision, number, ..failure }, evidence.lists())?;
+        *slot = Slot { number, recovered: failure.recovered != 0, counter_set: failure.counter_set, event, ..*slot };
         Some(number)
     }
 
@@ -156,7 +209,7 @@ impl Tracker<'_> {
             let mut failures = self.process.failures.lock();
             let slot = failures.on(device)?.slots.iter_mut().find(|slot| slot.number == pending.number)?;
             slot.recovered = true;
-            self.process.segment.set(slot.record, field!(Failure.recovered), 1u64);
+            self.process.segment.set(slot.writer.record, field!(Failure.recovered), 1u64);
         }
         Some(())
     }

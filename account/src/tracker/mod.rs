@@ -1,6 +1,7 @@
 //! The events, one file for each kind.
 
 mod blocks;
+mod evidence;
 mod failures;
 mod labels;
 mod pools;
@@ -11,6 +12,7 @@ mod threads;
 use core::ops::Deref;
 use core::sync::atomic::{AtomicU32, AtomicUsize};
 
+pub use evidence::PoolLayout;
 use gpualloc_stats::write::{Lock, Segment};
 pub use threads::Thread;
 
@@ -60,5 +62,11 @@ pub struct Tracker<'a> {
 impl Tracker<'_> {
     pub fn end_step(&self) {
         self.process.end_step();
+    }
+
+    /// A model that has run before is run again, forward or backward. In a program without steps, this tells a loop
+    /// from the layers of one long pass.
+    pub fn begin_pass(&self) {
+        self.process.begin_pass();
     }
 }

@@ -1,7 +1,7 @@
 //! What is particular to a layer that is a pool: its own figures, and the memory beneath it at its peak.
 
 use gpualloc_stats::field;
-use gpualloc_stats::layout::{ParentUsage, UNKNOWN};
+use gpualloc_stats::layout::{ParentUsage, PoolUse, UNKNOWN};
 use gpualloc_stats::write::Change;
 
 use super::Tracker;
@@ -40,6 +40,12 @@ impl Tracker<'_> {
     pub fn set_limit(&self, place: Place, limit_bytes: u64) -> Option<()> {
         let counter_set = self.process.counter_set(place.device, place.layer)?;
         self.process.segment.set(counter_set.record, field!(CounterSet.limit_bytes), limit_bytes);
+        Some(())
+    }
+
+    pub fn set_pool_use(&self, place: Place, pool_use: PoolUse) -> Option<()> {
+        let counter_set = self.process.counter_set(place.device, place.layer)?;
+        self.process.segment.set(counter_set.record, field!(CounterSet.pool_use), pool_use);
         Some(())
     }
 

@@ -1,6 +1,8 @@
 //! Virtual memory management. Memory that another process made has no record here, so it is never counted.
 
-use gpualloc_account::{References, Tracker};
+use alloc::vec::Vec;
+
+use gpualloc_account::{Arena, Block, References, Tracker};
 use gpualloc_model::Layer;
 use gpualloc_stats::write::Lock;
 
@@ -49,6 +51,15 @@ pub fn retain(call: &Call) -> Returned {
 pub fn map(call: &Call) -> Returned {
     let [address, bytes, handle] = [0, 1, 3].map(|index| call.argument::<u64>(index));
     on_success(call, |tracker| REFERENCES.of(tracker)?.lock().map(address, bytes, handle))
+}
+
+/// Says that what is mapped within this range belongs to a pool's arena.
+pub fn set_arena(tracker: &Tracker, address: u64, bytes: u64, arena: Arena) -> Option<()> {
+    REFERENCES.of(tracker).map(|references| references.lock().set_arena(address, bytes, arena))
+}
+
+pub fn mappings(tracker: &Tracker) -> Option<Vec<(u64, u64, Block)>> {
+    REFERENCES.of(tracker)?.lock().mappings()
 }
 
 fn on_success(call: &Call, count: impl FnOnce(&Tracker) -> Option<()>) -> Returned {

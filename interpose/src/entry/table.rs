@@ -7,7 +7,7 @@ use super::dispatch::{self, Handler, Hook, enter};
 use super::{proc_address, unload};
 use crate::arch::stub;
 use crate::cuda::{arrays, contexts, graphs, linear, pools, runtime, virtual_memory};
-use crate::frameworks::{tensorflow, torch};
+use crate::frameworks::{tensorflow, torch, torch_segments};
 use crate::loader::Symbol;
 
 macro_rules! hooks {
@@ -100,6 +100,7 @@ hooks! {
         | _ZN3c1027reportMemoryUsageToProfilerEPvlllNS_6DeviceE => torch::usage,
         _ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE
         | _ZN3c1027reportOutOfMemoryToProfilerElllNS_6DeviceE => torch::out_of_memory,
+        _ZN2at4cuda9CUDAGraph13capture_beginESt4pairIyyE21cudaStreamCaptureMode => torch_segments::capture_begins,
     }
     Libc {
         dlclose => unload::close,

@@ -4,3 +4,4 @@ pub mod jax;
 mod pjrt;
 pub mod tensorflow;
 pub mod torch;
+pub mod torch_segments;

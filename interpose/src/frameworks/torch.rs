@@ -3,6 +3,7 @@
 use gpualloc_account::{Key, Ordinal, Place};
 use gpualloc_model::Layer;
 
+use super::torch_segments;
 use crate::call::Call;
 use crate::process;
 
@@ -11,7 +12,11 @@ pub fn usage(call: &Call) {
     if let Some(place) = place(call, 3) {
         let (key, bytes) = (Key::in_pool(Layer::Torch, call.argument::<u64>(0)), call.argument::<u64>(1));
         if bytes as i64 > 0 {
-            process::count(|tracker| tracker.allocated(call, key, bytes, place));
+            process::count(|tracker| {
+                tracker.allocated(call, key, bytes, place)?;
+                torch_segments::after_block(tracker, call, place, call.argument::<u64>(0), bytes);
+                Some(())
+            });
         } else {
             process::update(|tracker| tracker.released(key));
         }
@@ -21,7 +26,7 @@ pub fn usage(call: &Call) {
 /// `c10::reportOutOfMemoryToProfiler(bytes, allocated, reserved, device)`, after its own retries.
 pub fn out_of_memory(call: &Call) {
     if let Some(place) = place(call, 2) {
-        process::count(|tracker| tracker.failed(call, call.argument::<u64>(0), place, false));
+        process::count(|tracker| torch_segments::failed(tracker, call, call.argument::<u64>(0), place));
     }
 }
 

@@ -5,13 +5,29 @@ use core::iter::repeat_n;
 
 use gpualloc_account::heap;
 use gpualloc_account::map::mix;
+use gpualloc_stats::field;
 use gpualloc_stats::job::Token;
-use gpualloc_stats::layout::MAX_TEXT_BYTES;
+use gpualloc_stats::layout::{Id, MAX_TEXT_BYTES};
 use gpualloc_stats::write::{Identity, Segment};
 use rustix::fs::{Mode, OFlags};
 use rustix::process::{getpid, getppid};
 
 use super::{host, settings};
+
+/// The variables that change how a framework allocates.
+const SETTINGS: [&CStr; 11] = [
+    c"PYTORCH_ALLOC_CONF",
+    c"PYTORCH_CUDA_ALLOC_CONF",
+    c"PYTORCH_NO_CUDA_MEMORY_CACHING",
+    c"CUBLAS_WORKSPACE_CONFIG",
+    c"TORCH_CUBLAS_WORKSPACE_CACHE",
+    c"XLA_CLIENT_MEM_FRACTION",
+    c"XLA_PYTHON_CLIENT_ALLOCATOR",
+    c"XLA_PYTHON_CLIENT_MEM_FRACTION",
+    c"XLA_PYTHON_CLIENT_PREALLOCATE",
+    c"TF_FORCE_GPU_ALLOW_GROWTH",
+    c"TF_GPU_ALLOCATOR",
+];
 
 pub fn make_segment(jobs: &'static [u8]) -> Option<Segment> {
     let pid = getpid().as_raw_nonzero().get() as u32;
@@ -28,7 +44,15 @@ pub fn make_segment(jobs: &'static [u8]) -> Option<Segment> {
         command: read(c"/proc/self/cmdline", &mut buffer).unwrap_or_default(),
         started_ns,
     };
-    Segment::create(jobs, &identity)
+    Segment::create(jobs, &identity).inspect(|segment| _ = record_settings(segment))
+}
+
+/// So that no setting is advised which is in force already.
+fn record_settings(segment: &Segment) -> Option<()> {
+    let set = SETTINGS.into_iter().filter_map(|name| Some([name.to_bytes(), b"=", settings::variable(name)?, b"\0"]));
+    let text = heap::collect(set.flatten().flatten().copied())?;
+    segment.set(Id::HEADER, field!(Header.settings), segment.text(&text)?);
+    Some(())
 }
 
 /// Now, and at most.

@@ -58,6 +58,7 @@ fn attempt(file: &File, accept_torn: bool, copied: &mut usize) -> io::Result<Opt
 
     let mut image = Image(words);
     reread_failures(file, &mut image)?;
+    drop_changed_stretches(file, &mut image)?;
 
     // The events can name rows that were appended meanwhile. All that those held by then is in the events.
     let early_words = image.0.len();
@@ -82,15 +83,31 @@ fn attempt(file: &File, accept_torn: bool, copied: &mut usize) -> io::Result<Opt
 fn reread_failures(file: &File, image: &mut Image) -> io::Result<()> {
     for (id, _) in image.records()?.into_iter().filter(|&(_, kind)| kind == Failure::KIND) {
         let revision = || read::<u64>(file, id.word() + field!(Failure.revision));
-        let mut whole = Failure::default();
+        let end = (id.word() + (image.0[id.word()] >> 32) as usize).min(image.0.len());
+        let mut whole = false;
         for _ in 0..ATTEMPTS {
-            let (before, failure) = (revision()?, file.record::<Failure>(id)?);
-            if before != 0 && revision()? == before {
-                whole = failure;
+            let before = revision()?;
+            file.fill(id.word() + 1, &mut image.0[id.word() + 1..end])?;
+            whole = before != 0 && revision()? == before;
+            if whole {
                 break;
             }
         }
-        image.set::<Failure>(id, field!(Failure.revision), whole);
+        if !whole {
+            image.set::<Failure>(id, field!(Failure.revision), 0u64);
+        }
+    }
+    Ok(())
+}
+
+/// A table is copied before its histories. A slot that was given to another stretch meanwhile may have parts of both.
+fn drop_changed_stretches(file: &File, image: &mut Image) -> io::Result<()> {
+    for (id, _) in image.records()?.into_iter().filter(|&(_, kind)| kind == Stretches::KIND) {
+        let table = id.word() + Stretches::TAIL;
+        let [then, now]: [[Progress; STRETCHES]; 2] = [read(image, table)?, read(file, table)?];
+        for slot in (0..STRETCHES).filter(|&slot| then[slot] != now[slot]) {
+            image.set::<Stretches>(id, Stretches::TAIL + slot * words::<Progress>(), 0u64);
+        }
     }
     Ok(())
 }

@@ -11,7 +11,7 @@ use super::image::{Image, Source, read};
 use super::names::{Names, string};
 use super::snapshot::*;
 use super::timeline::Timeline;
-use crate::layout::{self, Event, Header, Id, NOTED, Note, Record, UNKNOWN};
+use crate::layout::{self, Event, Header, Id, NOTED, Note, Progress, Record, STRETCHES, SiteBytes, SiteList, UNKNOWN};
 
 pub fn totals(file: &File) -> Result<Snapshot> {
     let header = file.header()?;
@@ -65,6 +65,8 @@ fn process(source: &impl Source, header: &Header, mut counter_sets: Vec<(Id, Cou
         command: string(source, header.command)?.split_terminator('\0').map(String::from).collect(),
         started_ns: header.started_ns,
         steps: header.steps,
+        passes: header.passes,
+        settings: string(source, header.settings)?.split_terminator('\0').map(String::from).collect(),
         exit_figures: (header.ended_ns != 0).then_some(ExitFigures {
             ended_ns: header.ended_ns,
             rss_bytes: header.rss_bytes,
@@ -102,6 +104,7 @@ fn counter_set(source: &impl Source, record: &layout::CounterSet, event: &Event)
         reclaimed_bytes: record.reclaimed_bytes,
         peak_moment: record.peak_moment,
         categories_exact: record.categories_inexact == 0,
+        pool_use: record.pool_use,
         ..CounterSet::default()
     })
 }
@@ -111,11 +114,13 @@ struct Decoder<'a> {
     names: Names<'a>,
     /// Where each site is in its counter set's list.
     sites: HashMap<Id, usize>,
+    /// For each counter set, the slots of its stretches, oldest first.
+    slots: HashMap<Id, Vec<usize>>,
 }
 
 impl<'a> Decoder<'a> {
     fn new(image: &'a Image) -> Self {
-        Self { image, names: Names::new(image), sites: HashMap::new() }
+        Self { image, names: Names::new(image), sites: HashMap::new(), slots: HashMap::new() }
     }
 
     fn detail(&mut self, id: Id, record: &layout::CounterSet, event: &Event, started_ns: u64) -> Result<CounterSet> {
@@ -125,10 +130,25 @@ impl<'a> Decoder<'a> {
         let current = whole.clone().filter(|side| side.from_peak <= event.totals.peak_bytes);
         let at_peak = current.max_by_key(|side| side.from_peak).or(whole.min_by_key(|side| side.from_peak));
         Ok(CounterSet {
+            stretches: self.stretches(id, record.stretches),
             timeline: Timeline::read(self.image, id, record, started_ns, event.totals)?,
             at_peak: at_peak.map(|parent_usage| self.parent_usage(parent_usage)).transpose()?,
             ..counter_set(self.image, record, event)?
         })
+    }
+
+    /// None of them if the table was appended after the copy.
+    fn stretches(&mut self, counter_set: Id, table: Id) -> Vec<Progress> {
+        let ends = self.tail::<layout::Stretches, [Progress; STRETCHES]>(table);
+        let mut used: Vec<_> = ends.into_iter().flatten().enumerate().filter(|(_, end)| end.allocs != 0).collect();
+        used.sort_by_key(|(_, end)| end.allocs);
+        let (slots, ends) = used.into_iter().unzip();
+        self.slots.insert(counter_set, slots);
+        ends
+    }
+
+    fn tail<R: Record, T: bytemuck::Pod>(&self, id: Id) -> Option<T> {
+        self.image.record::<R>(id).and_then(|_| read(self.image, id.word() + R::TAIL)).ok()
     }
 
     fn add_row(&mut self, counter_set: &mut CounterSet, id: Id, kind: u32) -> Result<()> {
@@ -154,7 +174,7 @@ impl<'a> Decoder<'a> {
             _ => {
                 let record: layout::Failure = self.image.record(id)?;
                 // A slot that was rewritten during the copy can name records that are not in it.
-                counter_set.failures.extend(self.failure(&record).ok().filter(|_| record.revision != 0));
+                counter_set.failures.extend((record.revision != 0).then(|| self.failure(id, &record).ok()).flatten());
             }
         }
         Ok(())
@@ -183,7 +203,10 @@ impl<'a> Decoder<'a> {
         let shape = shape.into_iter().take(dimensions as usize).collect();
         // It can name a text that was appended after the copy.
         let dtype = string(self.image, dtype).ok().filter(|_| bytes != 0);
+        let history = self.tail::<layout::History, [layout::Held; STRETCHES]>(record.history);
+        let in_order = history.zip(self.slots.get(&record.counter_set));
         Ok(Site {
+            history: in_order.map(|(held, slots)| slots.iter().map(|&slot| held[slot]).collect()).unwrap_or_default(),
             library: self.names.library(record.library)?,
             stack: self.names.stack(record.stack)?,
             reclaimed_bytes: record.reclaimed_bytes,
@@ -192,12 +215,27 @@ impl<'a> Decoder<'a> {
         })
     }
 
-    fn failure(&mut self, record: &layout::Failure) -> Result<Failure> {
-        let site: layout::Site = self.image.record(record.site)?;
-        let mut holders = Vec::new();
-        for share in record.holders.iter().filter(|share| share.bytes != 0) {
-            holders.push((self.names.stack(self.image.record::<layout::Site>(share.owner)?.stack)?, share.bytes));
+    fn failure(&mut self, id: Id, record: &layout::Failure) -> Result<Failure> {
+        let (mut lists, mut at) = (Vec::new(), id.word() + layout::Failure::TAIL);
+        for length in record.lengths.map(|length| (length as usize).min(self.image.0.len())) {
+            lists.push(bytemuck::cast_slice::<_, SiteBytes>(&self.image.words(at, length)?).to_vec());
+            at += length;
         }
+        let [from_earlier, pinned, pinning] = [SiteList::FromEarlier, SiteList::Pinned, SiteList::Pinning]
+            .map(|list| lists[list as usize].iter().map(|entry| (entry.site(), entry.bytes())).collect());
+        let mut holders = Vec::new();
+        for entry in &lists[SiteList::Holders as usize] {
+            let bytes_in = |list: &HashMap<Id, u64>| list.get(&entry.site()).copied().unwrap_or(0);
+            holders.push(Holder {
+                stack: self.stack_of(entry.site())?,
+                live_bytes: entry.bytes(),
+                from_earlier_bytes: bytes_in(&from_earlier),
+                pinning_bytes: bytes_in(&pinning),
+                pinned_bytes: bytes_in(&pinned),
+            });
+        }
+        holders.sort_by_key(|holder| std::cmp::Reverse(holder.live_bytes));
+        let private = lists[SiteList::Private as usize].iter();
         Ok(Failure {
             number: record.number,
             thread: self.thread(record.thread)?,
@@ -207,11 +245,21 @@ impl<'a> Decoder<'a> {
             live_bytes: record.live_bytes,
             device_free_bytes: Some(record.device_free_bytes).filter(|&bytes| bytes != UNKNOWN),
             parent_usage: self.parent_usage(&record.parent_usage)?,
-            stack: self.names.stack(site.stack)?,
+            library: self.names.library(self.image.record::<layout::Site>(record.site)?.library)?,
+            stack: self.stack_of(record.site)?,
             moment: record.moment,
             categories: record.categories,
+            progress: record.progress,
             holders,
+            map: Some(record.map).filter(|map| map.segments != 0),
+            private_pools: private
+                .map(|entry| Ok((self.stack_of(entry.site())?, entry.bytes())))
+                .collect::<Result<_>>()?,
         })
+    }
+
+    fn stack_of(&mut self, site: Id) -> Result<Stack> {
+        self.names.stack(self.image.record::<layout::Site>(site)?.stack)
     }
 
     fn parent_usage(&mut self, record: &layout::ParentUsage) -> Result<ParentUsage> {

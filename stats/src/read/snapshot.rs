@@ -8,7 +8,7 @@ use std::vec::Vec;
 use gpualloc_model::Category;
 
 use super::Timeline;
-use crate::layout::{CATEGORIES, Counts, Moment, Note};
+use crate::layout::{CATEGORIES, Counts, Held, Moment, Note, PoolMap, PoolUse, Progress};
 
 #[derive(Clone, Debug, Default)]
 pub struct Snapshot {
@@ -19,6 +19,10 @@ pub struct Snapshot {
     pub started_ns: u64,
     /// How many training steps have ended.
     pub steps: u64,
+    /// How many times a model has been run again, forward or backward.
+    pub passes: u64,
+    /// The frameworks' variables that are set, as `NAME=value`.
+    pub settings: Vec<String>,
     /// Only a process that exits normally leaves this.
     pub exit_figures: Option<ExitFigures>,
     /// Each with its subject, which may be empty.
@@ -68,6 +72,9 @@ pub struct CounterSet {
     pub reclaimed_bytes: u64,
     pub peak_moment: Moment,
     pub categories_exact: bool,
+    pub pool_use: PoolUse,
+    /// The end of each stretch of the run, oldest first.
+    pub stretches: Vec<Progress>,
     pub threads: Vec<(Option<Thread>, Counts)>,
     pub sites: Vec<Site>,
     pub at_peak: Option<ParentUsage>,
@@ -93,6 +100,8 @@ pub struct Site {
     pub allocs: u64,
     pub reclaimed_bytes: u64,
     pub largest: Option<Largest>,
+    /// One for each of its counter set's stretches, or none for a site that has kept nothing.
+    pub history: Vec<Held>,
     /// They add up to the site.
     pub shares: Vec<SiteShare>,
 }
@@ -180,11 +189,29 @@ pub struct Failure {
     pub live_bytes: u64,
     pub device_free_bytes: Option<u64>,
     pub parent_usage: ParentUsage,
+    /// The one that asked. A framework's layer has none.
+    pub library: Option<Arc<Module>>,
     pub stack: Stack,
     pub moment: Moment,
     /// In the order of [`Category::ALL`]. All are 0 in a layer that has none.
     pub categories: [u64; CATEGORIES],
-    pub holders: Vec<(Stack, u64)>,
+    pub progress: Progress,
+    /// They add up to `live_bytes`. The largest come first.
+    pub holders: Vec<Holder>,
+    pub map: Option<PoolMap>,
+    /// The free bytes of private pools, by the stack that made their segments.
+    pub private_pools: Vec<(Stack, u64)>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Holder {
+    pub stack: Stack,
+    pub live_bytes: u64,
+    /// The part that was already live at the layer's failure before.
+    pub from_earlier_bytes: u64,
+    /// The part that lies in segments which are mostly free, and its share of those segments.
+    pub pinning_bytes: u64,
+    pub pinned_bytes: u64,
 }
 
 #[derive(Clone, Debug)]

@@ -40,7 +40,7 @@ impl Context<'_> {
         let layer = Layer::named(&counter_set.layer);
         let split = layer.is_framework().then(|| Split::of(&failure.parent_usage, &layer, failure.live_bytes));
         let holder =
-            |(stack, live_bytes): &(read::Stack, u64)| Holder { live_bytes: *live_bytes, stack: self.frames(stack) };
+            |holder: &read::Holder| Holder { live_bytes: holder.live_bytes, stack: self.frames(&holder.stack) };
         let (step, phase) = self.step_and_phase(failure.moment);
         let converted = Failure {
             layer,

@@ -1,0 +1,119 @@
+//! Divides a counter set's run into stretches, and records what each site held in each.
+//!
+//! Stretches are measured in allocations, not in time, so a program gives the same history on any machine. Where steps
+//! are counted, a stretch ends with a step, so that its floor leaves out all that a step takes and gives back.
+
+use core::sync::atomic::Ordering::Relaxed;
+
+use gpualloc_stats::layout::{Held, Id, Progress};
+use gpualloc_stats::write::{Segment, StretchWriter};
+
+use crate::Process;
+use crate::counter_set::State;
+use crate::rows::Site;
+
+/// A stretch is at least this part of the allocations so far.
+const PART: u64 = 512;
+/// The end of a stretch visits every site. This bounds the visits for each allocation.
+const SITES_PER_ALLOC: u64 = 32;
+/// A stretch waits for its step's end until the step is this many times as long as the one before.
+const PATIENCE: u64 = 3;
+
+/// In a counter set. Those beyond the first are only for sites that have reached a new height again and again.
+const HISTORIES: [usize; 2] = [1024, 4096];
+const HEIGHTS_FOR_A_LATE_HISTORY: u8 = 5;
+
+#[derive(Default)]
+pub struct Stretches {
+    /// The number of allocations at which the stretch ends, unless a step ends it sooner.
+    pub due_allocs: u64,
+    /// The allocations and frees at the end of the last stretch, and the allocations at the end of the last step.
+    ended: (u64, u64),
+    step_ended: u64,
+    histories: usize,
+    writer: Option<StretchWriter>,
+}
+
+/// What a site has held in the current stretch, and what decides whether that is worth recording.
+#[derive(Clone, Copy, Default)]
+pub struct Extremes {
+    pub least_bytes: u64,
+    pub most_bytes: u64,
+    highest_bytes: u64,
+    /// In how many stretches it was higher than ever before.
+    heights: u8,
+    history: Id,
+}
+
+impl State {
+    pub fn end_step(&mut self, process: &Process) {
+        let allocs = self.writer.totals().allocs;
+        let in_step = allocs - core::mem::replace(&mut self.stretches.step_ended, allocs).min(allocs);
+        if allocs >= self.stretches.ended.0 + self.quota() {
+            self.end_stretch(process);
+        }
+        self.stretches.due_allocs = allocs + self.quota() + PATIENCE * in_step;
+    }
+
+    /// Gives how far the run has come.
+    #[cold]
+    pub fn end_stretch(&mut self, process: &Process) -> Progress {
+        let totals = *self.writer.totals();
+        let (allocs_before, frees_before) =
+            core::mem::replace(&mut self.stretches.ended, (totals.allocs, totals.frees));
+        let new_frees = totals.frees.wrapping_sub(frees_before);
+        let end = Progress {
+            allocs: totals.allocs,
+            frees: process.frees.fetch_add(new_frees, Relaxed).wrapping_add(new_frees),
+            steps: process.steps_ended(),
+            passes: process.passes.load(Relaxed),
+            at_ns: process.host.precise_ns(),
+        };
+        self.stretches.due_allocs = totals.allocs + self.quota();
+        if totals.allocs > allocs_before {
+            self.record_stretch(process.segment, end);
+        }
+        end
+    }
+
+    fn quota(&self) -> u64 {
+        (self.writer.totals().allocs / PART).max(self.rows.sites().len() as u64 / SITES_PER_ALLOC).max(1)
+    }
+
+    fn record_stretch(&mut self, segment: &Segment, end: Progress) -> Option<()> {
+        let Stretches { histories, writer, .. } = &mut self.stretches;
+        if writer.is_none() {
+            *writer = StretchWriter::new(segment, self.writer.id());
+        }
+        let (writer, sites) = (writer.as_mut()?, self.rows.sites_mut());
+        for site in sites.iter_mut().filter(|site| site.extremes.history == Id::NONE) {
+            if site.extremes.earns_history(*histories) {
+                site.extremes.history = StretchWriter::add_history(segment, site.record).unwrap_or_default();
+                *histories += 1;
+            }
+        }
+        let recorded = sites.iter().filter(|site| site.extremes.history != Id::NONE);
+        writer.add(end, recorded.map(|site| (site.extremes.history, held(site))));
+        for Site { extremes, live_bytes, .. } in sites {
+            (extremes.least_bytes, extremes.most_bytes) = (*live_bytes, *live_bytes);
+        }
+        Some(())
+    }
+}
+
+fn held(site: &Site) -> Held {
+    let Extremes { least_bytes, most_bytes, .. } = site.extremes;
+    Held { least_bytes, most_bytes, last_bytes: site.live_bytes, last_blocks: site.live_blocks }
+}
+
+impl Extremes {
+    /// Most sites only ever give back what they take. A second height covers a block that is freed before its larger
+    /// successor is made.
+    fn earns_history(&mut self, histories: usize) -> bool {
+        if self.most_bytes > self.highest_bytes {
+            (self.highest_bytes, self.heights) = (self.most_bytes, self.heights.saturating_add(1));
+        }
+        let [any, persistent] = HISTORIES.map(|limit| histories < limit);
+        any && (self.least_bytes > 0 || self.heights > 1) || persistent && self.heights >= HEIGHTS_FOR_A_LATE_HISTORY
+    }
+}
