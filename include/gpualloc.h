@@ -56,6 +56,15 @@ static inline int gpualloc_is_tracked(void) {
     return gpualloc_find_("gpualloc_v1_tracked", &cache, &tracked) && tracked();
 }
 
+/* Ends a training step, so that peaks and growth are told by step. A PyTorch optimizer does this by itself. */
+static inline void gpualloc_step(void) {
+    static void *cache;
+    void (*step)(void);
+    if (gpualloc_find_("gpualloc_v1_step", &cache, &step)) {
+        step();
+    }
+}
+
 /* Regions nest, count all threads, and may end in any order and on any thread. The name is copied. */
 static inline gpualloc_region gpualloc_region_begin(const char *name) {
     static void *cache;

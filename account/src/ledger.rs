@@ -67,6 +67,8 @@ pub struct Block {
     /// The number of the event that made it, in its counter set.
     pub made_by: u64,
     pub category: Option<Category>,
+    /// It was made in a phase of a step.
+    pub in_phase: bool,
     pub(crate) guessed: bool,
     pub(crate) row: RowIndex,
     pub(crate) thread_row: u32,

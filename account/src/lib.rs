@@ -31,4 +31,4 @@ pub use names::Names;
 pub use pool_map::{Arena, Reach};
 use process::Process;
 pub use references::References;
-pub use tracker::{Account, PoolLayout, Thread, Tracker};
+pub use tracker::{Account, Part, PoolLayout, Thread, Tracker};

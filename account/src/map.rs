@@ -56,8 +56,16 @@ impl<V: Copy> Map<V> {
         self.0.iter().copied()
     }
 
+    pub fn clear(&mut self) {
+        self.0.clear();
+    }
+
     pub fn values(&self) -> impl Iterator<Item = V> {
         self.0.iter().map(|entry| entry.1)
+    }
+
+    pub fn values_mut(&mut self) -> impl Iterator<Item = &mut V> {
+        self.0.iter_mut().map(|entry| &mut entry.1)
     }
 
     pub fn len(&self) -> usize {

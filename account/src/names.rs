@@ -1,6 +1,6 @@
 //! Writes each text, function, module and stack to the segment once.
 
-use gpualloc_stats::layout::{Code, Id, Module};
+use gpualloc_stats::layout::{Code, Id, ModelPart, Module};
 use gpualloc_stats::write::{Lock, Segment};
 
 use crate::map::{Map, hash_bytes, mix};
@@ -10,13 +10,14 @@ pub struct Names {
     texts: Lock<Map<Id>>,
     codes: Lock<Map<Id>>,
     modules: Lock<Map<Id>>,
+    parts: Lock<Map<Id>>,
     stacks: Lock<Map<Id>>,
 }
 
 impl Names {
     pub(crate) fn new(segment: &'static Segment) -> Self {
-        let [texts, codes, modules, stacks] = Default::default();
-        Self { segment, texts, codes, modules, stacks }
+        let [texts, codes, modules, parts, stacks] = Default::default();
+        Self { segment, texts, codes, modules, parts, stacks }
     }
 
     pub fn text(&self, text: &[u8]) -> Option<Id> {
@@ -31,6 +32,12 @@ impl Names {
     /// `key` stands for an executable or library, and `read` gives its path and build id.
     pub fn module<T: AsRef<[u8]>>(&self, key: u64, read: impl FnOnce() -> Option<[T; 2]>) -> Option<Id> {
         self.with_texts(&self.modules, key, read, |[path, build_id]| self.segment.append(Module { path, build_id }))
+    }
+
+    pub fn part(&self, path: &[u8], class: &[u8]) -> Option<Id> {
+        let key = mix(hash_bytes(path), hash_bytes(class).rotate_left(1));
+        let make = |[path, class]: [Id; 2]| self.segment.append(ModelPart { path, class });
+        self.with_texts(&self.parts, key, || Some([path, class]), make)
     }
 
     /// The frames are innermost first, and go on with those of `outer`.

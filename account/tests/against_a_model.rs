@@ -162,7 +162,7 @@ fn play(account: &'static Account, events: &[Event]) -> Model {
             }
             Event::Relabel(index, category) => {
                 let life = live.swap_remove(index.index(live.len()));
-                assert!(on(1).relabel(key(life), category, None));
+                assert_eq!(on(1).relabel(key(life), category, Part::Same), category < life.request.category);
                 life.request.category = life.request.category.min(category);
             }
             Event::EndOwner(owner) => {

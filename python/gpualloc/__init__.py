@@ -8,7 +8,7 @@ from ._errors import Error, NotTrackedError
 from ._regions import Peak, Region, region
 from ._stats import load, stats
 from ._synchronize import synchronize
-from ._tracker import is_tracked
+from ._tracker import is_tracked, step
 from ._watch import Watch, watch
 from .report import Process, Report
 
@@ -29,6 +29,7 @@ __all__ = [
     "pick",
     "region",
     "stats",
+    "step",
     "synchronize",
     "watch",
 ]

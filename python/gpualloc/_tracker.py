@@ -50,6 +50,13 @@ def is_tracked() -> bool:
     return _library() is not None
 
 
+def step() -> None:
+    """Ends a training step, for a program with no PyTorch optimizer. It does nothing in a process that is not tracked."""
+    library = _library()
+    if library is not None:
+        library.gpualloc_v1_step()
+
+
 def require() -> ctypes.CDLL:
     library = _library()
     if library is None:

@@ -91,6 +91,8 @@ plain! {
         passes: u64,
         /// A [`Text`] of the frameworks' variables that are set, as `NAME=value`, each ended by a zero byte.
         settings: Id,
+        /// The framework's layout has been checked, so categories are more than guesses.
+        categories_exact: u64,
         /// By [`Note`]: 0, or [`NOTED`], or the [`Text`] that it is about.
         notes: [Id; Note::ALL.len()],
     }
@@ -128,8 +130,6 @@ plain! {
         peak_moment: Moment,
         /// A [`CategoryTimeline`], if its blocks have categories.
         categories: Id,
-        /// Some categories are guesses.
-        categories_inexact: u64,
         /// Its [`Stretches`], once one has ended.
         stretches: Id,
         pool_use: PoolUse,
@@ -157,7 +157,7 @@ plain! {
     /// The tail has one word a frame, innermost first: a [`Code`] and a line, or a [`Module`] and an offset.
     Stack = 8 {
         frames: u64,
-        /// The stack with which it goes on outward, if any. That one has no such stack of its own.
+        /// The stack with which it goes on outward, if any.
         outer: Id,
     }
 
@@ -218,7 +218,7 @@ plain! {
         history: Id,
     }
 
-    /// A part of a model, such as a `torch.nn.Module`. Its path changes if a module around it is found later.
+    /// A part of a model, such as a `torch.nn.Module`.
     ModelPart = 15 {
         path: Id,
         class: Id,

@@ -107,6 +107,7 @@ impl Tracker<'_> {
             arena: Arena::NONE,
             category,
             guessed: place.guessed,
+            in_phase: place.phase.is_some(),
         })
     }
 

@@ -1,33 +1,62 @@
 //! What is learnt about a block after it was made: its category, and the part of a model that it belongs to.
 
-use gpualloc_model::{Category, Layer};
+use gpualloc_model::Category;
 use gpualloc_stats::field;
-use gpualloc_stats::layout::{Id, Label, ModelPart};
+use gpualloc_stats::layout::{Id, Label};
 
 use super::Tracker;
 use crate::{Block, Key};
 
+/// What becomes of a block's part of the model.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Part {
+    Same,
+    /// This one, unless the block keeps its category and has a part already. So a weight that two modules share stays
+    /// with the first.
+    Offered(Id),
+    New(Id),
+}
+
 impl Tracker<'_> {
-    /// Gives a live block this category, unless it has one that comes first. With it goes `part`, if there is one.
-    /// Gives whether the ledger has such a block.
+    /// Gives a live block this category, unless it has one that comes first. Gives whether anything changed.
     #[inline]
-    pub fn relabel(&self, key: Key, category: Category, part: Option<Id>) -> bool {
-        self.process.ledger.change(key, |block| self.relabel_block(block, category, part)).is_some()
+    pub fn relabel(&self, key: Key, category: Category, part: Part) -> bool {
+        self.process.ledger.change(key, |block| self.relabel_block(block, category, part)).flatten() == Some(true)
     }
 
     #[inline]
-    fn relabel_block(&self, block: &mut Block, category: Category, part: Option<Id>) -> Option<()> {
+    fn relabel_block(&self, block: &mut Block, category: Category, part: Part) -> Option<bool> {
         let old = block.category?;
-        // Being saved for the backward pass says nothing against a guess that the block is a parameter.
-        let overrules_guess = block.guessed && category < Category::Activations;
-        if !(category < old || overrules_guess || (category == old && part.is_some())) {
+        // Being saved for the backward pass speaks against a guess of communication, but not of a parameter.
+        let overrules_guess = block.guessed && (category < Category::Activations || old == Category::Communication);
+        let is_news = category < old || overrules_guess;
+        if !is_news && (category != old || part == Part::Same) {
             return None;
         }
         let mut state = self.process.counter_set_numbered(block.counter_set.into())?.state.lock();
-        let label = Label::new(part.unwrap_or(state.rows.row(block.row)?.label.part()), Some(category));
-        let row = state.move_block(self.process.segment, block.row, label, block.bytes, block.made_by)?;
+        let label = state.rows.row(block.row)?.label;
+        let part = match part {
+            Part::New(part) => part,
+            Part::Offered(part) if part != Id::NONE && (is_news || label.part() == Id::NONE) => part,
+            _ => label.part(),
+        };
+        let (new, before) = (Label::new(part, Some(category)), block.row);
+        let row = if new == label {
+            before
+        } else {
+            state.move_block(self.process.segment, before, new, block.bytes, block.made_by)?
+        };
         *block = Block { row, category: Some(category), guessed: false, ..*block };
-        Some(())
+        Some(row != before)
+    }
+
+    /// Gives a block a part of the model, if it has none.
+    pub fn offer_part(&self, key: Key, part: Id) -> Option<()> {
+        self.process.ledger.change(key, |block| {
+            let guessed = core::mem::take(&mut block.guessed);
+            block.category.map(|category| self.relabel_block(block, category, Part::Offered(part)));
+            block.guessed = guessed;
+        })
     }
 
     /// The block that has this key, which stays in the ledger.
@@ -36,22 +65,13 @@ impl Tracker<'_> {
         self.process.ledger.change(key, |block| *block)
     }
 
-    pub fn add_part(&self, path: &[u8], class: &[u8]) -> Option<Id> {
-        let names = &self.process.names;
-        self.process.segment.append(ModelPart { path: names.text(path)?, class: names.text(class)? })
+    #[inline]
+    pub fn part_of(&self, block: Block) -> Option<Id> {
+        let counter_set = self.process.counter_set_numbered(block.counter_set.into())?;
+        counter_set.state.lock().rows.row(block.row).map(|row| row.label.part())
     }
 
-    pub fn rename_part(&self, part: Id, path: &[u8]) -> Option<()> {
-        self.process.segment.set(part, field!(ModelPart.path), self.process.names.text(path)?);
-        Some(())
-    }
-
-    /// Says of the layer, on each device that has it by now, that some of its categories are guesses.
-    pub fn mark_categories_inexact(&self, layer: Layer) {
-        for counter_set in
-            self.process.ordinals().filter_map(|device| self.process.existing_counter_set(Some(device), layer))
-        {
-            self.process.segment.set(counter_set.record, field!(CounterSet.categories_inexact), 1u64);
-        }
+    pub fn set_categories_exact(&self, exact: bool) {
+        self.process.segment.set(Id::HEADER, field!(Header.categories_exact), u64::from(exact));
     }
 }

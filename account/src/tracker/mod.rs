@@ -14,6 +14,7 @@ use core::sync::atomic::{AtomicU32, AtomicUsize};
 
 pub use evidence::PoolLayout;
 use gpualloc_stats::write::{Lock, Segment};
+pub use labels::Part;
 pub use threads::Thread;
 
 use crate::{Host, Process, heap};

@@ -30,6 +30,17 @@ impl Registers {
         self.arguments.get(index).copied().unwrap_or(0)
     }
 
+    /// Counts on from the arguments in registers to those on the stack.
+    ///
+    /// # Safety
+    /// The function must have that many words of arguments.
+    #[inline]
+    pub unsafe fn any_argument(&self, index: usize) -> u64 {
+        // SAFETY: the caller's promise.
+        let on_stack = || unsafe { *(self.stack_pointer() as *const u64).add(index - self.arguments.len()) };
+        self.arguments.get(index).copied().unwrap_or_else(on_stack)
+    }
+
     /// The caller's stack pointer, as it will be after the return.
     #[inline]
     pub fn stack_pointer(&self) -> usize {

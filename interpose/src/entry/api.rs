@@ -2,7 +2,7 @@
 
 use core::ffi::{CStr, c_char, c_int};
 
-use crate::frameworks::jax;
+use crate::frameworks::{jax, steps};
 use crate::process::{self, settings};
 
 #[repr(C)]
@@ -19,6 +19,13 @@ pub struct Peak {
 #[unsafe(no_mangle)]
 extern "C" fn gpualloc_v1_tracked() -> c_int {
     settings::get().is_some().into()
+}
+
+/// Ends a training step.
+#[unsafe(no_mangle)]
+extern "C" fn gpualloc_v1_step() {
+    jax::poll();
+    process::update(steps::ended_by_program);
 }
 
 /// Gives the region's handle, or 0 if it cannot be measured.

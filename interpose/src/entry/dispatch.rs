@@ -29,6 +29,8 @@ pub enum Handler {
     /// It only reads the arguments. The real function is then reached by a jump, so it may take arguments on the
     /// stack, return anything and throw. It must take no floating-point argument.
     Observer(fn(&Call)),
+    /// Like an observer, it has one real function for all callers.
+    Framework(Around),
     /// A function of libc, which programs that have nothing to do with CUDA call too.
     Libc(Around),
 }
@@ -52,7 +54,9 @@ impl Hook {
     fn behind_export(&'static self, caller: usize) -> Option<usize> {
         match self.handler {
             // These have thousands of callers. If two libraries define one, their callers are given routes.
-            Handler::Observer(_) => self.symbol.resolve(|name| forward::first_in(&loader::all(), name)),
+            Handler::Observer(_) | Handler::Framework(_) => {
+                self.symbol.resolve(|name| forward::first_in(&loader::all(), name))
+            }
             Handler::Libc(_) => self.symbol.resolve(|name| forward::first_in(loader::startup(), name)),
             _ => forward::target(self, caller),
         }
@@ -75,7 +79,10 @@ extern "C" fn dispatch(call: &mut Call) -> Outcome {
             handler(call)
         })),
         Handler::Allocator(handler) => returning(nesting::in_allocator(call, handler)),
-        Handler::Resolver(handler) | Handler::Library(handler) | Handler::Libc(handler) => returning(handler(call)),
+        Handler::Resolver(handler)
+        | Handler::Library(handler)
+        | Handler::Framework(handler)
+        | Handler::Libc(handler) => returning(handler(call)),
     }
 }
 

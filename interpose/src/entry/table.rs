@@ -7,7 +7,7 @@ use super::dispatch::{self, Handler, Hook, enter};
 use super::{proc_address, unload};
 use crate::arch::stub;
 use crate::cuda::{arrays, contexts, graphs, linear, pools, runtime, virtual_memory};
-use crate::frameworks::{tensorflow, torch, torch_segments};
+use crate::frameworks::{tensorflow, torch};
 use crate::loader::Symbol;
 
 macro_rules! hooks {
@@ -100,7 +100,21 @@ hooks! {
         | _ZN3c1027reportMemoryUsageToProfilerEPvlllNS_6DeviceE => torch::usage,
         _ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE
         | _ZN3c1027reportOutOfMemoryToProfilerElllNS_6DeviceE => torch::out_of_memory,
-        _ZN2at4cuda9CUDAGraph13capture_beginESt4pairIyyE21cudaStreamCaptureMode => torch_segments::capture_begins,
+        _ZN2at4cuda9CUDAGraph13capture_beginESt4pairIyyE21cudaStreamCaptureMode => torch::segments::capture_begins,
+
+        _ZN2at6detail13empty_genericEN3c108ArrayRefIlEEPNS1_9AllocatorENS1_14DispatchKeySetENS1_10ScalarTypeESt8optionalINS1_12MemoryFormatEE => torch::requests::empty::<4>,
+        _ZN2at6detail21empty_strided_genericEN3c108ArrayRefIlEES3_PNS1_9AllocatorENS1_14DispatchKeySetENS1_10ScalarTypeE => torch::requests::empty::<6>,
+        _ZN2at6native17resize_bytes_cudaEPN3c1011StorageImplEm => torch::requests::resize,
+        _ZN5torch8autograd13SavedVariableC1ERKN2at6TensorEbb => torch::autograd::save,
+        _ZN3c1010TensorImpl12mutable_gradEv => torch::autograd::mutable_grad,
+        _ZN3c1010TensorImpl17set_requires_gradEb => torch::census::set_requires_grad,
+        _Z16THPVariable_WrapRKN2at10TensorBaseE | _Z16THPVariable_WrapON2at10TensorBaseE => torch::census::wrap,
+        _ZN2at14RecordFunction3endEv => torch::optimizers::end_of_range,
+    }
+    Framework {
+        _ZN2at15sequence_number17get_and_incrementEv => torch::autograd::number_node,
+        _ZN5torch8autograd6Engine17evaluate_functionERSt10shared_ptrINS0_9GraphTaskEEPNS0_4NodeERNS0_11InputBufferERKS2_INS0_10ReadyQueueEE => torch::autograd::evaluate,
+        _ZN5torch8autograd14AccumulateGrad5applyEOSt6vectorIN2at6TensorESaIS4_EE => torch::autograd::accumulate,
     }
     Libc {
         dlclose => unload::close,

@@ -2,6 +2,6 @@
 
 pub mod jax;
 mod pjrt;
+pub mod steps;
 pub mod tensorflow;
 pub mod torch;
-pub mod torch_segments;

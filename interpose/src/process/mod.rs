@@ -34,6 +34,12 @@ pub fn update<T>(work: impl FnOnce(&Tracker) -> Option<T>) -> Option<T> {
     within(root::current, work)
 }
 
+/// For a hook that only adds detail. If it cannot, no byte goes uncounted.
+#[inline(always)]
+pub fn observe<T>(work: impl FnOnce(&Tracker) -> Option<T>) -> Option<T> {
+    if this_thread().1.get() { None } else { update(|tracker| Some(work(tracker))).flatten() }
+}
+
 #[inline(always)]
 fn within<T>(
     process: impl FnOnce() -> Option<&'static Account>,

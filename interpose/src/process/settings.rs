@@ -14,20 +14,28 @@ pub struct Settings {
     /// The value of [`job::VARIABLE`].
     pub jobs: &'static [u8],
     pub stacks: bool,
+    pub categories: bool,
 }
 
 static SETTINGS: OnceRef<Settings> = OnceRef::new();
 static WATCHING_FORKS: AtomicBool = AtomicBool::new(false);
 
 /// None outside a job. Another library's constructor may ask before ours has run.
+#[inline]
 pub fn get() -> Option<&'static Settings> {
+    SETTINGS.get().or_else(read)
+}
+
+#[cold]
+fn read() -> Option<&'static Settings> {
     if !WATCHING_FORKS.swap(true, Ordering::Relaxed) {
         // SAFETY: the handlers last as long as the process.
         unsafe { libc::pthread_atfork(Some(fork_gate::close), Some(fork_gate::open), Some(in_child)) };
     }
     let read = || {
         let jobs = heap::collect(variable(job::VARIABLE)?.iter().copied())?.leak();
-        heap::leak(Settings { jobs, stacks: variable(job::NO_STACKS_VARIABLE).is_none() })
+        let stacks = variable(job::NO_STACKS_VARIABLE).is_none();
+        heap::leak(Settings { jobs, stacks, categories: stacks && variable(job::NO_CATEGORIES_VARIABLE).is_none() })
     };
     SETTINGS.get_or_try_init(|| read().ok_or(())).ok()
 }

@@ -31,7 +31,7 @@ pub fn everything(copy: &Copy) -> Result<Snapshot> {
     let mut counter_sets = Vec::new();
     for &(id, event) in &copy.counter_sets {
         let record: layout::CounterSet = image.record(id)?;
-        counter_sets.push((record.device, id, decoder.detail(id, &record, &event, header.started_ns)?));
+        counter_sets.push((record.device, id, decoder.detail(id, &record, &event, &header)?));
     }
     let positions: HashMap<Id, usize> =
         counter_sets.iter().enumerate().map(|(position, counter_set)| (counter_set.1, position)).collect();
@@ -103,7 +103,6 @@ fn counter_set(source: &impl Source, record: &layout::CounterSet, event: &Event)
         limit_bytes: Some(record.limit_bytes).filter(|&bytes| bytes != 0),
         reclaimed_bytes: record.reclaimed_bytes,
         peak_moment: record.peak_moment,
-        categories_exact: record.categories_inexact == 0,
         pool_use: record.pool_use,
         ..CounterSet::default()
     })
@@ -123,7 +122,7 @@ impl<'a> Decoder<'a> {
         Self { image, names: Names::new(image), sites: HashMap::new(), slots: HashMap::new() }
     }
 
-    fn detail(&mut self, id: Id, record: &layout::CounterSet, event: &Event, started_ns: u64) -> Result<CounterSet> {
+    fn detail(&mut self, id: Id, record: &layout::CounterSet, event: &Event, header: &Header) -> Result<CounterSet> {
         let sides: [layout::ParentUsage; 2] = read(self.image, id.word() + layout::counter_set::parent_usage(0))?;
         let whole = sides.iter().filter(|side| side.from_peak != 0);
         // If the writer has since rewritten both, the older one is the nearest.
@@ -131,7 +130,8 @@ impl<'a> Decoder<'a> {
         let at_peak = current.max_by_key(|side| side.from_peak).or(whole.min_by_key(|side| side.from_peak));
         Ok(CounterSet {
             stretches: self.stretches(id, record.stretches),
-            timeline: Timeline::read(self.image, id, record, started_ns, event.totals)?,
+            timeline: Timeline::read(self.image, id, record, header.started_ns, event.totals)?,
+            categories_exact: header.categories_exact != 0,
             at_peak: at_peak.map(|parent_usage| self.parent_usage(parent_usage)).transpose()?,
             ..counter_set(self.image, record, event)?
         })

@@ -34,8 +34,8 @@ impl<'a> Names<'a> {
             return Ok(known.clone());
         }
         let mut frames = Vec::new();
-        let outer = self.add_frames(id, &mut frames)?;
-        self.add_frames(outer, &mut frames)?;
+        // A backward pass within a recomputed forward pass has three, and damage could make a loop.
+        (0..4).try_fold(id, |next, _| self.add_frames(next, &mut frames))?;
         let stack = frames.into();
         Ok(self.stacks.entry(id).or_insert(stack).clone())
     }

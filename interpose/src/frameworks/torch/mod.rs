@@ -1,9 +1,22 @@
 //! PyTorch. Its caching allocator reports each event to the profiler, running or not, under that device's lock.
+//!
+//! That gives the counts. The other hooks say what each block is: they only read, and add nothing that PyTorch can see.
+
+pub mod autograd;
+mod blocks;
+pub mod census;
+mod modules;
+pub mod optimizers;
+pub mod requests;
+pub mod segments;
+mod stacks;
+mod state;
+mod tensors;
+mod workspaces;
 
 use gpualloc_account::{Key, Ordinal, Place};
 use gpualloc_model::Layer;
 
-use super::torch_segments;
 use crate::call::Call;
 use crate::process;
 
@@ -13,8 +26,9 @@ pub fn usage(call: &Call) {
         let (key, bytes) = (Key::in_pool(Layer::Torch, call.argument::<u64>(0)), call.argument::<u64>(1));
         if bytes as i64 > 0 {
             process::count(|tracker| {
-                tracker.allocated(call, key, bytes, place)?;
-                torch_segments::after_block(tracker, call, place, call.argument::<u64>(0), bytes);
+                let (asker, place) = blocks::examine(tracker, call, call.argument::<u64>(0), place)?;
+                tracker.allocated(&asker, key, bytes, place)?;
+                segments::after_block(tracker, call, place, call.argument::<u64>(0), bytes);
                 Some(())
             });
         } else {
@@ -26,7 +40,10 @@ pub fn usage(call: &Call) {
 /// `c10::reportOutOfMemoryToProfiler(bytes, allocated, reserved, device)`, after its own retries.
 pub fn out_of_memory(call: &Call) {
     if let Some(place) = place(call, 2) {
-        process::count(|tracker| torch_segments::failed(tracker, call, call.argument::<u64>(0), place));
+        process::count(|tracker| {
+            let (asker, place) = blocks::examine(tracker, call, 0, place)?;
+            segments::failed(tracker, call, &asker, call.argument::<u64>(0), place)
+        });
     }
 }
 

@@ -1,10 +1,13 @@
 //! Walks a thread's frames and reads their code objects.
 
 use alloc::vec::Vec;
+use core::mem::MaybeUninit;
 
 use gpualloc_account::map::mix;
+use gpualloc_stats::layout::MAX_FRAMES;
 
 use super::interpreter::Interpreter;
+use super::objects::Object;
 use super::strings;
 use super::versions::{Instruction, VERSIONS, Version};
 
@@ -27,22 +30,61 @@ pub struct Frame {
 /// # Safety
 /// The struct at `base` must be alive, and have a `T` there.
 #[inline(always)]
-unsafe fn field<T: Copy>(base: usize, offset: usize) -> T {
+pub(super) unsafe fn field<T: Copy>(base: usize, offset: usize) -> T {
     // SAFETY: the caller's promise.
     unsafe { *((base + offset) as *const T) }
 }
 
-/// None if the thread has no frames.
-#[inline]
-pub fn fingerprint(python: &'static Interpreter, most: usize) -> Option<u64> {
-    // With one copy for each version the offsets are constants, which halves the work.
-    fn of<const INDEX: usize>(python: &'static Interpreter, most: usize) -> Option<u64> {
-        let mut hash = 0;
-        walk_as(VERSIONS.get(INDEX)?, python, most, |frame| hash = mix(hash, frame.code_key() ^ frame.offset as u64));
-        Some(hash).filter(|&hash| hash != 0)
+/// Where the calling thread's frames are, innermost first. It must not outlive the hook that has read it.
+pub struct Frames {
+    addresses: [MaybeUninit<usize>; MAX_FRAMES],
+    depth: usize,
+    /// Where a frame's first local variable is.
+    locals: usize,
+}
+
+impl Frames {
+    #[inline(always)]
+    pub fn new() -> Self {
+        Self { addresses: [const { MaybeUninit::uninit() }; MAX_FRAMES], depth: 0, locals: 0 }
     }
-    let copies: [_; VERSIONS.len()] = [of::<0>, of::<1>, of::<2>, of::<3>, of::<4>, of::<5>];
-    copies.get((python.version.minor - VERSIONS[0].minor) as usize)?(python, most)
+
+    /// Gives their fingerprint, or None if the thread has no frames.
+    #[inline]
+    pub fn read(&mut self) -> Option<u64> {
+        // With one copy for each version the offsets are constants, which halves the work.
+        fn of<const INDEX: usize>(frames: &mut Frames, python: &'static Interpreter) -> Option<u64> {
+            let (version, mut hash, mut depth) = (VERSIONS.get(INDEX)?, 0, 0);
+            walk_as(version, python, MAX_FRAMES, |frame| {
+                hash = mix(hash, frame.code_key() ^ frame.offset as u64);
+                frames.addresses.get_mut(depth).map(|slot| slot.write(frame.address));
+                depth += 1;
+            });
+            (frames.depth, frames.locals) = (depth, version.frame.locals);
+            Some(hash).filter(|&hash| hash != 0)
+        }
+        let (python, copies): (_, [_; VERSIONS.len()]) =
+            (super::interpreter::current()?, [of::<0>, of::<1>, of::<2>, of::<3>, of::<4>, of::<5>]);
+        copies.get((python.version.minor - VERSIONS[0].minor) as usize)?(self, python)
+    }
+
+    /// A parameter of the function at that depth, counting `*args` and `**kwargs` after the named ones.
+    ///
+    /// # Safety
+    /// The function must have that many.
+    #[inline]
+    pub unsafe fn parameter(&self, depth: usize, index: usize) -> Option<Object<'_>> {
+        // SAFETY: the addresses up to the depth are written, and the caller's promise.
+        unsafe { local(self.addresses.get(..self.depth)?.get(depth)?.assume_init() + self.locals, index) }
+    }
+}
+
+/// # Safety
+/// The frame must have that variable.
+#[inline(always)]
+unsafe fn local<'a>(locals: usize, index: usize) -> Option<Object<'a>> {
+    // SAFETY: the caller's promise. From 3.14 on a reference can be tagged as borrowed.
+    unsafe { Object::at(field::<usize>(locals, index * size_of::<usize>()) & !3) }
 }
 
 /// Innermost first.
@@ -122,16 +164,32 @@ impl Frame {
     /// Each is empty if it cannot be read.
     pub fn name_and_file(&self) -> [Vec<u8>; 2] {
         let layout = &self.version.code;
-        [layout.name, layout.file].map(|offset| {
-            // SAFETY: the code object is alive and so are its strings, and only the parts of a string are copied.
-            unsafe {
-                let copy = |from: usize, to: &mut [u8]| {
-                    to.copy_from_slice(core::slice::from_raw_parts(from as *const u8, to.len()));
-                    Some(())
-                };
-                strings::read(self.python, field(self.code, offset), copy).unwrap_or_default()
-            }
-        })
+        // SAFETY: the code object is alive, and so are its strings.
+        [layout.name, layout.file].map(|offset| unsafe { strings::read_alive(self.python, field(self.code, offset)) })
+    }
+
+    /// Empty unless it is ASCII.
+    #[inline]
+    pub fn name(&self) -> &[u8] {
+        // SAFETY: the code object is alive, and so are its strings.
+        unsafe { strings::ascii(self.python, field(self.code, self.version.code.name)) }
+    }
+
+    /// How many parameters it has, counting `*args` and `**kwargs`.
+    pub fn parameters(&self) -> usize {
+        const ARGS_AND_KWARGS: u32 = 0x4 | 0x8;
+        let layout = &self.version.code;
+        // SAFETY: the code object is alive. The count of keyword-only ones comes two after that of the others.
+        let [positional, _, keyword_only] = unsafe { field::<[u32; 3]>(self.code, layout.parameters) };
+        // SAFETY: the same.
+        let variable = (unsafe { field::<u32>(self.code, layout.flags) } & ARGS_AND_KWARGS).count_ones();
+        (positional + keyword_only + variable) as usize
+    }
+
+    /// The object stays alive while the frame does, which is until the hook returns.
+    pub fn parameter<'a>(&self, index: usize) -> Option<Object<'a>> {
+        // SAFETY: parameters are the first variables.
+        (index < self.parameters()).then(|| unsafe { local(self.address + self.version.frame.locals, index) })?
     }
 
     /// 0 if there is none.

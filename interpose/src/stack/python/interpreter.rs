@@ -10,6 +10,7 @@ use gpualloc_account::heap;
 use gpualloc_stats::layout::Note;
 use gpualloc_stats::write::Segment;
 
+use super::objects::Api;
 use super::versions::{VERSIONS, Version};
 use crate::loader::{self, Module, Watch};
 
@@ -23,6 +24,7 @@ pub struct Interpreter {
     pub code_type: usize,
     pub str_type: usize,
     pub bytes_type: usize,
+    pub api: Api,
 }
 
 static FOUND: AtomicPtr<Interpreter> = AtomicPtr::new(ptr::null_mut());
@@ -83,6 +85,7 @@ fn load(version: &'static Version, modules: &[Module]) -> Option<Interpreter> {
             code_type: symbol("PyCode_Type")?,
             str_type: symbol("PyUnicode_Type")?,
             bytes_type: symbol("PyBytes_Type")?,
+            api: Api::load(symbol)?,
         })
     }
 }

@@ -2,12 +2,15 @@
 
 mod frames;
 mod interpreter;
+mod objects;
 mod strings;
 mod thread_name;
 mod versions;
 
+pub use frames::{Frame, Frames};
 use gpualloc_stats::layout::{Id, MAX_FRAMES};
 pub use interpreter::{detect, forget};
+pub use objects::{Gil, Object, Weak};
 pub use thread_name::thread_name;
 
 use gpualloc_account::Names;
@@ -15,15 +18,26 @@ use gpualloc_account::Names;
 /// None if the thread has no Python frames.
 #[inline]
 pub fn fingerprint() -> Option<u64> {
-    frames::fingerprint(interpreter::current()?, MAX_FRAMES)
+    Frames::new().read()
+}
+
+#[inline]
+pub fn is_present() -> bool {
+    interpreter::current().is_some()
+}
+
+/// Gives up to `most` frames, innermost first.
+#[inline]
+pub fn walk(most: usize, each: impl FnMut(&Frame)) {
+    if let Some(python) = interpreter::current() {
+        frames::walk(python, most, each);
+    }
 }
 
 /// Gives each frame's code record and line, innermost first.
 pub fn describe(names: &Names, mut each: impl FnMut((Id, u32))) {
-    let Some(python) = interpreter::current() else { return };
-    frames::walk(python, MAX_FRAMES, |frame| {
-        let code = names.code(frame.code_key(), || Some(frame.name_and_file()));
-        if let Some(code) = code {
+    walk(MAX_FRAMES, |frame| {
+        if let Some(code) = names.code(frame.code_key(), || Some(frame.name_and_file())) {
             each((code, frame.line()));
         }
     });

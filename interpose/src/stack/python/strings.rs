@@ -5,7 +5,7 @@ use core::iter::repeat_n;
 
 use gpualloc_account::heap;
 
-use super::frames::TYPE;
+use super::frames::{TYPE, field};
 use super::interpreter::Interpreter;
 
 const LENGTH: usize = 16;
@@ -33,4 +33,35 @@ pub fn read(python: &Interpreter, object: usize, copy: impl Fn(usize, &mut [u8])
         let length = char::from_u32(point).unwrap_or(char::REPLACEMENT_CHARACTER).encode_utf8(&mut bytes).len();
         bytes.into_iter().take(length)
     }))
+}
+
+/// Empty if the object is not a plain `str`.
+///
+/// # Safety
+/// The object must be alive.
+pub unsafe fn read_alive(python: &Interpreter, object: usize) -> Vec<u8> {
+    let copy = |from: usize, to: &mut [u8]| {
+        // SAFETY: only the parts of a string are copied.
+        to.copy_from_slice(unsafe { core::slice::from_raw_parts(from as *const u8, to.len()) });
+        Some(())
+    };
+    read(python, object, copy).unwrap_or_default()
+}
+
+/// The characters in place. Empty unless the object is a plain `str` in ASCII.
+///
+/// # Safety
+/// The object must be alive for `'a`.
+#[inline]
+pub unsafe fn ascii<'a>(python: &Interpreter, object: usize) -> &'a [u8] {
+    const COMPACT_ASCII: u32 = 3 << 5;
+    // SAFETY: the caller's promise, and each check allows the next read.
+    unsafe {
+        if field::<usize>(object, TYPE) != python.str_type
+            || field::<u32>(object, STATE) & COMPACT_ASCII != COMPACT_ASCII
+        {
+            return &[];
+        }
+        core::slice::from_raw_parts((object + python.version.characters[0]) as *const u8, field(object, LENGTH))
+    }
 }

@@ -9,7 +9,7 @@ use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
 use gpualloc_account::map::mix;
-use gpualloc_account::{Arena, Ordinal, Place, PoolLayout, Reach, Tracker, heap};
+use gpualloc_account::{Arena, Caller, Ordinal, Place, PoolLayout, Reach, Tracker, heap};
 use gpualloc_stats::layout::PoolUse;
 use gpualloc_stats::write::Lock;
 
@@ -111,19 +111,19 @@ fn summary(purposes: &[Purpose], expandable: bool) -> PoolUse {
 }
 
 /// Records a request that has failed, with the pool's map if that can be had.
-pub fn failed(tracker: &Tracker, call: &Call, bytes: u64, place: Place) -> Option<()> {
+pub fn failed(tracker: &Tracker, call: &Call, asker: &impl Caller, bytes: u64, place: Place) -> Option<()> {
     let known = || {
         let wanted = Purpose { small: bytes <= SMALL_REQUEST_BYTES, ..Purpose::now(call, place.device?)? };
         let purposes = heap::collect(PURPOSES.of(tracker)?.lock().iter().copied())?;
         Some((wanted, purposes, virtual_memory::mappings(tracker)?))
     };
-    let Some((wanted, purposes, mappings)) = known() else { return tracker.failed(call, bytes, place, false) };
+    let Some((wanted, purposes, mappings)) = known() else { return tracker.failed(asker, bytes, place, false) };
     let reach = |arena: Arena| {
         purposes.get(usize::from(arena.0).wrapping_sub(1)).map_or(Reach::OtherSize, |purpose| purpose.reach(wanted))
     };
     // The allocator gives back its idle segments before it gives up, except during a capture.
     let layout = PoolLayout { mappings: &mappings, reach: &reach, trimmed: wanted.private_pool.is_none() };
-    tracker.failed_in_pool(call, bytes, place, &layout)
+    tracker.failed_in_pool(asker, bytes, place, &layout)
 }
 
 impl Purpose {

@@ -1,0 +1,104 @@
+//! Optimizers: when one has stepped, and which blocks are its state.
+//!
+//! PyTorch wraps the `step` of every subclass of `Optimizer` in a range for its profiler, running or not.
+
+use gpualloc_account::map::Map;
+use gpualloc_account::{Key, Part, Tracker};
+use gpualloc_model::Category;
+use gpualloc_stats::layout::{Id, MAX_FRAMES};
+use gpualloc_stats::write::Lock;
+
+use super::stacks::Role;
+use super::state::{self, thread};
+use super::tensors::{self, Layout};
+use crate::call::Call;
+use crate::frameworks::steps;
+use crate::process::{self, PerProcess};
+use crate::stack::python::{self, Gil, Object, Weak};
+
+/// How many objects are searched for tensors in the state of one parameter. L-BFGS keeps long lists there.
+const MOST_IN_STATE: usize = 4096;
+
+/// Those that have stepped, by address.
+static KNOWN: PerProcess<Lock<Map<Weak>>> = PerProcess::new();
+
+/// `RecordFunction::end(this)`. It is called as the range is left, without the GIL, and again as its object is
+/// destroyed, with the GIL. After an exception, the second call comes from somewhere else.
+pub fn end_of_range(_: &Call) {
+    let mut is_wrapper = false;
+    python::walk(1, |frame| is_wrapper = frame.name() == b"wrapper");
+    if is_wrapper {
+        process::observe(end_of_step);
+    }
+}
+
+#[inline(never)]
+fn end_of_step(tracker: &Tracker) -> Option<()> {
+    let gil = Gil::if_held()?;
+    let (mut arguments, mut depth, mut is_nested) = (None, 0, false);
+    python::walk(MAX_FRAMES, |frame| {
+        if frame.name() == b"wrapper" && Role::of(frame) == Role::StepsOptimizer {
+            // One optimizer can wrap another, or call the `step` of its base class.
+            if depth == 0 { arguments = frame.parameter(0) } else { is_nested = true }
+        }
+        depth += 1;
+    });
+    let optimizer = gil.first_item(arguments?)?;
+    thread().pass.set((0, 0));
+    if let Some(layout) = tensors::layout(tracker) {
+        state::shared(tracker)?.modules.walk_changing(tracker, &gil, layout);
+        label(tracker, &gil, layout, optimizer);
+    }
+    if is_nested {
+        return Some(());
+    }
+    steps::ended_by_optimizer(tracker, optimizer.address() as u64, replaces_another(tracker, &gil, optimizer)?)
+}
+
+fn replaces_another(tracker: &Tracker, gil: &Gil, optimizer: Object) -> Option<bool> {
+    let (mut known, address) = (KNOWN.of(tracker)?.lock(), optimizer.address() as u64);
+    if known.get(address).is_some_and(Weak::points_to_something) {
+        return Some(false);
+    }
+    let before = known.len();
+    // SAFETY: the map has the only copy.
+    known.retain(|_, weak| unsafe { gil.keep_if_alive(weak) });
+    let any_gone = known.len() < before;
+    known.replace(address, gil.weak(optimizer)?).map(|_| any_gone)
+}
+
+fn label(tracker: &Tracker, gil: &Gil, layout: &Layout, optimizer: Object) -> Option<()> {
+    let [state, groups] = gil.attributes(optimizer, ["state", "param_groups"]);
+    // A sharded gradient is set by hand, and a tensor can be trained without being any module's.
+    let mut label_parameter = |object| {
+        let Some(tensor) = layout.tensor_of(tracker, object) else { return true };
+        let mut part = Id::NONE;
+        layout.blocks(tracker, gil, tensor, &mut |block| part = as_parameter(tracker, block).unwrap_or(part));
+        let mut label = |block| _ = tracker.relabel(block, Category::Gradients, Part::Offered(part));
+        layout.blocks(tracker, gil, layout.grad(tensor), &mut label);
+        true
+    };
+    gil.contents(groups?, &mut |group| {
+        gil.entries(Some(group), ["params"])
+            .into_iter()
+            .flatten()
+            .for_each(|list| gil.contents(list, &mut label_parameter));
+        true
+    });
+    for (parameter, kept) in gil.items(state?) {
+        let mut part = Id::NONE;
+        layout.blocks_within(tracker, gil, parameter, 0, &mut |block| {
+            part = as_parameter(tracker, block).unwrap_or(part)
+        });
+        let mut label = |block| _ = tracker.relabel(block, Category::Optimizer, Part::Offered(part));
+        layout.blocks_within(tracker, gil, kept, MOST_IN_STATE, &mut label);
+    }
+    Some(())
+}
+
+/// Gives its part.
+#[inline]
+fn as_parameter(tracker: &Tracker, key: Key) -> Option<Id> {
+    tracker.relabel(key, Category::Parameters, Part::Same);
+    tracker.part_of(tracker.find(key)?)
+}

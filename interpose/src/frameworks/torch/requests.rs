@@ -1,0 +1,96 @@
+//! What the thread's next block is asked for: a new tensor of some shape, or more room for an existing one.
+
+use core::cell::Cell;
+
+use gpualloc_account::Shape;
+use gpualloc_stats::layout::MAX_DIMENSIONS;
+
+use crate::arch::per_thread;
+use crate::call::Call;
+
+#[derive(Clone, Copy, PartialEq)]
+#[repr(u8)]
+pub enum Purpose {
+    /// No tensor is being made, so a library or a bare storage has asked the allocator directly.
+    Unknown = 0,
+    Tensor,
+    Resize,
+}
+
+struct Request {
+    purpose: Cell<Purpose>,
+    dtype: Cell<u8>,
+    dimensions: Cell<usize>,
+    extents: [Cell<u64>; MAX_DIMENSIONS],
+}
+
+per_thread! {
+    fn torch_request() -> Request;
+}
+
+/// `at::detail::empty_generic(result, sizes, dimensions, …, keys, dtype, …)`, and its strided twin.
+pub fn empty<const KEYS: usize>(call: &Call) {
+    /// In a `DispatchKeySet`.
+    const CUDA: u64 = 1 << 1;
+    let (request, dimensions) = (torch_request(), call.argument::<u64>(2) as usize);
+    // SAFETY: the function's name spells out its arguments, and it is about to read the sizes.
+    unsafe {
+        let mut is_wanted = call.0.any_argument(KEYS) & CUDA != 0;
+        for index in 0..if is_wanted { dimensions } else { 0 } {
+            let extent = *(call.argument::<u64>(1) as *const u64).add(index);
+            request.extents.get(index).inspect(|slot| slot.set(extent));
+            // An empty tensor takes no block.
+            is_wanted &= extent != 0;
+        }
+        request.purpose.set(if is_wanted { Purpose::Tensor } else { Purpose::Unknown });
+        request.dtype.set(call.0.any_argument(KEYS + 1) as u8);
+    }
+    request.dimensions.set(dimensions);
+}
+
+/// `at::native::resize_bytes_cuda(storage, bytes)`.
+pub fn resize(call: &Call) {
+    torch_request().purpose.set(if call.argument::<u64>(1) == 0 { Purpose::Unknown } else { Purpose::Resize });
+}
+
+/// Each request is for one block.
+#[inline]
+pub fn take() -> Purpose {
+    torch_request().purpose.replace(Purpose::Unknown)
+}
+
+/// Of the last request for a tensor.
+pub fn shape() -> Option<Shape> {
+    let request = torch_request();
+    let dimensions = Some(request.dimensions.get()).filter(|&count| count <= MAX_DIMENSIONS)?;
+    Some(Shape {
+        dtype: dtype_name(request.dtype.get())?,
+        dimensions,
+        extents: request.extents.each_ref().map(Cell::get),
+    })
+}
+
+/// By `c10::ScalarType`, whose numbers are part of PyTorch's file format and so never change.
+fn dtype_name(number: u8) -> Option<&'static str> {
+    const FIRST: [&str; 12] = [
+        "uint8",
+        "int8",
+        "int16",
+        "int32",
+        "int64",
+        "float16",
+        "float32",
+        "float64",
+        "complex32",
+        "complex64",
+        "complex128",
+        "bool",
+    ];
+    const FROM_23: [&str; 7] =
+        ["float8_e5m2", "float8_e4m3fn", "float8_e5m2fnuz", "float8_e4m3fnuz", "uint16", "uint32", "uint64"];
+    match usize::from(number) {
+        15 => Some("bfloat16"),
+        number @ 23.. => FROM_23.get(number - 23).copied(),
+        number => FIRST.get(number).copied(),
+    }
+}

@@ -1,0 +1,33 @@
+//! Tells a library's workspace from other blocks that are no tensor, such as the storages that `torch.load` makes.
+
+use gpualloc_account::Tracker;
+use gpualloc_account::map::{Map, mix};
+use gpualloc_stats::write::Lock;
+
+use crate::call::Call;
+use crate::loader;
+use crate::process::PerProcess;
+use crate::stack::native;
+
+/// Enough to get out of the allocator.
+const FRAMES: usize = 6;
+
+static BY_CALLERS: PerProcess<Lock<Map<bool>>> = PerProcess::new();
+
+/// PyTorch's CUDA kernels call the allocator themselves only to get room for cuBLAS, cuDNN, CUB and the like.
+#[inline(never)]
+pub fn is_workspace(tracker: &Tracker, call: &Call) -> Option<bool> {
+    let (mut callers, mut count, mut key) = ([0; FRAMES], 0, loader::epoch()?);
+    native::walk(call, FRAMES, true, |address| {
+        callers.get_mut(count).map(|slot| *slot = address);
+        (count, key) = (count + 1, mix(key, address as u64));
+    });
+    BY_CALLERS.of(tracker)?.lock().get_or_make(key, || {
+        let mut libraries = callers.into_iter().filter_map(loader::containing).map(|image| image.module.name());
+        Some(
+            libraries
+                .find(|name| !name.starts_with(b"libc10_cuda"))
+                .is_some_and(|name| name.starts_with(b"libtorch_cuda")),
+        )
+    })
+}
