@@ -1,4 +1,4 @@
-//! What the readings around each trial come to.
+//! Judges each trial by the readings that were taken before, during and after it.
 
 use gpualloc_report::{Layer, Layers, Uuid};
 use serde::Serialize;

@@ -1,4 +1,4 @@
-//! Runs a probe under the tracker, and holds what it asked for against what the tracker, CUDA and NVML each saw.
+//! Runs a probe under the tracker, and compares what it asked for with what the tracker, CUDA and NVML each saw.
 
 mod diagnosis;
 pub mod probe;

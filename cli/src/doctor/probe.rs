@@ -21,7 +21,7 @@ pub enum Message {
     Started {
         cuda_version: i32,
     },
-    /// It goes on when it is sent a line.
+    /// The probe has paused, and goes on when it reads a line.
     Paused {
         ordinal: u32,
         free_bytes: Option<u64>,

@@ -23,7 +23,7 @@ pub struct Trial {
 }
 
 const LARGE: usize = 64 << 20;
-/// For what takes host memory.
+/// For the trials that take host memory.
 const SMALL: usize = 4 << 20;
 /// A multiple of any pitch, so that rows need no padding.
 const ROW_BYTES: usize = 16 << 10;

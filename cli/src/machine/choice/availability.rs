@@ -47,7 +47,8 @@ impl<'a> Availability<'a> {
         Some(self.card.free_bytes?.saturating_sub(self.promised_bytes()))
     }
 
-    /// Memory that was freed between NVML's two answers is still held against its job's claim, so it counts here.
+    /// What the holders may still allocate. NVML lists the processes before it gives the card's total, so a block
+    /// that was freed in between is missing from both the total and its job's claim, and is added back here.
     fn promised_bytes(&self) -> u64 {
         let listed = total(self.card.processes.iter().filter_map(|process| process.used_bytes));
         let freed = self.card.used_bytes.filter(|_| !self.holders.is_empty()).map(|used| listed.saturating_sub(used));
@@ -83,7 +84,8 @@ impl<'a> Availability<'a> {
     }
 }
 
-/// False if `waiter` cannot be served here until a stopped job goes on. It keeps its place, but idles no card.
+/// False if `waiter` cannot be served here until a stopped job goes on. It keeps its place in the queue, but no
+/// card is set aside for it.
 fn has_prospect_on(card: &Card, waiter: &Entry, cards: &[Card], entries: &[Entry]) -> bool {
     let stopped: Vec<_> = entries.iter().filter(|entry| entry.stopped && entry.is(Stage::Holding)).collect();
     let is_open = |wanted: &&Share| {

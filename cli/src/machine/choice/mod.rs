@@ -92,7 +92,7 @@ impl Choice {
             mask: visible::mask(machine, &nvml.cards()?)?,
             simulated: machine.is_some(),
         };
-        let patience = self.wait.map_or(Duration::ZERO, |limit| limit.unwrap_or(Duration::MAX));
-        Ok(Wait { nvml, ticket, request, patience })
+        let timeout = self.wait.map_or(Duration::ZERO, |limit| limit.unwrap_or(Duration::MAX));
+        Ok(Wait { nvml, ticket, request, timeout })
     }
 }

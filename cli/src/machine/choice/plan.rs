@@ -7,7 +7,7 @@ use super::availability::Availability;
 use crate::machine::nvml::{Card, Sharing};
 use crate::machine::queue::{Demand, Entry};
 
-/// Keeps an empty card from having all the weight.
+/// Added to each card's load for a random choice, or an empty card would always be chosen.
 const RANDOM_OFFSET_BYTES: f64 = (200 << 20) as f64;
 
 #[derive(clap::ValueEnum, Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -100,7 +100,7 @@ impl Request {
         (load.is_none(), !quiet, rivals, order)
     }
 
-    /// How the nearest miss stands, such as `GPU 1 has 2.10 GiB free and unclaimed`.
+    /// What the card that came nearest to fitting has, such as `GPU 1 has 2.10 GiB free and unclaimed`.
     pub fn shortfall(&self, availabilities: &[Availability]) -> String {
         let misses = availabilities.iter().filter(|availability| !self.fits(availability));
         let Some(nearest) = misses.min_by_key(|availability| u64::MAX - availability.room_bytes().unwrap_or(0)) else {

@@ -31,13 +31,13 @@ pub struct Wait {
     pub ticket: Ticket,
     pub request: Request,
     /// How long it may wait.
-    pub patience: Duration,
+    pub timeout: Duration,
 }
 
 /// Who was in the way at the last look, and since when.
 #[derive(Default)]
-struct Watch {
-    rivals: Vec<(String, Stage)>,
+struct Rivals {
+    stages: Vec<(String, Stage)>,
     changed: Tick,
     told: Option<(Vec<String>, Tick)>,
 }
@@ -54,7 +54,7 @@ impl Wait {
 
     fn serve(&mut self, claims: bool) -> Result<Vec<Card>> {
         let arrived = self.ticket.record.arrived;
-        let mut watch = Watch::default();
+        let mut watch = Rivals::default();
         let mut random = fastrand::Rng::new();
         loop {
             let entries = self.ticket.others()?;
@@ -84,7 +84,7 @@ impl Wait {
 
             let is_sure = chosen.is_none() && self.is_sure(&availabilities, &mut watch, read);
             let waited = read.since(arrived);
-            if waited >= self.patience.saturating_add(if is_sure { Duration::ZERO } else { LONGEST_GRACE }) {
+            if waited >= self.timeout.saturating_add(if is_sure { Duration::ZERO } else { LONGEST_GRACE }) {
                 return Err(self.give_up(&availabilities));
             }
             if chosen.is_some() || contested {
@@ -92,7 +92,7 @@ impl Wait {
                 continue;
             }
             if self.request.waits {
-                self.tell(&availabilities, &mut watch, read);
+                self.announce(&availabilities, &mut watch, read);
             }
             // Every waiter reads every record, so the back of a long queue looks less often.
             let place = availabilities.iter().map(|availability| availability.ahead.len()).min().unwrap_or(0);
@@ -134,40 +134,41 @@ impl Wait {
         self.ticket.publish()
     }
 
-    /// Whether a miss is more than a matter of timing. A request ahead may be about to take another card, and a job
-    /// may have allocated without yet saying so. So each of them must have been heard from since they last changed.
-    fn is_sure(&self, availabilities: &[Availability], watch: &mut Watch, now: Tick) -> bool {
+    /// Whether the lack of a fitting card is real, and not a matter of timing. An earlier request may be about to take
+    /// another card, and a job may have allocated without yet saying so. So this waits until each of them has written
+    /// its record since the set of them last changed.
+    fn is_sure(&self, availabilities: &[Availability], watch: &mut Rivals, now: Tick) -> bool {
         let fitting_alone =
             availabilities.iter().filter(|availability| self.request.fits(&Availability::alone(availability.card)));
         let rivals: Vec<&&Entry> =
             availabilities.iter().flat_map(|s| [&s.holders, &s.ahead, &s.takers]).flatten().collect();
         let names: Vec<_> = rivals.iter().map(|entry| (entry.file_name.clone(), entry.record.stage)).collect();
-        if names != watch.rivals {
-            (watch.rivals, watch.changed) = (names, now);
+        if names != watch.stages {
+            (watch.stages, watch.changed) = (names, now);
         }
         let was_heard = |entry: &&&Entry| entry.stopped || entry.record.written.since(watch.changed) > POLL;
         fitting_alone.count() < self.request.demand.gpus || rivals.iter().all(was_heard)
     }
 
-    fn tell(&self, availabilities: &[Availability], watch: &mut Watch, now: Tick) {
+    fn announce(&self, availabilities: &[Availability], watch: &mut Rivals, now: Tick) {
         let names: Vec<_> =
             self.request.obstacles(availabilities).iter().map(|entry| entry.file_name.clone()).collect();
         if watch.told.as_ref().is_none_or(|(told, at)| *told != names && now.since(*at) >= QUIET_TIME) {
-            say(format_args!("waiting for {}: {}", self.wanted(), self.hindrance(availabilities)));
+            say(format_args!("waiting for {}: {}", self.wanted(), self.reason_for_waiting(availabilities)));
             watch.told = Some((names, now));
         }
     }
 
     fn give_up(&self, availabilities: &[Availability]) -> anyhow::Error {
-        let hindrance = self.hindrance(availabilities);
+        let reason = self.reason_for_waiting(availabilities);
         if self.request.waits {
-            self.refusal(&format!("waited {} in vain for", duration(self.patience.as_secs_f64())), &hindrance)
+            self.refusal(&format!("waited {} in vain for", duration(self.timeout.as_secs_f64())), &reason)
         } else {
-            self.refusal("cannot get", &format!("{hindrance}; add --wait to queue"))
+            self.refusal("cannot get", &format!("{reason}; add --wait to queue"))
         }
     }
 
-    fn hindrance(&self, availabilities: &[Availability]) -> String {
+    fn reason_for_waiting(&self, availabilities: &[Availability]) -> String {
         let mut text = self.request.shortfall(availabilities);
         let obstacles = self.request.obstacles(availabilities);
         let named: Vec<_> = obstacles.iter().take(NAMED_OBSTACLES).map(|entry| entry.title()).collect();

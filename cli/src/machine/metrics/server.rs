@@ -32,17 +32,17 @@ pub fn serve(listener: &TcpListener, metrics: impl Fn() -> Result<String> + Sync
     let (clients, metrics) = (&AtomicUsize::new(0), &metrics);
     thread::scope(|scope| {
         loop {
-            // Running out of descriptors or threads passes.
+            // A lack of descriptors or threads is temporary, so the server goes on.
             let Ok((stream, _)) = listener.accept() else {
                 thread::sleep(PAUSE_AFTER_FAILURE);
                 continue;
             };
-            let attend = move || {
+            let answer_client = move || {
                 let _ = answer(stream, metrics);
                 clients.fetch_sub(1, Ordering::Relaxed);
             };
             let is_full = clients.fetch_add(1, Ordering::Relaxed) >= MOST_CLIENTS;
-            if is_full || thread::Builder::new().spawn_scoped(scope, attend).is_err() {
+            if is_full || thread::Builder::new().spawn_scoped(scope, answer_client).is_err() {
                 clients.fetch_sub(1, Ordering::Relaxed);
             }
         }

@@ -105,7 +105,7 @@ fn with_slices(device: &Device, index: u32) -> Vec<Card> {
     if device.mig_mode().is_ok_and(|mode| mode.current != 0) {
         cards[0].sharing = Sharing::Sliced;
         for slice in 0..device.mig_device_count().unwrap_or(0) {
-            // The numbers have gaps.
+            // A card's slices are not numbered consecutively, so every number is tried.
             if let Ok(device) = device.mig_device_by_index(slice) {
                 cards.push(Card { slice: Some(slice), ..Card::read(&device, Some(index)) });
             }

@@ -12,7 +12,7 @@ pub struct Entry {
     /// The file's owner, which its content cannot forge.
     pub uid: u32,
     pub record: Record,
-    /// It lives, but has not been heard from for a lease.
+    /// Its process is alive, but has not written its record for a whole `LEASE`.
     pub stopped: bool,
 }
 
@@ -54,7 +54,7 @@ impl Entry {
         let own = card.processes.iter().filter(|process| self.covers(process.pid));
         let observed = total(own.filter_map(|process| process.used_bytes));
 
-        // Where PIDs do not match, the job's own word counts, less whatever anybody has freed since.
+        // Where NVML's PIDs are not ours, use the job's own figure, less whatever anybody has freed since.
         let now = |pid| card.processes.iter().find(|process| process.pid == pid).and_then(|process| process.used_bytes);
         let freed = share.seen.iter().map(|&(pid, bytes)| bytes.saturating_sub(now(pid).unwrap_or(0)));
         observed.max(freed.fold(share.used_bytes, u64::saturating_sub))

@@ -24,7 +24,7 @@ const LARGEST_RECORD_BYTES: u64 = 1 << 20;
 /// A file becomes readable by all only once it is locked and filled.
 const PUBLISHED: u32 = 0o644;
 const REREADS: u32 = 8;
-/// Junk must not use up the descriptors.
+/// Anyone can fill the folder with files, and reading those must not use up this process's descriptors.
 const MOST_UNREAD: usize = 64;
 const MOST_REMEMBERED: usize = 256;
 /// A holder writes its record every second, which makes its file again.
@@ -41,7 +41,7 @@ pub struct Queue {
     prefix: String,
     /// The holders at the last reading. An open file can still be read when its name has been removed.
     holders: RefCell<Vec<Found>>,
-    /// Marks whose files were waited for in vain.
+    /// [Marks](marks) whose files never appeared, and are not waited for again.
     abandoned: RefCell<BTreeSet<i64>>,
 }
 
@@ -156,7 +156,7 @@ impl Queue {
         format!("cannot {verb} claims in {} (GPUALLOC_QUEUE_DIR chooses the folder)", self.path.display())
     }
 
-    /// Open to all from its first instant, since another user's job may be starting too.
+    /// The folder is writable by all from the instant that it exists, since another user's job may be starting too.
     fn make_folder(&self) -> io::Result<()> {
         if fs::symlink_metadata(&self.path).is_ok() {
             return Ok(());
@@ -179,7 +179,7 @@ impl Queue {
     }
 }
 
-/// One of the system's own. A folder made for the purpose would belong to the first user, who could empty it.
+/// The default is a folder that the system owns. One made for the purpose would belong to the first user, who could empty it.
 fn default_folder() -> PathBuf {
     let open_to_all = |path: &&Path| fs::metadata(path).is_ok_and(|found| found.mode() & 0o007 == 0o007);
     Some(Path::new("/dev/shm")).filter(open_to_all).unwrap_or("/tmp".as_ref()).to_owned()

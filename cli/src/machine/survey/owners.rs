@@ -1,7 +1,8 @@
 //! Puts a user and a command to the PIDs that NVML lists.
 //!
-//! In a container they may be the host's, and one may match a process of the container by chance. So there a number
-//! is believed if that process has loaded the driver or, where that is hidden, if no other number is plainly foreign.
+//! In a container they may be the host's, and one may match a process of the container by chance. So there a PID is
+//! trusted only if its process has loaded the driver. Where that cannot be seen, it is trusted unless another of NVML's
+//! PIDs is plainly from outside.
 
 use std::collections::HashMap;
 

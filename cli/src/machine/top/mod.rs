@@ -23,7 +23,7 @@ use terminal::Terminal;
 use crate::machine::survey::{Survey, Surveyor};
 use crate::system::terminal::stdout_style;
 
-/// However slow a survey is, it takes no more than one part in this many of the time.
+/// The pause between surveys grows with their cost, so that they take at most 1/N of the time.
 const REST_FACTOR: u32 = 5;
 
 enum News {
@@ -68,7 +68,7 @@ pub fn show(mut surveyor: Surveyor, interval: Duration) -> Result<()> {
             }
         };
         terminal.leave();
-        // It returns from a stop when the process is continued, and from any other signal but SIGCONT never.
+        // After a stop signal this returns once the process is continued. Any other but SIGCONT ends the process.
         emulate_default_handler(signal)?;
         terminal.resume()?;
     }

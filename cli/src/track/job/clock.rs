@@ -13,7 +13,7 @@ pub fn thread_time() -> Duration {
     read(ClockId::ThreadCPUTime)
 }
 
-/// The processor time that some repeated work takes. One costly turn, such as the first, does not count.
+/// The processor time that some repeated work takes. One costly repetition, such as the first, does not count.
 #[derive(Default)]
 pub struct Cost([Duration; 2]);
 

@@ -64,7 +64,7 @@ impl Live {
 
     fn read(&self, detail: Detail) -> Report {
         server::ask(&self.folder, self.description.pid, detail).unwrap_or_else(|_| {
-            let mut monitor = Monitor::onlooker(self.description.clone(), self.folder.clone());
+            let mut monitor = Monitor::read_only(self.description.clone(), self.folder.clone());
             let message = "its gpualloc run is stopped or was killed, so processes that have ended may be missing";
             monitor.warn(Warning::new(WarningCode::Unattended, message));
             monitor.report(detail, None)

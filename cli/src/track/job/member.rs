@@ -16,7 +16,7 @@ pub struct Member {
     /// As last polled. It stands in if the segment can no longer be read.
     pub totals: Option<Snapshot>,
     pub samples: BTreeMap<Uuid, Samples>,
-    /// Host memory when last seen: then, and at most.
+    /// Resident host memory when last seen, and its peak.
     pub resident_bytes: Option<(u64, u64)>,
 }
 

@@ -33,7 +33,7 @@ pub struct Monitor {
     /// None if the job runs untracked.
     folder: Option<Arc<Folder>>,
     machine: Option<Machine>,
-    /// An onlooker has none, and leaves the folder as it is.
+    /// None in a [read-only](Self::read_only) monitor.
     sampler: Option<Sampler>,
     symbols: Symbols,
     /// By the name of the segment.
@@ -70,7 +70,8 @@ impl Monitor {
         }
     }
 
-    pub(super) fn onlooker(description: Description, folder: Arc<Folder>) -> Self {
+    /// For a job whose own `gpualloc run` does not answer. It samples nothing, and leaves the folder as it is.
+    pub(super) fn read_only(description: Description, folder: Arc<Folder>) -> Self {
         Self { sampler: None, ..Self::new(description, Some(folder), None) }
     }
 
@@ -95,7 +96,7 @@ impl Monitor {
         let readings = sampler.read(cards, if has_risen { Urgency::Rise } else { urgency });
         let now_ns = clock::now_ns();
         self.running.values_mut().for_each(|member| member.note(&readings, now_ns, &mut self.untracked));
-        // Those that have ended are about to leave, so their cost says nothing of the next poll.
+        // Ended processes are not polled again, so their share of the cost is left out.
         let staying = 1.0 - self.ended_names().len() as f64 / self.running.len().max(1) as f64;
         self.poll_cost.add((clock::thread_time() - began).mul_f64(staying));
 

@@ -1,4 +1,4 @@
-//! What NVML has said about one process on one card, in a room that does not grow with the run.
+//! What NVML has said about one process on one card, in a fixed amount of memory.
 
 use gpualloc_stats::read::Timeline;
 
@@ -45,7 +45,7 @@ impl Samples {
     }
 }
 
-/// The first of equals.
+/// The highest sample, and of equal ones the first.
 fn highest(samples: &[(u64, u64)]) -> Option<(u64, u64)> {
     samples.iter().rev().copied().max_by_key(|&(_, bytes)| bytes)
 }
@@ -57,7 +57,7 @@ pub struct Steps(Vec<Step>);
 struct Step {
     first_ns: u64,
     last_ns: u64,
-    /// What else was so at these samples. They say nothing of an instant at which it was different.
+    /// Another figure that was constant during these samples. They apply only to instants at which it had this value.
     level: u64,
     bytes: u64,
 }

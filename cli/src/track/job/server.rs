@@ -41,7 +41,7 @@ pub fn serve(listener: UnixListener, report: impl Fn(Detail) -> Report) -> impl 
         for connection in listener.incoming() {
             match connection {
                 Ok(stream) => drop(answer(stream)),
-                // Running out of descriptors or memory passes.
+                // A lack of descriptors or memory is temporary, so try again.
                 Err(_) => thread::sleep(PAUSE_AFTER_FAILURE),
             }
         }

@@ -22,7 +22,7 @@ const DEFAULT_PATH: &str = "/bin:/usr/bin";
 pub struct Executable {
     /// Why the loader will not inject the tracker.
     pub obstacle: Option<&'static str>,
-    /// Its loader would try, and fail.
+    /// It uses another C library, whose loader would try to load the tracker and fail.
     pub foreign_libc: bool,
 }
 

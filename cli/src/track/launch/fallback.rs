@@ -28,7 +28,7 @@ pub const NAME: &CStr = c"gpualloc-wait";
 pub(super) const FAULTS: [c_int; 6] = [SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS];
 /// Comes when gpualloc has nearly used up its CPU time.
 pub(super) const CPU_ALARM: c_int = libc::SIGPROF;
-/// What is kept for waiting, unless that is more than half of the limit.
+/// The CPU time that is kept back for waiting, unless that is more than half of the limit.
 const CPU_RESERVE: Duration = Duration::from_secs(2);
 
 /// The new image's arguments, and the addresses of its `argv`. A handler cannot allocate them.

@@ -17,7 +17,7 @@ use super::{Inherited, descriptors, fallback};
 use crate::system::pids;
 
 pub enum Event {
-    /// A signal after which schedulers kill.
+    /// A signal came that schedulers send shortly before they kill a job.
     Warned,
     Ended(Exit),
 }
@@ -86,7 +86,7 @@ impl Program {
     pub fn next_event(&mut self) -> io::Result<Event> {
         loop {
             let received = self.taken.wait(self.terminal.as_ref().map(Terminal::until_next_check));
-            // This comes first, since a sender that has been reaped can no longer be placed.
+            // This comes first, since nothing tells whether a sender was part of the job once it has been reaped.
             let from_job = received.and_then(|received| received.sender).is_some_and(is_of_job);
             if let Some(received) = received.filter(|received| from_job && received.signal != SIGCONT) {
                 self.pass_to_parent(received.signal);

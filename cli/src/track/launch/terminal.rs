@@ -36,12 +36,12 @@ impl Terminal {
         let has_moved = process::getpgid(Some(self.program)) == Ok(self.program);
         if has_moved && self.pass(process::getpgrp(), self.program) {
             self.was_given = true;
-            // One of them may have tried to read already.
+            // A process of that group may already have been stopped for reading from the terminal.
             self.continue_group();
         }
     }
 
-    /// False if the program did not have it from gpualloc.
+    /// Takes the terminal back. False if gpualloc had not given it to the program.
     pub fn take_back(&self) -> bool {
         self.was_given && self.pass(self.program, process::getpgrp())
     }
