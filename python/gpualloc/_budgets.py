@@ -27,7 +27,7 @@ class Budget:
         message = f"{self} is broken: it peaked at {show_size(worst.peak_bytes)} on {worst.place}, {excess} over"
         if worst.start_bytes:
             message += f"; {show_size(worst.start_bytes)} was held before the test began"
-        frameworks = [peak.layer for peak in peaks if peak.layer in _tracker.FRAMEWORKS]
+        frameworks = [peak.layer for peak in peaks if _tracker.layers().get(peak.layer)]
         if self.layer == "driver" and frameworks:
             message += f'; driver includes the framework\'s cache, and layer="{frameworks[0]}" does not'
         return message

@@ -61,7 +61,7 @@ class Region:
         for key, reading in self._readings().items():
             start_bytes = self._first[key].live_bytes if key in self._first else 0
             peaks.append(Peak(*key, start_bytes, reading.peak_bytes, reading.live_bytes))
-        return sorted(peaks, key=lambda peak: (peak.device is None, peak.device, _tracker.LAYERS.index(peak.layer)))
+        return sorted(peaks, key=lambda peak: (peak.device is None, peak.device, _tracker.layer_order(peak.layer)))
 
     def peak_bytes(self, layer: str = "driver", device: object = None) -> int:
         """The most that was live in `layer` while the region was open, earlier blocks and all threads included.
@@ -71,7 +71,7 @@ class Region:
         layer, ordinal = _tracker.layer_named(layer), _ordinal(device)
         peaks = self.peaks
         chosen = [peak for peak in peaks if peak.layer == layer]
-        if not chosen and layer in _tracker.FRAMEWORKS and any(peak.peak_bytes for peak in peaks):
+        if not chosen and _tracker.layers().get(layer) and any(peak.peak_bytes for peak in peaks):
             _refuse_hidden_layer()
         return max((peak.peak_bytes for peak in chosen if ordinal is None or peak.device in (ordinal, None)), default=0)
 

@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 from ._errors import Error, NotTrackedError
 
-FRAMEWORKS = ("torch", "jax", "tensorflow")
-#: Those that are counted inside the process. `nvml` is sampled from outside.
-LAYERS = (*FRAMEWORKS, "driver", "managed", "graph", "pinned")
+#: The most devices that the library counts, and the host.
+_PLACES = 65
 
 
 class Reading(NamedTuple):
@@ -25,10 +24,6 @@ class _Peak(ctypes.Structure):
         ("peak_bytes", ctypes.c_uint64),
         ("live_bytes", ctypes.c_uint64),
     )
-
-
-#: Every layer on the most devices that the library counts, and on the host.
-_Peaks = _Peak * (len(LAYERS) * 65)
 
 
 @functools.cache
@@ -67,10 +62,26 @@ def require() -> ctypes.CDLL:
     return library
 
 
+@functools.cache
+def layers() -> dict[str, bool]:
+    """Whether each layer is a pool, innermost first. Without `nvml`, which is sampled from outside the process."""
+    library, is_pool = _library(), ctypes.c_bool()
+    found: dict[str, bool] = {}
+    if library is not None:
+        library.gpualloc_v1_layer.restype = ctypes.c_char_p
+        while name := library.gpualloc_v1_layer(ctypes.c_size_t(len(found)), ctypes.byref(is_pool)):
+            found[name.decode()] = is_pool.value
+    return found
+
+
+def layer_order(layer: str) -> int:
+    return [*layers(), layer].index(layer)
+
+
 def layer_named(name: str) -> str:
     layer = str(name).strip().lower()
-    if layer not in LAYERS:
-        raise ValueError(f"{name!r} is not a layer that a region measures; use one of {', '.join(LAYERS)}")
+    if is_tracked() and layer not in layers():
+        raise ValueError(f"{name!r} is not a layer that a region measures; use one of {', '.join(layers())}")
     return layer
 
 
@@ -83,7 +94,7 @@ def begin(name: str) -> int:
 
 def read(handle: int, *, end: bool = False) -> dict[tuple[str, int | None], Reading]:
     """By layer and device."""
-    library, peaks = require(), _Peaks()
+    library, peaks = require(), (_Peak * (len(layers()) * _PLACES))()
     function = library.gpualloc_v1_region_end if end else library.gpualloc_v1_region_peaks
     count = function(handle, peaks, len(peaks))
     return {

@@ -116,7 +116,7 @@ class _PeakTable:
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if not self._tests:
             return
-        layers = [layer for layer in _tracker.LAYERS if any(layer in peaks for peaks in self._tests.values())]
+        layers = sorted({layer for peaks in self._tests.values() for layer in peaks}, key=_tracker.layer_order)
 
         def sizes(test: str) -> list[int]:
             return [self._tests[test][layer].peak_bytes if layer in self._tests[test] else 0 for layer in layers]

@@ -3,24 +3,30 @@
 use std::io;
 use std::process::ExitCode;
 
-use gpualloc_report::Report;
 use gpualloc_report::gates::{Limit, check_budget, check_leak};
+use gpualloc_report::{Layer, Report};
 
 use crate::exit::{self, Status};
 
 #[derive(clap::Args, Default)]
 pub struct Gates {
     /// Fail if the peak on any device is above SIZE; repeatable
-    ///
-    /// The default layer is driver, for the whole job. The others are per process: torch, jax, tensorflow, managed,
-    /// graph, pinned and nvml.
-    #[arg(long, value_name = "[LAYER=]SIZE", value_parser = Limit::on_peak)]
+    #[arg(long, value_name = "[LAYER=]SIZE", value_parser = Limit::on_peak, long_help = budget_help())]
     budget: Vec<Limit>,
     /// Fail if a process ends with more than SIZE not freed on a device; repeatable
     ///
     /// A framework's cache does not count. Without a layer, driver, managed and the frameworks' layers are added up.
     #[arg(long, value_name = "[LAYER=]SIZE", value_parser = Limit::on_leak)]
     max_leak: Vec<Limit>,
+}
+
+fn budget_help() -> String {
+    let others: Vec<String> = Layer::all().filter(|layer| *layer != Layer::DRIVER).map(|one| one.to_string()).collect();
+    format!(
+        "Fail if the peak on any device is above SIZE; repeatable\n\n\
+         The default layer is driver, for the whole job. The others are per process: {}.",
+        others.join(", ")
+    )
 }
 
 impl Gates {
@@ -31,7 +37,8 @@ impl Gates {
     }
 }
 
-/// Prints the messages of gates and gives the status. They outrank a closed pipe, or `| head` would pass any gate.
+/// Prints the messages of gates and gives the status. A broken gate comes before a closed pipe, or `| head` would
+/// pass any gate.
 pub fn conclude(messages: &[String], printed: io::Result<()>) -> anyhow::Result<ExitCode> {
     messages.iter().for_each(exit::say);
     if !messages.is_empty() {

@@ -2,6 +2,8 @@
 
 use core::ffi::{CStr, c_char, c_int};
 
+use gpualloc_model::Layer;
+
 use crate::frameworks::{jax, steps};
 use crate::process::{self, settings};
 
@@ -26,6 +28,17 @@ extern "C" fn gpualloc_v1_tracked() -> c_int {
 extern "C" fn gpualloc_v1_step() {
     jax::poll();
     process::update(steps::ended_by_program);
+}
+
+/// The name of one of the layers that are counted in the process, innermost first, or null past the last. Also writes
+/// whether it is a pool.
+#[unsafe(no_mangle)]
+extern "C" fn gpualloc_v1_layer(index: usize, is_pool: Option<&mut bool>) -> *const c_char {
+    let layer = Layer::ALL.into_iter().filter(|layer| *layer != Layer::Nvml).nth(index);
+    if let Some(is_pool) = is_pool {
+        *is_pool = layer.is_some_and(Layer::is_pool);
+    }
+    layer.map_or(core::ptr::null(), |layer| layer.c_name().as_ptr())
 }
 
 /// Gives the region's handle, or 0 if it cannot be measured.

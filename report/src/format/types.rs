@@ -215,7 +215,7 @@ pub struct Library {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Site {
     pub layer: Layer,
-    /// The library that made the call; null in a framework's layer.
+    /// The library that made the call; null in a framework's layer, unless another pool can sit on that one.
     pub library: Option<String>,
     pub live_bytes: u64,
     #[serde(default)]
@@ -246,7 +246,8 @@ pub struct Frame {
     pub library: Option<String>,
 }
 
-/// How the layers add up at the peak of `layer`: the first three sizes are `driver` at that instant.
+/// How the layers add up at the peak of `layer`: the first three sizes are, at that instant, the layer that it takes
+/// its memory from. That is `driver`, unless the pool sits on another pool.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Breakdown {

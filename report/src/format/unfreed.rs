@@ -11,21 +11,25 @@ impl Counter {
 impl Usage {
     pub fn unfreed_bytes(&self, layer: &Layer) -> u64 {
         let bytes = self.layers.get(layer).map_or(0, Counter::unfreed_bytes);
-        if *layer == Layer::DRIVER {
-            bytes.saturating_sub(self.pool_bytes().unwrap_or(0))
-        } else if layer.is_framework() {
-            // A polled counter is last read before the framework shuts down and returns its pool.
-            bytes.min(self.pool_bytes().unwrap_or(u64::MAX))
-        } else {
-            bytes
-        }
+        // A polled counter is last read before the framework shuts down and returns its pool.
+        let pool_bytes = layer.parent().and_then(|parent| self.bytes_in_pools(&parent));
+        bytes.min(pool_bytes.unwrap_or(u64::MAX)).saturating_sub(self.bytes_in_pools(layer).unwrap_or(0))
     }
 
-    /// What frameworks' pools have not given back, used or not. None if no library is known to be one.
-    fn pool_bytes(&self) -> Option<u64> {
-        let pools = self.libraries.iter().filter(|library| Layer::pooled_by(&library.name).is_some());
-        pools.map(|library| library.live_bytes.saturating_add(library.reclaimed_bytes)).reduce(u64::saturating_add)
+    /// What the pools that sit on `layer` have not given back to it, used or not. None if none is known to sit on it.
+    fn bytes_in_pools(&self, layer: &Layer) -> Option<u64> {
+        if *layer == Layer::DRIVER {
+            let pools = self.libraries.iter().filter(|library| fills_a_pool_on(layer, &library.name));
+            pools.map(|library| library.live_bytes.saturating_add(library.reclaimed_bytes)).reduce(u64::saturating_add)
+        } else {
+            let pools = self.sites_of(layer).filter(|site| layer.is_framework() && site.is_cache());
+            pools.map(Site::unfreed_bytes).reduce(u64::saturating_add)
+        }
     }
+}
+
+fn fills_a_pool_on(layer: &Layer, library: &str) -> bool {
+    Layer::pooled_by(library).and_then(|pool| pool.parent()).as_ref() == Some(layer)
 }
 
 impl Process {
@@ -45,7 +49,10 @@ impl Site {
     /// It fills a framework's pool.
     pub fn is_cache(&self) -> bool {
         let Some(library) = &self.library else { return false };
-        // PyTorch's pool of pinned memory is in another library than its pool of device memory.
+        if self.layer == Layer::DRIVER || self.layer.is_framework() {
+            return fills_a_pool_on(&self.layer, library);
+        }
+        // Frameworks pool their pinned and managed memory too. PyTorch does the first in a library of its own.
         Layer::pooled_by(library).is_some() || (self.layer == Layer::PINNED && library.starts_with("libtorch_cuda"))
     }
 }

@@ -76,7 +76,12 @@ impl Usage {
     /// the program allocated in. None where it only has a context.
     pub fn main_layer(&self) -> Option<(&Layer, &Counter)> {
         let allocated = self.layers.iter().filter(|(layer, counter)| **layer != Layer::NVML && counter.peak_bytes > 0);
-        allocated.max_by_key(|(layer, counter)| (layer.is_framework(), **layer == Layer::DRIVER, counter.peak_bytes))
+        // A pool that only feeds other pools is larger than they are, and says less.
+        let own_bytes = |layer: &Layer| {
+            let children = self.layers.iter().filter(|(child, _)| child.parent().as_ref() == Some(layer));
+            self.peak_bytes(layer).saturating_sub(total(children.map(|(_, counter)| counter.peak_bytes)))
+        };
+        allocated.max_by_key(|(layer, _)| (layer.is_framework(), **layer == Layer::DRIVER, own_bytes(layer)))
     }
 }
 

@@ -33,7 +33,9 @@ pub fn describe<'a>(placed: Placed<'a>, detail: Detail, frames: &mut Frames<'a>)
     let layers = wording::in_layer_order(usage.layers.iter().chain(&process.layers));
     let layers = layers.into_iter().map(|(name, counter)| layer(placed, name, counter, detail, frames));
     let breakdowns = usage.breakdowns.iter();
-    let breakdowns = breakdowns.map(|one| json!({ "layer": one.layer, "terms": findings::breakdown_terms(one) }));
+    let breakdowns = breakdowns.map(
+        |one| json!({ "layer": one.layer, "colour": colour(&one.layer), "terms": findings::breakdown_terms(one) }),
+    );
     let failures = usage.failures.iter().rev().take(detail.table_rows).rev().map(|failure| {
         json!({
             "at": failure.at_s,
@@ -65,6 +67,8 @@ fn layer<'a>(placed: Placed<'a>, name: &Layer, counter: &Counter, detail: Detail
     json!({
         "name": name,
         "title": name.title(),
+        "colour": colour(name),
+        "onDevice": placed.usage.layers.contains_key(name),
         "peak": counter.peak_bytes,
         "peakText": wording::peak(placed.usage, name, counter),
         "peakAt": counter.peak_at_s,
@@ -75,6 +79,18 @@ fn layer<'a>(placed: Placed<'a>, name: &Layer, counter: &Counter, detail: Detail
         "threads": threads(placed.usage, name, detail.table_rows),
         "regions": regions(placed.usage, name, detail.table_rows),
     })
+}
+
+/// The name of a colour in `page.css`. Pools take theirs in the order in which they are declared.
+fn colour(layer: &Layer) -> String {
+    const POOL_COLOURS: usize = 6;
+    match Layer::frameworks().position(|pool| pool == *layer) {
+        Some(place) => format!("pool-{}", place % POOL_COLOURS),
+        None if *layer == Layer::DRIVER => "taken".into(),
+        None if *layer == Layer::NVML => "whole".into(),
+        None if *layer == Layer::MANAGED => "foreign".into(),
+        None => "other".into(),
+    }
 }
 
 /// Rows of a place, a function, bytes and a count of allocations. Those past `most` become one.

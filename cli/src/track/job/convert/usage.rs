@@ -181,6 +181,8 @@ fn breakdowns(counter_sets: &[CounterSet], samples: Option<&Samples>) -> Vec<Bre
             .as_ref()
             .filter(|_| layer(counter_set).is_framework())
             .map_or(in_use_bytes, |parent_usage| parent_usage.total_bytes);
+        // Beneath a pool that sits on another pool, what `driver` held at that instant is not known.
+        let samples = samples.filter(|_| layer(counter_set).parent().is_none_or(|parent| parent == Layer::DRIVER));
         let sampled =
             samples.and_then(|samples| samples.unattributed.nearest(counter_set.totals.peak_at_ns, driver_bytes));
         Breakdown {

@@ -19,11 +19,6 @@ function themeColour(name) {
   return colour;
 }
 
-function layerColourName(layer) {
-  if (["torch", "jax", "tensorflow"].includes(layer)) return layer;
-  return ["driver", "nvml", "managed"].includes(layer) ? layer : "other";
-}
-
 // As in the summary: three significant digits, in binary units.
 function size(bytes) {
   if (bytes == null) return "–";

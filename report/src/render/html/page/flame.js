@@ -109,7 +109,7 @@ class Flame {
 
     const { layer, moment, search } = this.state;
     const sites = layer.sites[moment].filter(([place, name]) => !search.trim() || this.matches(`${name} ${place}`));
-    this.sites.replaceChildren(sites.length ? siteTable(sites, layerColourName(layer.name)) : "");
+    this.sites.replaceChildren(sites.length ? siteTable(sites, layer.colour) : "");
   }
 
   box(node, depth, left, width, extra) {

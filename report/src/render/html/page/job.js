@@ -37,11 +37,11 @@ function heading() {
 function failureNotice({ headline, survived, state, cause, trail, holders }) {
   if (survived) return el("p.notice.caution", {}, headline);
   const colours = {
-    "in use": "torch",
-    cached: "driver",
+    "in use": "accent",
+    cached: "taken",
     "other libraries": "other",
-    "other processes": "managed",
-    context: "nvml",
+    "other processes": "foreign",
+    context: "whole",
   };
   const colour = (words) => colours[Object.keys(colours).find((start) => words.startsWith(start))] ?? "line";
   const asked =
@@ -59,7 +59,7 @@ function failureNotice({ headline, survived, state, cause, trail, holders }) {
       ),
     );
   const held =
-    holders.length && el("div", {}, el("h4", {}, "Largest holders at that moment"), siteTable(holders, "torch"));
+    holders.length && el("div", {}, el("h4", {}, "Largest holders at that moment"), siteTable(holders, "accent"));
   return el(
     "section.card.fatal",
     { id: "out-of-memory" },
@@ -82,7 +82,7 @@ function rankCard() {
   ];
   const cells = (row) => {
     const peaks = new Map(row.peaks);
-    const fill = row.capacity && meter(Math.max(0, ...peaks.values()), row.capacity, "driver");
+    const fill = row.capacity && meter(Math.max(0, ...peaks.values()), row.capacity, "taken");
     const sizes = layers.map((layer) => size(peaks.get(layer)));
     return [el("button.link", {}, row.process), host(row), row.device, ...sizes, fill, command(row)];
   };

@@ -59,7 +59,7 @@ class Timeline {
   }
 
   static series(layer) {
-    const colour = themeColour(layerColourName(layer.name));
+    const colour = themeColour(layer.colour);
     return {
       label: layer.name,
       stroke: colour,
@@ -127,7 +127,7 @@ class Timeline {
     }
     const main = this.layers.find((layer) => layer.name === this.view.main);
     if (main?.peakAt != null && visible(main.peakAt)) {
-      ink(layerColourName(main.name));
+      ink(main.colour);
       ctx.beginPath();
       ctx.arc(x(onChart(main.peakAt)), y(main.peak), 4 * scale, 0, 2 * Math.PI);
       ctx.fill();

@@ -28,7 +28,7 @@ class View {
 }
 
 function tile(layer, capacity, running) {
-  const onCard = capacity && layer.name !== "pinned";
+  const onCard = capacity && layer.onDevice;
   const remarks = [onCard && `${percent(layer.peak, capacity)} of the card`, running && `${size(layer.live)} now`];
   return el(
     "div.tile",
@@ -40,12 +40,12 @@ function tile(layer, capacity, running) {
       el("b", {}, layer.peakText),
       el("span.hint", {}, ["peak", ...remarks].filter((part) => part).join(" · ")),
     ),
-    onCard && meter(layer.peak, capacity, layerColourName(layer.name)),
+    onCard && meter(layer.peak, capacity, layer.colour),
   );
 }
 
-function breakdownCard({ layer, terms }) {
-  const colours = [layerColourName(layer), "driver", "other", "nvml"];
+function breakdownCard({ layer, colour, terms }) {
+  const colours = [colour, "taken", "other", "whole"];
   const parts = terms.map((term, index) => term && [...term, colours[index]]).filter((part) => part);
   return (
     parts.length > 1 && card(`breakdown-${layer}`, `How it adds up at the ${layer} peak`, [], ...stackedBar(parts))
