@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from contenders import Arena, in_turns, over_starts
-from harness import environments, programs
+from harness import environments, frameworks, programs
 from harness.binary import BINARY, MIB
 
 HERE = Path(__file__).resolve().parent
@@ -51,6 +51,17 @@ def gpt2(arena: Arena) -> Iterator[Row]:
         "1.03",
         tracked <= 1.03 * bare,
     )
+
+
+def jax_call(arena: Arena) -> Iterator[Row]:
+    def measure() -> list[float]:
+        command = environments.python("jax"), HERE / "jax_loop.py"
+        with arena.heat():
+            return in_turns([arena.bare(*command), arena.tracked(*command)], 200)
+
+    bare, tracked = over_starts(measure() for _ in range(STARTS))
+    result = f"{tracked / bare:.3f} × untracked ({bare / 1e3:.1f} µs)"
+    yield "A small jitted JAX call, with its sites", result, "1.03", tracked <= 1.03 * bare
 
 
 def driver(arena: Arena) -> Iterator[Row]:
@@ -123,7 +134,7 @@ def cpu_s(pid: int) -> float:
 
 
 GROUPS: dict[str, Callable[[Arena], Iterator[Row]]] = {
-    group.__name__: group for group in (torch_empty, gpt2, driver, start, beside)
+    group.__name__: group for group in (torch_empty, gpt2, jax_call, driver, start, beside)
 }
 
 
@@ -133,6 +144,7 @@ def main() -> None:
     model = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0]
     print(f"{model}, {os.cpu_count()} cores, simulated driver\n")
     print("| Work | Measured | Target | Met |\n|---|---|---|---|", flush=True)
+    os.environ.update(frameworks.NO_CLOUD)
     with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
         arena = Arena(Path(folder))
         for name in sys.argv[1:] or GROUPS:

@@ -10,6 +10,7 @@ use gpualloc_stats::write::{self, CategoryWriter, Change, CounterSetWriter, Lock
 use crate::history::Stretches;
 use crate::map::Map;
 use crate::rows::{RowIndex, Rows, SiteIndex};
+use crate::stream_pools::StreamPools;
 use crate::{Ordinal, heap};
 
 #[repr(align(64))]
@@ -40,6 +41,7 @@ pub struct State {
     categories: Option<CategoryWriter>,
     /// What the last parent usage showed: the parent counter set's number of changes, and the pool's size.
     pub parent_usage_of: Option<(u64, Option<u64>)>,
+    pub stream_pools: StreamPools,
 }
 
 impl CounterSet {
@@ -65,6 +67,7 @@ impl CounterSet {
             thread_rows: Vec::new(),
             categories: None,
             parent_usage_of: None,
+            stream_pools: StreamPools::default(),
         });
         Some(Self { number, record, layer, device: device.map(|device| device.0), tallies, other_threads, state })
     }
@@ -174,6 +177,12 @@ impl State {
         Some(())
     }
 
+    #[inline(never)]
+    pub fn change_stream_pools(&mut self, segment: &Segment, change: impl FnOnce(&mut StreamPools)) {
+        change(&mut self.stream_pools);
+        segment.set(self.writer.id(), field!(CounterSet.kept), self.stream_pools.kept(None));
+    }
+
     pub fn bytes_by_category(&self) -> [u64; CATEGORIES] {
         self.categories.as_ref().map(CategoryWriter::live_bytes).unwrap_or_default()
     }
@@ -186,7 +195,8 @@ impl State {
     /// This counter set as the memory beneath a pool.
     pub fn as_parent_usage(&self) -> ParentUsage {
         let total_bytes = self.writer.totals().live_bytes;
-        let mut parent_usage = ParentUsage { pool_bytes: UNKNOWN, total_bytes, ..Default::default() };
+        let kept = self.stream_pools.kept(None);
+        let mut parent_usage = ParentUsage { pool_bytes: UNKNOWN, total_bytes, kept, ..Default::default() };
         self.rows.sites().iter().for_each(|site| add_share(&mut parent_usage.libraries, site.library, site.live_bytes));
         parent_usage
     }

@@ -19,6 +19,8 @@ pub struct Owner(pub u16);
 
 impl Owner {
     pub const NONE: Self = Self(0);
+    /// Of the driver's blocks that come from a stream-ordered pool. It never ends.
+    pub const STREAM_POOL: Self = Self(u16::MAX);
 }
 
 /// Where and how a block is counted.
@@ -29,7 +31,7 @@ pub struct Place {
     pub owner: Owner,
     /// The block's size is only an estimate.
     pub estimated: bool,
-    /// A pool's own figure for its size.
+    /// A pool's own figure for its size. In the driver's layer, the least that stream-ordered pools hold just now.
     pub pool_bytes: Option<u64>,
     pub label: Label,
     /// The label's category is a guess, which gives way to any that is learnt from the program's own objects.

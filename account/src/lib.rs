@@ -23,6 +23,7 @@ mod pool_map;
 mod process;
 mod references;
 mod rows;
+mod stream_pools;
 mod tracker;
 
 pub use event::{Caller, Description, DeviceProperties, Host, Ordinal, Owner, Place, Shape, Wanted};
@@ -31,4 +32,5 @@ pub use names::Names;
 pub use pool_map::{Arena, Reach};
 use process::Process;
 pub use references::References;
-pub use tracker::{Account, Part, PoolLayout, Thread, Tracker};
+pub use stream_pools::PoolSizes;
+pub use tracker::{Account, Part, PoolLayout, Room, Thread, Tracker};

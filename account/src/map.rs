@@ -16,6 +16,27 @@ impl<V: Copy> Map<V> {
         self.0.find(spread(key), |entry| entry.0 == key).map(|entry| entry.1)
     }
 
+    pub fn get_or_make(&mut self, key: u64, make: impl FnOnce() -> Option<V>) -> Option<V> {
+        self.get(key).or_else(|| {
+            let value = make()?;
+            self.replace(key, value).map(|_| value)
+        })
+    }
+
+    pub fn retain(&mut self, mut keep: impl FnMut(u64, V) -> bool) {
+        self.0.retain(|entry| keep(entry.0, entry.1));
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = (u64, V)> {
+        self.0.iter().copied()
+    }
+
+    pub fn values(&self) -> impl Iterator<Item = V> {
+        self.0.iter().map(|entry| entry.1)
+    }
+}
+
+impl<V> Map<V> {
     #[inline]
     pub fn get_mut(&mut self, key: u64) -> Option<&mut V> {
         self.0.find_mut(spread(key), |entry| entry.0 == key).map(|entry| &mut entry.1)
@@ -36,32 +57,13 @@ impl<V: Copy> Map<V> {
         })
     }
 
-    pub fn get_or_make(&mut self, key: u64, make: impl FnOnce() -> Option<V>) -> Option<V> {
-        self.get(key).or_else(|| {
-            let value = make()?;
-            self.replace(key, value).map(|_| value)
-        })
-    }
-
     #[inline]
     pub fn remove(&mut self, key: u64) -> Option<V> {
         Some(self.0.find_entry(spread(key), |entry| entry.0 == key).ok()?.remove().0.1)
     }
 
-    pub fn retain(&mut self, mut keep: impl FnMut(u64, V) -> bool) {
-        self.0.retain(|entry| keep(entry.0, entry.1));
-    }
-
-    pub fn entries(&self) -> impl Iterator<Item = (u64, V)> {
-        self.0.iter().copied()
-    }
-
     pub fn clear(&mut self) {
         self.0.clear();
-    }
-
-    pub fn values(&self) -> impl Iterator<Item = V> {
-        self.0.iter().map(|entry| entry.1)
     }
 
     pub fn values_mut(&mut self) -> impl Iterator<Item = &mut V> {

@@ -125,22 +125,68 @@ pub enum Residence {
 
 /// None for memory that the driver does not know.
 pub fn residence(address: u64) -> Option<Residence> {
-    const MEMORY_TYPE_MANAGED_ORDINAL: [u32; 3] = [2, 8, 9];
-    let mut values = [0u64; 3];
-    let outputs = values.each_mut().map(|value| (value as *mut u64).cast::<c_void>());
+    let [memory_type, managed, ordinal] = relaxed(|| attributes(address, [MEMORY_TYPE, IS_MANAGED, ORDINAL]))?;
+    Residence::of(memory_type, managed, ordinal)
+}
+
+/// The same for a block of a stream-ordered pool, with that pool's figures if it is on a device.
+pub fn residence_and_pool(address: u64) -> Option<(Residence, Option<Pool>)> {
     relaxed(|| {
-        ask!(cuPointerGetAttributes(
-            3 => u32, &MEMORY_TYPE_MANAGED_ORDINAL => &[u32; 3], &outputs => &[*mut c_void; 3], address => u64
-        ))
-    })?;
-    let [memory_type, managed, ordinal] = values.map(|value| value as u32);
-    let ordinal = (ordinal as i32 >= 0).then_some(Ordinal(ordinal));
-    match memory_type {
-        _ if managed != 0 => Some(Residence::Managed(ordinal)),
-        1 => Some(Residence::Host),
-        2 => ordinal.map(Residence::Device),
-        _ => None,
+        let [memory_type, managed, ordinal, pool] = attributes(address, [MEMORY_TYPE, IS_MANAGED, ORDINAL, POOL])?;
+        let residence = Residence::of(memory_type, managed, ordinal)?;
+        let on_device = matches!(residence, Residence::Device(_)) && pool != 0;
+        Some((residence, on_device.then(|| read_pool(pool)).flatten()))
+    })
+}
+
+const MEMORY_TYPE: u32 = 2;
+const IS_MANAGED: u32 = 8;
+const ORDINAL: u32 = 9;
+const POOL: u32 = 17;
+
+fn attributes<const COUNT: usize>(address: u64, names: [u32; COUNT]) -> Option<[u64; COUNT]> {
+    let mut values = [0u64; COUNT];
+    let outputs = values.each_mut().map(|value| (value as *mut u64).cast::<c_void>());
+    ask!(cuPointerGetAttributes(
+        COUNT as u32 => u32, names.as_ptr() => *const u32, outputs.as_ptr() => *const *mut c_void, address => u64
+    ))?;
+    Some(values)
+}
+
+impl Residence {
+    fn of(memory_type: u64, managed: u64, ordinal: u64) -> Option<Self> {
+        let ordinal = (ordinal as i32 >= 0).then_some(Ordinal(ordinal as u32));
+        match memory_type as u32 {
+            _ if managed as u32 != 0 => Some(Self::Managed(ordinal)),
+            1 => Some(Self::Host),
+            2 => ordinal.map(Self::Device),
+            _ => None,
+        }
     }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub struct Pool {
+    /// A [`distinct_handle`].
+    pub handle: u64,
+    pub reserved_bytes: u64,
+    /// What it holds above this, it releases at a synchronisation.
+    pub threshold_bytes: u64,
+}
+
+/// Only for a pool that the calling thread has just used, since any other may be destroyed meanwhile.
+pub fn pool(handle: u64) -> Option<Pool> {
+    relaxed(|| read_pool(handle))
+}
+
+fn read_pool(handle: u64) -> Option<Pool> {
+    const RELEASE_THRESHOLD: u32 = 4;
+    const RESERVED: u32 = 5;
+    let [reserved_bytes, threshold_bytes] = [RESERVED, RELEASE_THRESHOLD].map(|attribute| {
+        let mut value = 0;
+        ask!(cuMemPoolGetAttribute(handle => u64, attribute => u32, &mut value => &mut u64)).map(|()| value)
+    });
+    Some(Pool { handle: distinct_handle(handle), reserved_bytes: reserved_bytes?, threshold_bytes: threshold_bytes? })
 }
 
 /// None unless the current context is on that device.

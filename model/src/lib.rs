@@ -43,9 +43,11 @@ macro_rules! named {
 mod category;
 mod cause;
 mod layer;
+mod opaque_pool;
 mod warning;
 
 pub use category::{Category, Phase};
 pub use cause::Cause;
 pub use layer::{About, Layer, Pool};
+pub use opaque_pool::OpaquePool;
 pub use warning::WarningCode;

@@ -109,6 +109,7 @@ class Breakdown:
     other_libraries_bytes: int
     unattributed_bytes: Optional[int]
     other_libraries: list[Share]
+    stream_pools_bytes: int = 0
 
 
 @dataclass(frozen=True)

@@ -124,9 +124,14 @@ plain! {
         /// A packed [`Span`].
         span: u64,
         inexact: u64,
+        /// Its totals are read from its owner.
+        polled: u64,
         limit_bytes: u64,
         /// Never freed, but ended with its owner.
         reclaimed_bytes: u64,
+        /// Only in the driver's layer: now, and at its peak.
+        kept: Kept,
+        kept_at_peak: Kept,
         peak_moment: Moment,
         /// A [`CategoryTimeline`], if its blocks have categories.
         categories: Id,
@@ -346,8 +351,17 @@ plain! {
         /// The framework's own figure for its pool, or [`UNKNOWN`].
         pool_bytes: u64,
         total_bytes: u64,
+        /// Beyond `total_bytes`.
+        kept: Kept,
         /// By [`Module`], the largest first.
         libraries: [Share; 14],
+    }
+
+    /// What stream-ordered pools hold beyond their blocks. A synchronisation can release the part that is above their
+    /// thresholds, and no event tells when.
+    Kept {
+        least_bytes: u64,
+        most_bytes: u64,
     }
 
     Share {

@@ -55,3 +55,6 @@ def test_running_out_of_the_pool_is_reported(gpualloc, environment):
     (failure,) = (failure for failure in run.usage()["failures"] if not failure["recovered"])
     assert (failure["layer"], failure["cause"]) == ("jax", "limit")
     assert failure["requested_bytes"] == pytest.approx(run.printed[0]["bytes_limit"], rel=0.01)
+    largest, *_ = failure["holders"]
+    assert largest["live_bytes"] == 3 << 20
+    assert frameworks.line_of("jax_workload.py", "kept") in [frame["line"] for frame in largest["stack"]]

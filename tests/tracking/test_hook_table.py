@@ -19,7 +19,7 @@ HARMLESS = {
     "MemPoolImportFromShareableHandle MemPoolImportPointer Graphics.*",
     "views of counted memory": "MemAddressFree MemMapArrayAsync MulticastCreate LogicalEndpoint.* TensorMap.* "
     "Tex(Ref|Object).* SurfObject.* StreamAttachMemAsync",
-    "objects whose blocks are counted one by one": "MemPool(Create|Destroy) GreenCtxCreate "
+    "objects whose blocks are counted one by one": "MemPoolCreate GreenCtxCreate "
     "Graph(Create|Destroy|DestroyNode|ExecDestroy)",
     "objects with no memory to ask for": "(GreenCtx)?StreamCreate(WithPriority)? StreamDestroy Event(Create|Destroy) "
     "IpcOpenEventHandle (Import|Destroy)ExternalSemaphore Link(Create|Destroy) (Graph.*)?UserObject.* "
@@ -27,7 +27,7 @@ HARMLESS = {
 }
 IN_A_REGISTER = re.compile(
     r"(unsigned|int|size_t|cuuint64_t|CU(device|deviceptr|context|greenCtx|stream|array|mipmappedArray|graph"
-    r"|memoryPool|memGenericAllocationHandle))(_v\d)? "
+    r"|memoryPool|memPool_attribute|memGenericAllocationHandle))(_v\d)? "
 )
 
 

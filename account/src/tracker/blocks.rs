@@ -75,6 +75,9 @@ impl Tracker<'_> {
         let (row, mut state) = self.row(caller, counter_set, place.label);
         let thread_row = counter_set.thread_row(&mut state, process.segment, number, record);
         let next_bytes = state.writer.totals().live_bytes.saturating_add(bytes);
+        if place.owner == Owner::STREAM_POOL {
+            state.change_stream_pools(process.segment, |pools| pools.used_bytes += bytes);
+        }
         self.before_rise(counter_set, &mut state, next_bytes, place);
         let live_bytes = counter_set.apply(&mut state, thread_row, row, Change::Alloc(bytes), now_ns)?;
         let (made_by, found) = (state.writer.changes(), state.rows.row(row)?);
@@ -125,9 +128,11 @@ impl Tracker<'_> {
     pub fn freed(&self, block: Block) -> Option<()> {
         let (counter_set, now_ns) =
             (self.process.counter_set_numbered(block.counter_set.into())?, self.process.host.now_ns());
-        counter_set
-            .apply(&mut counter_set.state.lock(), block.thread_row(), block.row, Change::Free(block.bytes), now_ns)
-            .map(drop)
+        let mut state = counter_set.state.lock();
+        if block.owner == Owner::STREAM_POOL {
+            state.change_stream_pools(self.process.segment, |pools| pools.used_bytes -= block.bytes);
+        }
+        counter_set.apply(&mut state, block.thread_row(), block.row, Change::Free(block.bytes), now_ns).map(drop)
     }
 
     /// Call it before a call that may end an owner, and keep the result until that end is counted.

@@ -4,6 +4,7 @@ mod blocks;
 mod evidence;
 mod failures;
 mod labels;
+mod polled;
 mod pools;
 mod regions;
 mod sites;
@@ -15,6 +16,7 @@ use core::sync::atomic::{AtomicU32, AtomicUsize};
 pub use evidence::PoolLayout;
 use gpualloc_stats::write::{Lock, Segment};
 pub use labels::Part;
+pub use polled::Room;
 pub use threads::Thread;
 
 use crate::{Host, Process, heap};

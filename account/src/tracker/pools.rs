@@ -5,9 +5,9 @@ use gpualloc_stats::layout::{ParentUsage, PoolUse, UNKNOWN};
 use gpualloc_stats::write::Change;
 
 use super::Tracker;
-use crate::Place;
 use crate::counter_set::{CounterSet, State};
 use crate::rows::Rows;
+use crate::{Place, PoolSizes};
 
 impl Tracker<'_> {
     /// Takes a pool's word for a peak that threads reached between two of its events.
@@ -21,15 +21,6 @@ impl Tracker<'_> {
             counter_set.apply(&mut state, counter_set.other_threads, Rows::OTHER, spike, now_ns)?;
             state.window_bytes = peak_bytes;
         }
-        Some(())
-    }
-
-    /// Takes over the figures of a pool that gives no events.
-    pub fn observed(&self, place: Place, live_bytes: u64, peak_bytes: u64, allocs: u64) -> Option<()> {
-        let (counter_set, now_ns) = (self.process.counter_set(place.device, place.layer)?, self.process.host.now_ns());
-        let mut state = counter_set.state.lock();
-        self.before_rise(counter_set, &mut state, peak_bytes.max(live_bytes), place);
-        state.window_bytes = state.writer.observe(live_bytes, peak_bytes, allocs, now_ns).max(state.window_bytes);
         Some(())
     }
 
@@ -49,6 +40,13 @@ impl Tracker<'_> {
         Some(())
     }
 
+    /// For the driver's layer on a device.
+    pub fn set_stream_pools(&self, place: Place, sizes: PoolSizes) -> Option<()> {
+        let mut state = self.process.counter_set(place.device, place.layer)?.state.lock();
+        state.change_stream_pools(self.process.segment, |pools| pools.sizes = sizes);
+        Some(())
+    }
+
     /// If the peak is about to rise, records the step, and for a pool what lies beneath it.
     #[inline(always)]
     pub(super) fn before_rise(&self, counter_set: &CounterSet, state: &mut State, bytes: u64, place: Place) {
@@ -60,6 +58,10 @@ impl Tracker<'_> {
     #[cold]
     fn record_peak(&self, counter_set: &CounterSet, state: &mut State, from_peak: u64, place: Place) -> Option<()> {
         self.process.segment.set(counter_set.record, field!(CounterSet.peak_moment), self.process.moment(place.phase));
+        if !counter_set.layer.is_pool() {
+            let kept = state.stream_pools.kept(place.pool_bytes);
+            self.process.segment.set(counter_set.record, field!(CounterSet.kept_at_peak), kept);
+        }
         let parent = self.process.existing_counter_set(counter_set.device, counter_set.layer.parent()?)?.state.lock();
         let version = Some((parent.writer.changes(), place.pool_bytes));
         if core::mem::replace(&mut state.parent_usage_of, version) != version {

@@ -51,6 +51,8 @@ hooks! {
         cuMemAllocAsync_ptsz => pools::alloc::<2, true>,
         cuMemAllocFromPoolAsync => pools::alloc::<3, false>,
         cuMemAllocFromPoolAsync_ptsz => pools::alloc::<3, true>,
+        cuMemPoolTrimTo | cuMemPoolSetAttribute => pools::change,
+        cuMemPoolDestroy => pools::destroy,
 
         cuMemCreate => virtual_memory::create,
         cuMemRetainAllocationHandle => virtual_memory::retain,

@@ -1,7 +1,6 @@
 //! What frameworks hand out from their pools: one file and one layer each.
 
 pub mod jax;
-mod pjrt;
 pub mod steps;
 pub mod tensorflow;
 pub mod torch;

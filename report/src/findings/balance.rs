@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use crate::format::{Breakdown, Layer, Placed, Report};
+use gpualloc_model::OpaquePool;
+
+use crate::format::{Breakdown, Layer, Placed, Report, Share};
 use crate::text::Size;
 use crate::wording::Names;
 
@@ -62,14 +64,26 @@ pub fn shared_devices(report: &Report, names: Names) -> Vec<String> {
 
 /// In use, cached, other libraries and the context, each with its words. None where it is nothing or unknown.
 pub fn breakdown_terms(breakdown: &Breakdown) -> [Option<(String, u64)>; 4] {
-    let mut libraries: Vec<&str> = breakdown.other_libraries.iter().take(3).map(|share| share.name.as_str()).collect();
-    libraries.extend((breakdown.other_libraries.len() > libraries.len()).then_some("…"));
-    let libraries = if libraries.is_empty() { String::new() } else { format!(" ({})", libraries.join(", ")) };
     let terms = [
         ("in use".to_owned(), breakdown.in_use_bytes),
         ("cached".to_owned(), breakdown.cached_bytes),
-        (format!("other libraries{libraries}"), breakdown.other_libraries_bytes),
+        (other_libraries(&breakdown.other_libraries), breakdown.other_libraries_bytes),
         ("context etc.".to_owned(), breakdown.unattributed_bytes.unwrap_or(0)),
     ];
     terms.map(|term| Some(term).filter(|(_, bytes)| *bytes > 0))
+}
+
+fn other_libraries(shares: &[Share]) -> String {
+    let pools: Vec<_> = shares.iter().map(|share| OpaquePool::filled_by(&share.name)).collect();
+    let mut names: Vec<&str> =
+        shares.iter().zip(&pools).map(|(share, pool)| pool.map_or(share.name.as_str(), |pool| pool.title)).collect();
+    names.dedup();
+    if names.len() > 3 {
+        names.splice(3.., ["…"]);
+    }
+    match (&names[..], pools.first()) {
+        ([], _) => "other libraries".to_owned(),
+        ([title], Some(Some(pool))) => format!("in {title} ({})", pool.remark),
+        _ => format!("other libraries ({})", names.join(", ")),
+    }
 }

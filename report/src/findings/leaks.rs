@@ -1,6 +1,7 @@
 //! What is worth saying about memory that was not freed.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use super::OutOfMemory;
 use crate::format::{Layer, Process, Report, Site};
@@ -56,6 +57,28 @@ pub fn leaks(report: &Report) -> Vec<Leak<'_>> {
     }
     leaks.sort_by_key(|leak| Reverse(leak.bytes));
     leaks
+}
+
+/// What `--max-leak` and [`leaks`] leave out, because its owner keeps freed memory and does not show how much. For each
+/// such owner, the most that one process left on one device or on the host.
+pub fn left_in_opaque_pools(report: &Report) -> Vec<String> {
+    let ended = report.processes.iter().filter(|process| !process.running && ended_in_order(report));
+    let places = ended.flat_map(|process| process.devices.iter().map(|usage| &usage.sites).chain([&process.sites]));
+    let mut most = BTreeMap::new();
+    for sites in places {
+        let mut here = BTreeMap::new();
+        for (site, pool) in sites.iter().filter_map(|site| Some((site, site.opaque_pool()?))) {
+            let sum: &mut u64 = here.entry((pool.title, pool.remark)).or_default();
+            *sum = sum.saturating_add(site.unfreed_bytes());
+        }
+        for (pool, bytes) in here.into_iter().filter(|(_, bytes)| *bytes > 0) {
+            most.insert(pool, bytes.max(most.get(&pool).copied().unwrap_or(0)));
+        }
+    }
+    let sentence = |((title, remark), bytes)| {
+        format!("Left at exit, and not counted as a leak: {} in {title}, {remark}.", Size(bytes))
+    };
+    most.into_iter().map(sentence).collect()
 }
 
 /// The libraries beneath a framework keep small handles until the end, about which its user can do nothing.

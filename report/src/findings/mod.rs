@@ -9,5 +9,5 @@ mod warnings;
 pub use advice::advice;
 pub use balance::{balance, breakdown_terms, shared_devices};
 pub use failure::OutOfMemory;
-pub use leaks::{leaks, tensors_held_at_exit};
+pub use leaks::{leaks, left_in_opaque_pools, tensors_held_at_exit};
 pub use warnings::warnings;

@@ -246,17 +246,20 @@ pub struct Frame {
     pub library: Option<String>,
 }
 
-/// How the layers add up at the peak of `layer`: the first three sizes are, at that instant, the layer that it takes
-/// its memory from. That is `driver`, unless the pool sits on another pool.
+/// How the layers add up at the peak of `layer`: in use, cached and other libraries are, at that instant,
+/// `stream_pools_bytes` and the layer that it takes its memory from. That is `driver`, unless it sits on another pool.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Breakdown {
     pub layer: Layer,
     pub in_use_bytes: u64,
     pub cached_bytes: u64,
+    /// The part of `cached_bytes` that the driver's stream-ordered pools kept, which `driver` does not count.
+    #[serde(default)]
+    pub stream_pools_bytes: u64,
+    /// Where `layer` is `driver`: what CuPy, RMM and Numba held, which need not all have been in use.
     pub other_libraries_bytes: u64,
-    /// `nvml` less `driver` at the nearest sample that found `driver` as it was then: the context, modules and what
-    /// pools keep.
+    /// `nvml` less those three, at the nearest sample that found their sum as it was then: the context and modules.
     pub unattributed_bytes: Option<u64>,
     /// `other_libraries_bytes` by name, largest first.
     #[serde(default)]

@@ -1,5 +1,7 @@
 //! What a process has not freed, leaving out the caches that frameworks keep on purpose.
 
+use gpualloc_model::OpaquePool;
+
 use super::{Counter, Layer, Process, Site, Usage, total};
 
 impl Counter {
@@ -10,7 +12,9 @@ impl Counter {
 
 impl Usage {
     pub fn unfreed_bytes(&self, layer: &Layer) -> u64 {
+        let kept = self.sites_of(layer).filter(|site| site.opaque_pool().is_some());
         let bytes = self.layers.get(layer).map_or(0, Counter::unfreed_bytes);
+        let bytes = bytes.saturating_sub(total(kept.map(Site::unfreed_bytes)));
         // A polled counter is last read before the framework shuts down and returns its pool.
         let pool_bytes = layer.parent().and_then(|parent| self.bytes_in_pools(&parent));
         bytes.min(pool_bytes.unwrap_or(u64::MAX)).saturating_sub(self.bytes_in_pools(layer).unwrap_or(0))
@@ -46,9 +50,18 @@ impl Site {
         self.live_bytes.saturating_add(self.reclaimed_bytes)
     }
 
-    /// It fills a framework's pool.
+    /// The pool that may be keeping what this site has not freed.
+    pub fn opaque_pool(&self) -> Option<&'static OpaquePool> {
+        let pool = OpaquePool::filled_by(self.library.as_deref()?)?;
+        pool.most_blocks.zip(self.live_blocks).is_none_or(|(most, live)| live <= most).then_some(pool)
+    }
+
+    /// It fills a pool.
     pub fn is_cache(&self) -> bool {
         let Some(library) = &self.library else { return false };
+        if self.opaque_pool().is_some() {
+            return true;
+        }
         if self.layer == Layer::DRIVER || self.layer.is_framework() {
             return fills_a_pool_on(&self.layer, library);
         }

@@ -11,6 +11,7 @@ const FOREIGN_PATHS: &[&str] = &[
     "/lib/python3",
     "/lib64/python3",
     "<frozen ",
+    "<JAX>",
     "<eval_with_key>",
     "/torchinductor_",
     "/rustc/",

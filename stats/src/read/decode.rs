@@ -99,9 +99,11 @@ fn counter_set(source: &impl Source, record: &layout::CounterSet, event: &Event)
         totals: event.totals,
         last_alloc_ns: Some(event.last_alloc_ns).filter(|&at| at != 0),
         exact: record.inexact == 0,
-        polled: event.rows == 0 && record.published != 0,
+        polled: record.polled != 0,
         limit_bytes: Some(record.limit_bytes).filter(|&bytes| bytes != 0),
         reclaimed_bytes: record.reclaimed_bytes,
+        kept: record.kept,
+        kept_at_peak: record.kept_at_peak,
         peak_moment: record.peak_moment,
         pool_use: record.pool_use,
         ..CounterSet::default()
@@ -161,7 +163,8 @@ impl<'a> Decoder<'a> {
             }
             layout::SiteRow::KIND => {
                 let row: layout::SiteRow = self.image.record(id)?;
-                if row.counts.allocs != 0 || row.counts.at_peak(counter_set.totals.peak_bytes) != 0 {
+                let at_peak_bytes = row.counts.at_peak(counter_set.totals.peak_bytes);
+                if [row.counts.allocs, row.counts.live_bytes, at_peak_bytes] != [0; 3] {
                     self.add_share(counter_set, &row)?;
                 }
             }
@@ -267,6 +270,7 @@ impl<'a> Decoder<'a> {
         Ok(ParentUsage {
             pool_bytes: Some(record.pool_bytes).filter(|&bytes| bytes != UNKNOWN),
             total_bytes: record.total_bytes,
+            kept: record.kept,
             libraries: shares
                 .map(|share| Ok((self.names.library(share.owner)?, share.bytes)))
                 .collect::<Result<_>>()?,

@@ -8,7 +8,7 @@ use std::vec::Vec;
 use gpualloc_model::Category;
 
 use super::Timeline;
-use crate::layout::{CATEGORIES, Counts, Held, Moment, Note, PoolMap, PoolUse, Progress};
+use crate::layout::{CATEGORIES, Counts, Held, Kept, Moment, Note, PoolMap, PoolUse, Progress};
 
 #[derive(Clone, Debug, Default)]
 pub struct Snapshot {
@@ -65,11 +65,13 @@ pub struct CounterSet {
     pub totals: Counts,
     pub last_alloc_ns: Option<u64>,
     pub exact: bool,
-    /// Its owner does the counting, so it has no rows and no count of frees.
+    /// Its owner does the counting, so it has no count of frees.
     pub polled: bool,
     pub limit_bytes: Option<u64>,
     /// Never freed, but ended with its owner.
     pub reclaimed_bytes: u64,
+    pub kept: Kept,
+    pub kept_at_peak: Kept,
     pub peak_moment: Moment,
     pub categories_exact: bool,
     pub pool_use: PoolUse,
@@ -175,6 +177,8 @@ pub struct ParentUsage {
     /// The framework's own figure for its pool.
     pub pool_bytes: Option<u64>,
     pub total_bytes: u64,
+    /// Beyond `total_bytes`.
+    pub kept: Kept,
     /// The largest owners of `total_bytes`.
     pub libraries: Vec<(Option<Arc<Module>>, u64)>,
 }

@@ -24,6 +24,14 @@ pub enum Change {
     Spike(u64),
 }
 
+/// The figures of a layer whose owner does the counting.
+#[derive(Clone, Copy, Debug)]
+pub struct Reading {
+    pub live_bytes: u64,
+    pub peak_bytes: u64,
+    pub allocs: u64,
+}
+
 type Line = [AtomicU64; LINE_WORDS];
 
 /// The caller keeps it under a lock.
@@ -39,6 +47,8 @@ pub struct CounterSetWriter {
     /// The number of the event that set the peak.
     peak_event: u64,
     parent_usage_side: usize,
+    /// Only in a layer whose owner does the counting: what it holds beyond the blocks that were charged.
+    rest_bytes: Option<u64>,
 }
 
 impl CounterSetWriter {
@@ -54,6 +64,7 @@ impl CounterSetWriter {
             timeline: Timeline::new(segment, id.word() + field!(CounterSet.span), id.word() + counter_set::timeline(0)),
             peak_event: 0,
             parent_usage_side: 0,
+            rest_bytes: None,
         })
     }
 
@@ -80,6 +91,8 @@ impl CounterSetWriter {
         match change {
             Change::Alloc(bytes) => {
                 self.totals.add(bytes, now_ns);
+                // An owner that counts for itself has counted this block already.
+                self.totals.allocs = self.totals.allocs.wrapping_sub(self.rest_bytes.is_some().into());
                 thread.add(bytes, now_ns);
                 site.live_bytes = site.live_bytes.wrapping_add(bytes);
                 site.allocs = site.allocs.wrapping_add(1);
@@ -148,23 +161,53 @@ impl CounterSetWriter {
         SiteCounts { saved_bytes: counts.at_peak(peak_bytes), saved_for_peak: peak_bytes, ..counts }
     }
 
-    /// For a layer whose owner does the counting, and which has no rows. Returns the most that it is known to have
-    /// held since the last call.
-    pub fn observe(&mut self, live_bytes: u64, peak_bytes: u64, allocs: u64, now_ns: u64) -> u64 {
+    /// For a layer whose owner does the counting. `rest` takes what the other rows do not hold, and the total never falls
+    /// below those. Returns the most that the layer is known to have held since the last call.
+    #[inline]
+    pub fn observe(&mut self, rest: Rows, reading: Reading, now_ns: u64) -> u64 {
         let before = self.totals;
-        let highest = if peak_bytes > before.peak_bytes { peak_bytes.max(live_bytes) } else { live_bytes };
-        self.totals.reach(highest, now_ns);
-        self.totals.live_bytes = live_bytes;
-        self.totals.allocs = allocs;
-        if allocs != before.allocs {
+        let charged_bytes = before.live_bytes.wrapping_sub(*self.rest_bytes.get_or_insert(0));
+        let live_bytes = reading.live_bytes.max(charged_bytes);
+        let highest =
+            if reading.peak_bytes > before.peak_bytes { reading.peak_bytes.max(live_bytes) } else { live_bytes };
+        let unchanged =
+            (live_bytes, reading.allocs) == (before.live_bytes, before.allocs) && highest <= before.peak_bytes;
+        let rows = self.counts_of(rest.thread).zip(self.counts_of(rest.site));
+        let Some((thread_row, site_row)) = rows.filter(|_| !unchanged || self.published == 0) else { return highest };
+
+        let (mut thread, mut site): (Counts, _) = (load(thread_row), self.about_to_change(site_row));
+        let change = live_bytes.wrapping_sub(before.live_bytes);
+        thread.live_bytes = thread.live_bytes.wrapping_add(change);
+        site.live_bytes = site.live_bytes.wrapping_add(change);
+        if highest > before.peak_bytes {
+            self.totals.reach(highest, now_ns);
+            site.saved_bytes = site.live_bytes.wrapping_add(highest - live_bytes);
+            site.saved_for_peak = highest;
+            self.peak_event = self.published + 1;
+        }
+        if reading.allocs != before.allocs {
             self.last_alloc_ns = now_ns;
         }
-        if self.totals != before || self.published == 0 {
-            self.timeline.advance(now_ns, &before.live_bytes);
-            self.timeline.raise(&highest);
-            self.publish(0, Counts::default(), SiteCounts::default());
-        }
+        (self.totals.live_bytes, self.totals.allocs) = (live_bytes, reading.allocs);
+        self.rest_bytes = Some(live_bytes - charged_bytes);
+        self.publish(rest.thread.0 | rest.site.0 << 32, thread, site);
+        store(thread_row, thread, Relaxed);
+        store(site_row, site, Relaxed);
+        self.timeline.advance(now_ns, &before.live_bytes);
+        self.timeline.raise(&highest);
         highest
+    }
+
+    /// Moves up to `bytes` between what two site rows held at the peak.
+    pub fn move_at_peak(&mut self, from: Id, to: Id, bytes: u64) {
+        let Some((old_row, new_row)) = self.counts_of(from).zip(self.counts_of(to)) else { return };
+        let (mut old, mut new) = (self.about_to_change(old_row), self.about_to_change(new_row));
+        let bytes = bytes.min(old.saved_bytes);
+        old.saved_bytes -= bytes;
+        new.saved_bytes = new.saved_bytes.wrapping_add(bytes);
+        self.publish(from.0 | to.0 << 32, bytemuck::cast(old), new);
+        store(old_row, old, Relaxed);
+        store(new_row, new, Relaxed);
     }
 
     #[inline(always)]

@@ -11,7 +11,7 @@ mod tally;
 mod timeline;
 
 pub use categories::CategoryWriter;
-pub use counter_set::{Change, CounterSetWriter, Rows};
+pub use counter_set::{Change, CounterSetWriter, Reading, Rows};
 pub use failure::FailureWriter;
 pub use lock::{Guard, Lock, back_off};
 pub use segment::{Identity, Segment};

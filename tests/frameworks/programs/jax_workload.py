@@ -12,7 +12,7 @@ MIB = 1 << 20
 ending = sys.argv[1]
 devices = jax.devices()[:2]
 
-kept = [jax.device_put(numpy.zeros((3 + index) * MIB, numpy.uint8), device) for index, device in enumerate(devices)]
+kept = [jax.device_put(numpy.zeros((3 + n) * MIB, numpy.uint8), device) for n, device in enumerate(devices)]  # kept
 jax.device_put(numpy.zeros(40 * MIB, numpy.uint8), devices[0]).block_until_ready().delete()
 if ending == "jit":
     kept.append(jax.jit(lambda x: (x * 2 + 1).sum())(numpy.zeros((4096, 4096), numpy.float32)))

@@ -22,6 +22,7 @@ enum { ROUNDS = 8, OPERATIONS = 400, MOST_BLOCKS = 64, DEVICES = 3 };
     X(cuCtxCreate_v4, 12050) X(cuCtxAttach, 2000) X(cuCtxDetach, 2000) X(cuCtxDestroy, 2000) \
     X(cuCtxDestroy_v2, 4000) X(cuDevicePrimaryCtxRetain, 7000) X(cuDevicePrimaryCtxRelease, 7000) \
     X(cuDevicePrimaryCtxRelease_v2, 11000) X(cuDevicePrimaryCtxReset, 7000) X(cuDevicePrimaryCtxReset_v2, 11000) \
+    X(cuMemPoolTrimTo, 11020) X(cuMemPoolSetAttribute, 11020) X(cuMemPoolDestroy, 11020) \
     X(cuGreenCtxDestroy, 12040) X(cuGetProcAddress, 11030) X(cuGetProcAddress_v2, 12000)
 
 typedef CUresult Function(uint64_t, uint64_t, uint64_t, uint64_t, uint64_t, uint64_t);
@@ -142,7 +143,9 @@ static void pooled(void) {
             properties.allocType = CU_MEM_ALLOCATION_TYPE_MANAGED;
         OK(cuMemPoolCreate(&pool, &properties));
         CALL(ONE_OF(F_cuMemAllocFromPoolAsync, F_cuMemAllocFromPoolAsync_ptsz), &address, size(), pool, chosen);
-        OK(cuMemPoolDestroy(pool));
+        CALL(F_cuMemPoolSetAttribute, pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &(uint64_t){size()});
+        CALL(F_cuMemPoolTrimTo, pool, size());
+        CALL(F_cuMemPoolDestroy, pool);
     }
     OK(cuStreamDestroy(stream));
     keep(LINEAR, address, 0, NULL);

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::{fs, io};
 
 use gpualloc_report::{Layer, Uuid};
+use gpualloc_stats::layout::Kept;
 use gpualloc_stats::read::{Device, SegmentFile, Snapshot};
 
 use super::sampler::Readings;
@@ -86,7 +87,7 @@ impl Member {
             if let Some(bytes) = own_bytes {
                 samples.add(at_ns, bytes);
                 if is == Some(was) {
-                    samples.unattributed.add(at_ns, least_bytes, bytes - least_bytes);
+                    samples.add_unattributed(at_ns, bytes, least_bytes, was.2);
                 }
             }
             if let Some(all_bytes) = reading.all_bytes.filter(|_| own_bytes.is_some() || !running) {
@@ -96,10 +97,11 @@ impl Member {
     }
 }
 
-/// Live bytes, and a number that changes with each event.
-fn driver_state(device: &Device) -> (u64, u64) {
-    let totals = device.counter_set(Layer::DRIVER.name()).map(|counter_set| counter_set.totals).unwrap_or_default();
-    (totals.live_bytes, totals.allocs.wrapping_add(totals.frees))
+/// Live bytes, a number that changes with each event, and what stream-ordered pools keep.
+fn driver_state(device: &Device) -> (u64, u64, Kept) {
+    let driver = device.counter_set(Layer::DRIVER.name());
+    let (totals, kept) = driver.map(|counter_set| (counter_set.totals, counter_set.kept)).unwrap_or_default();
+    (totals.live_bytes, totals.allocs.wrapping_add(totals.frees), kept)
 }
 
 fn rising_figures(device: &Device) -> [u64; 3] {

@@ -1,5 +1,6 @@
 //! What NVML has said about one process on one card, in a fixed amount of memory.
 
+use gpualloc_stats::layout::Kept;
 use gpualloc_stats::read::Timeline;
 
 const MOST_KEPT: usize = 2048;
@@ -9,7 +10,7 @@ pub struct Samples {
     /// When, and how many bytes. Neighbours are merged into the higher one.
     used: Vec<(u64, u64)>,
     pub latest_bytes: Option<u64>,
-    /// `nvml` less `driver`, with `driver` as the level.
+    /// `nvml` less what the process has taken, which is the level: `driver`, and what stream-ordered pools keep.
     pub unattributed: Steps,
     /// The card's other processes. The level is always 0.
     pub others: Steps,
@@ -26,6 +27,16 @@ impl Samples {
         }
         self.used.push((at_ns, bytes));
         self.latest_bytes = Some(bytes);
+    }
+
+    /// For a reading of `nvml` during which the rest stood still.
+    pub fn add_unattributed(&mut self, at_ns: u64, nvml_bytes: u64, driver_bytes: u64, kept: Kept) {
+        let taken_bytes = driver_bytes.saturating_add(kept.most_bytes);
+        // The result is too low by whatever the pools have released unseen, so that must be small beside it.
+        let doubtful_bytes = kept.most_bytes.saturating_sub(kept.least_bytes);
+        if let Some(bytes) = nvml_bytes.checked_sub(taken_bytes).filter(|bytes| doubtful_bytes <= bytes / 8) {
+            self.unattributed.add(at_ns, taken_bytes, bytes);
+        }
     }
 
     /// When, and how many bytes.
@@ -103,6 +114,16 @@ mod tests {
         assert!(samples.used.len() <= MOST_KEPT);
         assert_eq!(samples.peak(), Some((1234 * second, 9)));
         assert_eq!(samples.timeline(0, 604_800 * second).into_iter().max(), Some(Some(9)));
+    }
+
+    #[test]
+    fn what_pools_keep_is_not_context_and_what_they_may_have_released_says_nothing() {
+        let context = |least_bytes| {
+            let mut samples = Samples::default();
+            samples.add_unattributed(0, 1300, 100, Kept { least_bytes, most_bytes: 900 });
+            samples.unattributed.nearest(0, 1000)
+        };
+        assert_eq!([900, 0].map(context), [Some((300, 0)), None]);
     }
 
     #[test]

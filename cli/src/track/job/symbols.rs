@@ -6,6 +6,7 @@ use std::fs::File;
 use std::os::unix::fs::OpenOptionsExt;
 use std::sync::Arc;
 
+use gpualloc_model::OpaquePool;
 use gpualloc_report::Frame;
 use gpualloc_stats::read::{self, Module, Snapshot};
 use object::{Object, ObjectSymbol, SymbolKind};
@@ -17,8 +18,8 @@ type Named = HashMap<u32, Vec<Frame>>;
 pub struct Symbols(HashMap<Arc<Module>, Named>);
 
 pub fn library_name(module: &Module) -> String {
-    let name = module.path.file_name().unwrap_or_default().to_string_lossy();
-    name.trim_end_matches(" (deleted)").to_owned()
+    let (path, file) = (module.path.to_string_lossy(), module.path.file_name().unwrap_or_default().to_string_lossy());
+    OpaquePool::library_at(&path).unwrap_or(&file).trim_end_matches(" (deleted)").to_owned()
 }
 
 impl Symbols {

@@ -8,6 +8,7 @@ mod usage;
 
 use crate::findings::OutOfMemory;
 use crate::format::{Placed, Report};
+use crate::sites::Holding;
 use crate::text::layout::{Layout, Tone};
 use crate::text::{Size, Style};
 use crate::wording::Names;
@@ -16,6 +17,8 @@ use crate::{findings, wording};
 /// With more devices than this, only the fullest gets its sites and threads.
 const MOST_DETAILED: usize = 2;
 const MOST_LEAKS: usize = 3;
+/// Frameworks pin less than this for their own transfers.
+const NOTABLE_PINNED_BYTES: u64 = 64 << 20;
 
 pub fn render(report: &Report, style: Style) -> String {
     let mut layout = Layout::new(style);
@@ -100,6 +103,10 @@ fn host_memory(layout: &mut Layout, report: &Report, names: Names) {
         Tone::Plain,
         format_args!("Host memory{owner}: at most {} {layer}{resident}", Size(counter.peak_bytes)),
     );
+    let sites = || process.sites.iter().filter(|site| site.layer == *layer);
+    if counter.peak_bytes >= NOTABLE_PINNED_BYTES && sites().any(|site| !site.stack.is_empty()) {
+        holdings::write(layout, 2, &Holding::of_sites(sites(), |site| site.at_peak_bytes));
+    }
 }
 
 fn never_freed(layout: &mut Layout, report: &Report) {
@@ -113,7 +120,7 @@ fn never_freed(layout: &mut Layout, report: &Report) {
         layout.gap();
         layout.say(0, Tone::Faint, format_args!("… and {} more, none larger", leaks.len() - MOST_LEAKS));
     }
-    if let Some(sentence) = findings::tensors_held_at_exit(report) {
+    for sentence in findings::tensors_held_at_exit(report).into_iter().chain(findings::left_in_opaque_pools(report)) {
         layout.gap();
         layout.say(0, Tone::Faint, sentence);
     }

@@ -3,7 +3,7 @@
 use gpualloc_report::{Cause, Failure, Holder, Layer, total};
 use gpualloc_stats::read::{self, CounterSet};
 
-use super::usage::Split;
+use super::breakdown::Split;
 use super::{Context, categories};
 use crate::track::job::samples::Samples;
 
@@ -67,7 +67,8 @@ impl Context<'_> {
 
 /// At the instant of the failure. None if the samples do not tell.
 fn other_processes_bytes(device: &read::Device, failure: &read::Failure, samples: &Samples) -> Option<u64> {
-    let (driver_bytes, sampled) = (failure.parent_usage.total_bytes, samples.others.nearest(failure.at_ns, 0));
+    let driver_bytes = failure.parent_usage.total_bytes.saturating_add(failure.parent_usage.kept.most_bytes);
+    let sampled = samples.others.nearest(failure.at_ns, 0);
     let Some(free_bytes) = failure.device_free_bytes else {
         // Without the driver's figure to check it by, it must be the same before and after.
         return sampled.filter(|&(_, distance_ns)| distance_ns == 0).map(|(bytes, _)| bytes);

@@ -1,5 +1,6 @@
 //! Turns one process's snapshot and samples into its part of the report.
 
+mod breakdown;
 mod categories;
 mod failure;
 mod sites;

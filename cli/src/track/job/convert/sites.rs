@@ -7,8 +7,8 @@ use gpualloc_report::{Category, Frame, Largest, Layer, Open, Site, folded_path, 
 use gpualloc_stats::read::{self, CounterSet, SiteShare};
 
 use super::Context;
+use super::breakdown::library_of;
 use super::categories::{category_of, has_categories};
-use crate::track::job::symbols::library_name;
 
 impl Context<'_> {
     /// Two calls on one line are one site. The largest at the peak come first.
@@ -44,7 +44,7 @@ impl Context<'_> {
             let may_hold = |largest: &&read::Largest| index == 0 || largest.bytes <= live_bytes.max(at_peak_bytes);
             Site {
                 layer: layer.clone(),
-                library: site.library.as_deref().map(library_name),
+                library: library_of(site),
                 live_bytes,
                 reclaimed_bytes: if index == 0 { site.reclaimed_bytes } else { 0 },
                 at_peak_bytes,

@@ -1,31 +1,25 @@
 //! What one process did on one device.
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use gpualloc_report::*;
 use gpualloc_stats::layout::Counts;
-use gpualloc_stats::read::{self, CounterSet, Module, ParentUsage};
+use gpualloc_stats::read::{self, CounterSet};
 
+use super::breakdown::{breakdowns, libraries};
 use super::{Context, categories};
 use crate::track::job::Detail;
 use crate::track::job::samples::Samples;
-use crate::track::job::symbols::library_name;
 
 pub const OTHER_THREADS: &str = "(other threads)";
-const UNKNOWN_LIBRARY: &str = "(unknown)";
 
-fn layer(counter_set: &CounterSet) -> Layer {
+pub(super) fn layer(counter_set: &CounterSet) -> Layer {
     Layer::named(&counter_set.layer)
 }
 
 /// A counter set is also made for a first allocation that fails.
-fn used(counter_sets: &[CounterSet]) -> impl Iterator<Item = &CounterSet> {
+pub(super) fn used(counter_sets: &[CounterSet]) -> impl Iterator<Item = &CounterSet> {
     counter_sets.iter().filter(|counter_set| counter_set.totals.allocs != 0 || counter_set.totals.peak_bytes != 0)
-}
-
-fn owner(module: Option<&Module>) -> String {
-    module.map_or(UNKNOWN_LIBRARY.into(), library_name)
 }
 
 impl Context<'_> {
@@ -148,88 +142,6 @@ fn at_least_driver(sampled: Counter, driver: Option<&Counter>) -> Counter {
     let Some(driver) = driver else { return sampled };
     let Counter { peak_bytes, peak_at_s, .. } = *if driver.peak_bytes > sampled.peak_bytes { driver } else { &sampled };
     Counter { live_bytes: sampled.live_bytes.max(driver.live_bytes), peak_bytes, peak_at_s, ..sampled }
-}
-
-fn libraries(driver: &CounterSet) -> Vec<Library> {
-    let mut by_name: BTreeMap<String, Library> = BTreeMap::new();
-    for site in &driver.sites {
-        let entry = by_name.entry(owner(site.library.as_deref()));
-        let library = entry.or_insert_with_key(|name| Library { name: name.clone(), ..Library::default() });
-        library.live_bytes = library.live_bytes.saturating_add(site.live_bytes);
-        library.reclaimed_bytes = library.reclaimed_bytes.saturating_add(site.reclaimed_bytes);
-        library.at_peak_bytes = library.at_peak_bytes.saturating_add(site.at_peak_bytes);
-    }
-    let mut libraries: Vec<Library> = by_name.into_values().collect();
-    libraries.sort_by_key(|library| Reverse(library.at_peak_bytes));
-    libraries
-}
-
-fn breakdowns(counter_sets: &[CounterSet], samples: Option<&Samples>) -> Vec<Breakdown> {
-    let has_framework = used(counter_sets).any(|counter_set| layer(counter_set).is_framework());
-    let chosen = used(counter_sets).filter(|counter_set| {
-        if has_framework { layer(counter_set).is_framework() } else { layer(counter_set) == Layer::DRIVER }
-    });
-    let breakdown = |counter_set: &CounterSet| {
-        let in_use_bytes = counter_set.totals.peak_bytes;
-        let split = counter_set
-            .at_peak
-            .as_ref()
-            .map(|parent_usage| Split::of(parent_usage, &layer(counter_set), in_use_bytes))
-            .unwrap_or_default();
-        let driver_bytes = counter_set
-            .at_peak
-            .as_ref()
-            .filter(|_| layer(counter_set).is_framework())
-            .map_or(in_use_bytes, |parent_usage| parent_usage.total_bytes);
-        // Beneath a pool that sits on another pool, what `driver` held at that instant is not known.
-        let samples = samples.filter(|_| layer(counter_set).parent().is_none_or(|parent| parent == Layer::DRIVER));
-        let sampled =
-            samples.and_then(|samples| samples.unattributed.nearest(counter_set.totals.peak_at_ns, driver_bytes));
-        Breakdown {
-            layer: layer(counter_set),
-            in_use_bytes,
-            cached_bytes: split.cached_bytes,
-            other_libraries_bytes: split.other_libraries_bytes,
-            unattributed_bytes: sampled.map(|(bytes, _)| bytes),
-            other_libraries: split.other_libraries,
-        }
-    };
-    chosen.map(breakdown).collect()
-}
-
-/// The driver's bytes beyond what a framework has in use.
-#[derive(Default)]
-pub(super) struct Split {
-    pub cached_bytes: u64,
-    pub other_libraries_bytes: u64,
-    other_libraries: Vec<Share>,
-}
-
-impl Split {
-    pub fn of(parent_usage: &ParentUsage, framework: &Layer, in_use_bytes: u64) -> Self {
-        let shares = parent_usage
-            .libraries
-            .iter()
-            .map(|(module, bytes)| Share { name: owner(module.as_deref()), bytes: *bytes });
-        let (own, mut other_libraries): (Vec<_>, Vec<_>) =
-            shares.partition(|share| Layer::pooled_by(&share.name).as_ref() == Some(framework));
-        let own_bytes = total(own.iter().map(|share| share.bytes));
-        let pool_bytes = parent_usage.pool_bytes.unwrap_or(own_bytes).min(parent_usage.total_bytes);
-        let other_libraries_bytes = parent_usage.total_bytes - pool_bytes;
-
-        // A framework's library can allocate outside its pool, and another library can fill it.
-        let outside_pool =
-            own.into_iter().next().map(|share| Share { bytes: own_bytes.saturating_sub(pool_bytes), ..share });
-        other_libraries.extend(outside_pool);
-        other_libraries.sort_by_key(|share| Reverse(share.bytes));
-        let mut unnamed_bytes = other_libraries_bytes;
-        for share in other_libraries.iter_mut().rev() {
-            share.bytes = share.bytes.min(unnamed_bytes);
-            unnamed_bytes -= share.bytes;
-        }
-        other_libraries.retain(|share| share.bytes != 0);
-        Self { cached_bytes: pool_bytes.saturating_sub(in_use_bytes), other_libraries_bytes, other_libraries }
-    }
 }
 
 /// In the order in which they first met the device.
