@@ -64,6 +64,14 @@ def jax_call(arena: Arena) -> Iterator[Row]:
     yield "A small jitted JAX call, with its sites", result, "1.03", tracked <= 1.03 * bare
 
 
+def scalars(arena: Arena) -> Iterator[Row]:
+    command = environments.python("torch"), TORCH_LOOP
+    with arena.heat():
+        own, peer = in_turns([arena.tracked(*command, "scalars"), arena.bare(*command, "memory_stats")], 200)
+    result = f"{own / 1e3:.1f} µs; `torch.cuda.memory_stats()` {peer / 1e3:.1f} µs"
+    yield "`gpualloc.scalars()`", result, "no more", own <= peer
+
+
 def driver(arena: Arena) -> Iterator[Row]:
     program = programs.build(str(HERE / "driver_loop.c"), "-O2", driver=True)
     counting = ["--no-stacks"]
@@ -134,7 +142,7 @@ def cpu_s(pid: int) -> float:
 
 
 GROUPS: dict[str, Callable[[Arena], Iterator[Row]]] = {
-    group.__name__: group for group in (torch_empty, gpt2, jax_call, driver, start, beside)
+    group.__name__: group for group in (torch_empty, gpt2, jax_call, scalars, driver, start, beside)
 }
 
 

@@ -38,7 +38,7 @@ pub struct State {
     /// By thread number.
     thread_rows: Vec<Id>,
     /// None until a block has a category.
-    categories: Option<CategoryWriter>,
+    pub categories: Option<CategoryWriter>,
     /// What the last parent usage showed: the parent counter set's number of changes, and the pool's size.
     pub parent_usage_of: Option<(u64, Option<u64>)>,
     pub stream_pools: StreamPools,

@@ -33,4 +33,4 @@ pub use pool_map::{Arena, Reach};
 use process::Process;
 pub use references::References;
 pub use stream_pools::PoolSizes;
-pub use tracker::{Account, Part, PoolLayout, Room, Thread, Tracker};
+pub use tracker::{Account, Figure, Part, PoolLayout, Room, Thread, Tracker};

@@ -1,7 +1,5 @@
 //! The ways of measuring a process's memory. A new pool needs one row here.
 
-use core::ffi::CStr;
-
 pub struct About {
     /// What it measures, as the summary says it.
     pub title: &'static str,
@@ -43,11 +41,6 @@ macro_rules! layers {
                 match self {
                     $(Self::$variant => const { &About { title: $title, pool: layers!(@pool $($pool)?) } },)*
                 }
-            }
-
-            pub fn c_name(self) -> &'static CStr {
-                let name = match self { $(Self::$variant => concat!($name, "\0"),)* };
-                CStr::from_bytes_until_nul(name.as_bytes()).unwrap_or_default()
             }
         }
     };

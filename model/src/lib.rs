@@ -23,6 +23,11 @@ macro_rules! named {
                 match self { $(Self::$variant => $name,)* }
             }
 
+            pub fn c_name(self) -> &'static core::ffi::CStr {
+                let name = match self { $(Self::$variant => concat!($name, "\0"),)* };
+                core::ffi::CStr::from_bytes_until_nul(name.as_bytes()).unwrap_or_default()
+            }
+
             pub fn named(name: &str) -> Option<Self> {
                 Self::ALL.into_iter().find(|one| one.name() == name)
             }

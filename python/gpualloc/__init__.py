@@ -3,9 +3,13 @@
 `stats` and `region` need a process that `gpualloc run` has started. The rest works in any process.
 """
 
+import importlib
+from types import ModuleType
+
 from ._devices import Gpu, Occupant, PickedGpu, devices, pick
 from ._errors import Error, NotTrackedError
 from ._regions import Peak, Region, region
+from ._scalars import scalars
 from ._stats import load, stats
 from ._synchronize import synchronize
 from ._tracker import is_tracked, step
@@ -28,11 +32,19 @@ __all__ = [
     "load",
     "pick",
     "region",
+    "scalars",
     "stats",
     "step",
     "synchronize",
     "watch",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """The callbacks import their frameworks, so they are loaded only when they are named."""
+    if name not in ("lightning", "transformers"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return importlib.import_module(f"{__name__}.{name}")
 
 
 def load_ipython_extension(shell: object) -> None:

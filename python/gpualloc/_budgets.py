@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 from dataclasses import dataclass
 
 from . import _stats, _tracker
 from ._regions import Peak
 from ._sizes import parse_size, show_size
+from ._tracker import Key
 from .report import Report
 
 
@@ -19,14 +21,19 @@ class Budget:
     def __str__(self) -> str:
         return f"gpu_budget of {show_size(self.limit_bytes)} for {self.layer}"
 
-    def breach(self, peaks: list[Peak]) -> str | None:
-        worst = max((peak for peak in peaks if peak.layer == self.layer), key=lambda p: p.peak_bytes, default=None)
-        if worst is None or worst.peak_bytes <= self.limit_bytes:
+    def breach(self, peaks: list[Peak], inherited: Counter[Key]) -> str | None:
+        """`inherited` is what earlier tests have left, which is not this one's fault."""
+        measured = ((_own_bytes(peak, peaks, inherited), peak) for peak in peaks if peak.layer == self.layer)
+        own_bytes, worst = max(measured, key=lambda pair: pair[0], default=(0, None))
+        if worst is None or own_bytes <= self.limit_bytes:
             return None
-        excess = show_size(worst.peak_bytes - self.limit_bytes)
-        message = f"{self} is broken: it peaked at {show_size(worst.peak_bytes)} on {worst.place}, {excess} over"
-        if worst.start_bytes:
-            message += f"; {show_size(worst.start_bytes)} was held before the test began"
+        excess, others_bytes = show_size(own_bytes - self.limit_bytes), worst.peak_bytes - own_bytes
+        message = f"{self} is broken: it peaked at {show_size(own_bytes)} on {worst.place}, {excess} over"
+        if others_bytes:
+            message += f", not counting {show_size(others_bytes)} that earlier tests left"
+        held_bytes = worst.start_bytes - inherited[worst.layer, worst.device]
+        if held_bytes > 0:
+            message += f"; {show_size(held_bytes)} was held before the test began"
         frameworks = [peak.layer for peak in peaks if _tracker.layers().get(peak.layer)]
         if self.layer == "driver" and frameworks:
             message += f'; driver includes the framework\'s cache, and layer="{frameworks[0]}" does not'
@@ -39,6 +46,15 @@ class Budget:
             missing = (warning.message for warning in report.warnings if warning.code == "layer-missing")
             reason = next(missing, f"this process has not used the {self.layer} layer")
         return reason and f"{self} cannot be checked: {reason}"
+
+
+def _own_bytes(peak: Peak, peaks: list[Peak], inherited: Counter[Key]) -> int:
+    own_bytes = peak.peak_bytes - inherited[peak.layer, peak.device]
+    if peak.layer != "driver":
+        return max(own_bytes, 0)
+    # What a framework has served from an earlier test's cache, it would otherwise have taken from the driver.
+    pools = (one for one in peaks if one.device == peak.device and _tracker.layers().get(one.layer))
+    return max(own_bytes, 0, *(_own_bytes(pool, peaks, inherited) for pool in pools))
 
 
 def gpu_budget(size: str | int, layer: str | None = None) -> Budget:

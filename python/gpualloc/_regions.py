@@ -26,7 +26,11 @@ class Peak:
 
     @property
     def place(self) -> str:
-        return "host" if self.device is None else f"cuda:{self.device}"
+        return place_of(self.device)
+
+
+def place_of(device: int | None) -> str:
+    return "host" if device is None else f"cuda:{device}"
 
 
 class Region:
@@ -39,8 +43,8 @@ class Region:
         self.name = name
         self._handle: int | None = None
         self._pid = os.getpid()
-        self._first: dict[tuple[str, int | None], _tracker.Reading] = {}
-        self._last: dict[tuple[str, int | None], _tracker.Reading] | None = None
+        self._first: dict[_tracker.Key, _tracker.Reading] = {}
+        self._last: dict[_tracker.Key, _tracker.Reading] | None = None
 
     def __enter__(self) -> Region:
         if self._handle is not None:
@@ -81,7 +85,7 @@ class Region:
         shown = "".join(f", {peak.layer} on {peak.place} {show_size(peak.peak_bytes)}" for peak in peaks)
         return f"<Region {self.name!r}{shown}>"
 
-    def _readings(self) -> dict[tuple[str, int | None], _tracker.Reading]:
+    def _readings(self) -> dict[_tracker.Key, _tracker.Reading]:
         handle = self._handle
         # Another thread may end it meanwhile, so the final readings are looked at last.
         readings = None if handle is None else _tracker.read(handle)

@@ -15,7 +15,7 @@ _ENVIRONMENT = dict(os.environ)
 
 
 def stats() -> Process:
-    """This process as it is now. It takes a run of the `gpualloc` command, so in a loop prefer `region`."""
+    """This process as it is now. It takes a run of the `gpualloc` command, so in a loop prefer `scalars`."""
     report = job()
     return own_process(report) or _idle_process(report)
 
@@ -31,6 +31,18 @@ def job() -> Report:
     _tracker.require()
     (report,) = json.loads(_command.output(["stats", "--json", str(os.getpid())], _ENVIRONMENT))
     return decode(Report, report)
+
+
+def job_folders() -> list[str]:
+    """Where the jobs around this process keep their live state."""
+    state, names = os.path.split(_ENVIRONMENT.get("GPUALLOC_JOB", ""))
+    return [os.path.join(state, name) for name in names.split(",") if name]
+
+
+def describe(parts: list[str]) -> str:
+    """Parts of this process's summary as text: "failure", "peak" or "now"."""
+    arguments = ["stats", f"--parts={','.join(parts)}", str(os.getpid())]
+    return _command.output(arguments, _ENVIRONMENT).decode(errors="replace").rstrip()
 
 
 def own_process(report: Report) -> Process | None:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import ctypes
 import functools
-from typing import NamedTuple
+import struct
+from typing import NamedTuple, Optional
 
 from ._errors import Error, NotTrackedError
 
@@ -12,18 +13,19 @@ from ._errors import Error, NotTrackedError
 _PLACES = 65
 
 
+#: A layer or a category, and the N of `cuda:N`, which is None for the host.
+Key = tuple[str, Optional[int]]
+
+
 class Reading(NamedTuple):
     peak_bytes: int
     live_bytes: int
 
 
-class _Peak(ctypes.Structure):
-    _fields_ = (
-        ("layer", ctypes.c_char_p),
-        ("ordinal", ctypes.c_int32),
-        ("peak_bytes", ctypes.c_uint64),
-        ("live_bytes", ctypes.c_uint64),
-    )
+#: The library's `Peak`: the address of a name, a device, and a reading.
+_PEAK = struct.Struct("PiQQ")
+#: Enough for a few devices.
+_USUAL_PEAKS = 64
 
 
 @functools.cache
@@ -35,8 +37,13 @@ def _library() -> ctypes.CDLL | None:
     library.gpualloc_v1_region_begin.argtypes = (ctypes.c_char_p,)
     library.gpualloc_v1_region_begin.restype = ctypes.c_uint64
     for function in (library.gpualloc_v1_region_peaks, library.gpualloc_v1_region_end):
-        function.argtypes = (ctypes.c_uint64, ctypes.POINTER(_Peak), ctypes.c_size_t)
+        function.argtypes = (ctypes.c_uint64, ctypes.c_void_p, ctypes.c_size_t)
         function.restype = ctypes.c_size_t
+    # The package may be newer than the command that has started this process.
+    if hasattr(library, "gpualloc_v1_figures"):
+        library.gpualloc_v1_figures.argtypes = (ctypes.c_void_p, ctypes.c_size_t)
+        library.gpualloc_v1_figures.restype = ctypes.c_size_t
+        library.gpualloc_v1_failures.restype = ctypes.c_uint64
     return library
 
 
@@ -46,7 +53,7 @@ def is_tracked() -> bool:
 
 
 def step() -> None:
-    """Ends a training step, for a program with no PyTorch optimizer. It does nothing in a process that is not tracked."""
+    """Ends a training step, for a program with no PyTorch optimizer. It does nothing in an untracked process."""
     library = _library()
     if library is not None:
         library.gpualloc_v1_step()
@@ -92,12 +99,37 @@ def begin(name: str) -> int:
     return handle
 
 
-def read(handle: int, *, end: bool = False) -> dict[tuple[str, int | None], Reading]:
-    """By layer and device."""
-    library, peaks = require(), (_Peak * (len(layers()) * _PLACES))()
+def read(handle: int, *, end: bool = False) -> dict[Key, Reading]:
+    """A region's peaks, by layer and device."""
+    library, capacity = require(), len(layers()) * _PLACES
+    peaks = ctypes.create_string_buffer(capacity * _PEAK.size)
     function = library.gpualloc_v1_region_end if end else library.gpualloc_v1_region_peaks
-    count = function(handle, peaks, len(peaks))
-    return {
-        (peak.layer.decode(), peak.ordinal if peak.ordinal >= 0 else None): Reading(peak.peak_bytes, peak.live_bytes)
-        for peak in peaks[:count]
-    }
+    return _readings(peaks, function(handle, peaks, capacity))
+
+
+def figures() -> dict[Key, Reading]:
+    """Of each layer, and of each category, whose "peak" is what it held at its layer's. Empty if untracked."""
+    function, capacity = getattr(_library(), "gpualloc_v1_figures", None), _USUAL_PEAKS
+    while function:
+        peaks = ctypes.create_string_buffer(capacity * _PEAK.size)
+        count = function(peaks, capacity)
+        if count <= capacity:
+            return _readings(peaks, count)
+        capacity = count
+    return {}
+
+
+def failures() -> int:
+    """A number that rises when an allocation of this process fails."""
+    count: int = getattr(_library(), "gpualloc_v1_failures", lambda: 0)()
+    return count
+
+
+def _readings(peaks: ctypes.Array[ctypes.c_char], count: int) -> dict[Key, Reading]:
+    rows = _PEAK.iter_unpack(peaks.raw[: count * _PEAK.size])
+    return {_key(name, ordinal): Reading(peak_bytes, live_bytes) for name, ordinal, peak_bytes, live_bytes in rows}
+
+
+@functools.cache
+def _key(name_address: int, ordinal: int) -> Key:
+    return ctypes.string_at(name_address).decode(), ordinal if ordinal >= 0 else None

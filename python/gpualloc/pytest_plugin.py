@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import sys
 from collections.abc import Generator
 from dataclasses import astuple
 from time import CLOCK_REALTIME, clock_gettime
@@ -13,10 +14,10 @@ import pytest
 from . import _stats, _tracker
 from ._budgets import Budget, gpu_budget
 from ._errors import Error
-from ._regions import Peak, Region
-from ._sizes import show_size
+from ._leftovers import Leftovers
+from ._peak_table import PeakTable
+from ._regions import Region, place_of
 from ._synchronize import synchronize
-from ._table import table
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -25,7 +26,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         type=int,
         default=10,
         metavar="N",
-        help="under `gpualloc run`, show the N tests with the highest GPU memory peaks (default 10; 0 for all)",
+        help="under `gpualloc run`, show the N tests that added or left most GPU memory (default 10; 0 for all)",
     )
 
 
@@ -35,17 +36,49 @@ def pytest_configure(config: pytest.Config) -> None:
         'gpu_budget(size, layer="driver"): fail if GPU memory on any device peaks above size during the test. '
         "It needs `gpualloc run -- pytest`.",
     )
-    config.pluginmanager.register(_Judge(), "gpualloc-judge")
-    config.pluginmanager.register(_PeakTable(config.getoption("gpu_peaks")), "gpualloc-table")
+    leftovers, table = Leftovers(), PeakTable(config.getoption("gpu_peaks"))
+    config.pluginmanager.register(_Judge(leftovers), "gpualloc-judge")
+    config.pluginmanager.register(table, "gpualloc-table")
+    if _tracker.is_tracked():
+        config.pluginmanager.register(_LeftoverHooks(leftovers, table), "gpualloc-leftovers")
+
+
+class _LeftoverHooks:
+    def __init__(self, leftovers: Leftovers, table: PeakTable) -> None:
+        self._leftovers, self._table = leftovers, table
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> Generator[None, Any, None]:
+        self._leftovers.begin_test()
+        outcome = yield
+        # A failure's traceback holds its tensors. pytest drops it as the next test is called, which is inside that
+        # test's region. After the last test it stays, for a debugger.
+        if nextitem is not None:
+            for name in ("last_type", "last_value", "last_traceback", "last_exc"):
+                vars(sys).pop(name, None)
+        if outcome.excinfo is None and not hasattr(sys, "last_traceback"):
+            left = self._leftovers.end_test().items()
+            self._table.left.extend((item.nodeid, layer, place_of(device), size) for (layer, device), size in left)
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, Any, None]:
+        with contextlib.nullcontext() if fixturedef.scope == "function" else self._leftovers.setting_up(fixturedef):
+            yield
+
+    def pytest_fixture_post_finalizer(self, fixturedef: Any) -> None:
+        self._leftovers.torn_down(fixturedef)
 
 
 class _Judge:
     """Fails a test that breaks a budget. A second plugin, since it needs two implementations of one hook."""
 
+    def __init__(self, leftovers: Leftovers) -> None:
+        self._leftovers = leftovers
+
     @pytest.hookimpl(trylast=True)
     def pytest_runtest_call(self, item: pytest.Item) -> None:
         # This runs only if the test has passed, and inside the wrapper below.
-        messages = _complaints(item)
+        messages = _complaints(item, self._leftovers)
         if messages:
             pytest.fail("\n".join(messages), pytrace=False)
 
@@ -81,7 +114,7 @@ def _budgets(item: pytest.Item) -> list[Budget]:
     return list(budgets.values())
 
 
-def _complaints(item: pytest.Item) -> list[str]:
+def _complaints(item: pytest.Item, leftovers: Leftovers) -> list[str]:
     try:
         budgets = _budgets(item)
     except (TypeError, ValueError) as error:
@@ -98,34 +131,6 @@ def _complaints(item: pytest.Item) -> list[str]:
         peaks, report = region.peaks, _stats.job()
     except Error as error:
         return [f"gpu_budget cannot be checked: {error}"]
-    messages = (budget.breach(peaks) or budget.obstacle(peaks, report, began_at) for budget in budgets)
+    inherited = leftovers.inherited()
+    messages = (budget.breach(peaks, inherited) or budget.obstacle(peaks, report, began_at) for budget in budgets)
     return [message for message in messages if message]
-
-
-class _PeakTable:
-    def __init__(self, most: int) -> None:
-        self._most = most
-        #: For each test, each layer's peak on its fullest device.
-        self._tests: dict[str, dict[str, Peak]] = {}
-
-    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        peaks = sorted((Peak(*values) for values in getattr(report, "gpu_peaks", ())), key=lambda p: p.peak_bytes)
-        if any(peak.peak_bytes > peak.start_bytes for peak in peaks):
-            self._tests[report.nodeid] = {peak.layer: peak for peak in peaks}
-
-    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        if not self._tests:
-            return
-        layers = sorted({layer for peaks in self._tests.values() for layer in peaks}, key=_tracker.layer_order)
-
-        def sizes(test: str) -> list[int]:
-            return [self._tests[test][layer].peak_bytes if layer in self._tests[test] else 0 for layer in layers]
-
-        tests = sorted(self._tests, key=sizes, reverse=True)
-        shown = tests[: self._most] if self._most > 0 else tests
-        rows = [[*layers, "test"], *([*map(show_size, sizes(test)), test] for test in shown)]
-        terminalreporter.write_sep("=", "GPU memory peaks")
-        for line in table(rows, right=range(len(layers))):
-            terminalreporter.write_line(line)
-        if len(shown) < len(tests):
-            terminalreporter.write_line(f"({len(tests) - len(shown)} more; --gpu-peaks=0 shows all)")

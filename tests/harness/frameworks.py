@@ -40,7 +40,7 @@ def run(gpualloc, environment, script, *arguments, env=None, **options):
 def accounts(run):
     """For each scenario that `forking.py` ran: its name, what it said of itself, and its process in the report."""
     processes = {process["pid"]: process for process in run.report["processes"]}
-    printed = (json.loads(line) for line in run.stdout.splitlines() if line.startswith("{"))
+    printed = (json.loads(line) for line in run.stdout.splitlines() if line.startswith('{"'))
     return {account["name"]: (account, processes[account["pid"]]) for account in printed}
 
 

@@ -41,7 +41,10 @@ def test_budgets_judge_each_test_by_its_own_peak(gpualloc, run_pytest):
         def test_equal_after_a_larger_test(): make(20)
 
         @budget("50MiB")
-        def test_cache_counts_for_the_driver(): pass
+        def test_an_earlier_cache_does_not_count(): pass
+
+        @budget("50MiB")
+        def test_what_is_served_from_that_cache_counts(): make(60, device=1)
 
         @pytest.fixture
         def weights(): return make(12)
@@ -84,7 +87,7 @@ def test_budgets_judge_each_test_by_its_own_peak(gpualloc, run_pytest):
     expected = {
         "test_layer_unused": "cannot be checked: this process has not used the torch layer",
         "test_over": "peaked at 100 MiB on cuda:1, 1.00 MiB over",
-        "test_cache_counts_for_the_driver": '100 MiB was held before the test began; .* layer="torch"',
+        "test_what_is_served_from_that_cache_counts": '60.0 MiB on cuda:1, .* earlier tests left; .* layer="torch"',
         "test_fixtures_count": "peaked at 16.0 MiB",
         "test_unittest": "is broken",
         "test_own_failure": "its own",
@@ -93,7 +96,7 @@ def test_budgets_judge_each_test_by_its_own_peak(gpualloc, run_pytest):
         "test_no_size": "cannot be read",
         "test_child": "cannot be checked: the test used the GPU in another process",
     }
-    assert {name for name, text in found.items() if text} == set(expected) and len(found) == len(expected) + 3
+    assert {name for name, text in found.items() if text} == set(expected) and len(found) == len(expected) + 4
     for name, pattern in expected.items():
         assert re.search(pattern, found[name]), name
     assert re.search(
@@ -102,6 +105,57 @@ def test_budgets_judge_each_test_by_its_own_peak(gpualloc, run_pytest):
     assert "program.py::test_over" in [
         region["name"] for region in run.report["processes"][0]["devices"][-1]["regions"]
     ]
+
+
+def test_a_leak_is_charged_to_the_test_that_left_it(gpualloc, run_pytest):
+    run = run_pytest("""
+        import pytest, torch
+        budget, kept = pytest.mark.gpu_budget, []
+        def make(mebibytes): return torch.empty(mebibytes * MIB, dtype=torch.uint8, device="cuda")
+        imported = make(2)
+
+        def test_leaks(): kept.append(make(500))
+
+        @budget("22MiB", layer="torch")
+        @budget("100MiB")
+        def test_innocent(): make(20)
+
+        def test_fails_holding():
+            local = make(300)
+            assert local is None
+
+        @budget("22MiB", layer="torch")
+        def test_innocent_after_a_failure(): make(20)
+
+        def test_leaves_a_cycle():
+            cycle = [make(200)]
+            cycle.append(cycle)
+
+        @pytest.fixture
+        def batch(): return make(10)
+
+        class TestModel:
+            @pytest.fixture(scope="class")
+            @staticmethod
+            def weights(): return make(40)
+
+            def test_first(self, weights, batch): torch.empty(8, 8, device="cuda") @ torch.empty(8, 8, device="cuda")
+
+            @budget("41MiB", layer="torch")
+            def test_a_shared_fixture_counts(self, weights): pass
+
+        def test_leaks_less(): kept.append(make(12))
+    """)
+    found = {name: text for name, text in failures(gpualloc).items() if text}
+    assert set(found) == {"test_fails_holding", "test_a_shared_fixture_counts"}
+    assert "not counting 500 MiB that earlier tests left" in found["test_a_shared_fixture_counts"]
+    added, left = run.stdout.split("GPU memory peaks")[1].split("GPU memory left behind")
+    assert re.findall(r"(\d+) MiB  program.py::(\w+)", added)[:2] == [
+        ("500", "test_leaks"),
+        ("300", "test_fails_holding"),
+    ]
+    rows = re.findall(r"([\d.]+ \w+)  torch on cuda:0  program.py::(\w+)", left)
+    assert rows == [("500 MiB", "test_leaks"), ("12.0 MiB", "test_leaks_less")]
 
 
 def test_a_budget_fails_in_an_untracked_process_and_other_tests_are_left_alone(gpualloc, script):
@@ -140,8 +194,10 @@ def test_workers_are_judged_and_share_one_table(gpualloc, run_pytest):
         @pytest.mark.gpu_budget("30MiB")
         @pytest.mark.parametrize("size", [10, 20, 30, 40])
         def test_size(size): allocate(size * MIB)()
+
+        def test_leaks(): allocate(5 * MIB)
     """
     run = run_pytest(source, "--numprocesses=2", "--gpu-peaks=3")
     assert [name for name, text in failures(gpualloc).items() if text] == ["test_size[40]"]
     assert re.findall(r"(\d+)\.0 MiB  program.py::test_size\[\1\]", run.stdout) == ["40", "30", "20"]
-    assert "1 more" in run.stdout
+    assert "2 more" in run.stdout and "5.00 MiB  driver on cuda:0  program.py::test_leaks" in run.stdout

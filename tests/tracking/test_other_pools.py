@@ -38,6 +38,8 @@ def test_pytorch_on_the_drivers_pool_adds_up_and_its_pinned_memory_has_its_line(
     assert breakdown["unattributed_bytes"] == whole_bytes - account["reserved"]
 
     assert finish(gpualloc, process)["processes"][0]["layers"]["pinned"]["peak_bytes"] == account["pinned"] == 768 * MIB
+    (site,) = (site for site in gpualloc.report()["processes"][0]["sites"] if site["largest"])
+    assert site["largest"] == {"bytes": 256 * MIB, "shape": [18944, 3584], "dtype": "float16"}
     _, pinned = gpualloc("report", gpualloc.report_path).stdout.split("768 MiB pinned")
     assert f"768 MiB  {script.name}:{frameworks.line_of(script.name, 'pinned')}" in pinned
 

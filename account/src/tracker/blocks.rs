@@ -10,7 +10,7 @@ use gpualloc_stats::write::Change;
 
 use super::Tracker;
 use crate::rows::Site;
-use crate::{Arena, Block, Caller, Key, Owner, Place};
+use crate::{Arena, Block, Caller, Key, Owner, Place, Shape};
 
 /// While it lasts, the driver may have freed blocks that are still in the ledger.
 pub struct Ending(&'static AtomicU32);
@@ -82,8 +82,8 @@ impl Tracker<'_> {
         let live_bytes = counter_set.apply(&mut state, thread_row, row, Change::Alloc(bytes), now_ns)?;
         let (made_by, found) = (state.writer.changes(), state.rows.row(row)?);
         let site = state.rows.site_mut(found.site)?;
-        if bytes > site.largest_bytes {
-            self.record_largest(site, caller, bytes);
+        if let Some(shape) = (bytes > site.largest_bytes).then(|| caller.shape()).flatten() {
+            self.record_largest(site, shape, bytes);
         }
         let library = site.library;
         if state.writer.totals().allocs >= state.stretches.due_allocs {
@@ -114,9 +114,17 @@ impl Tracker<'_> {
         })
     }
 
-    #[inline(always)]
-    fn record_largest(&self, site: &mut Site, caller: &impl Caller, bytes: u64) -> Option<()> {
-        let shape = caller.shape()?;
+    /// For a live block whose caller did not know it.
+    pub fn set_shape(&self, key: Key, shape: Shape) -> Option<()> {
+        let block = self.find(key)?;
+        let mut state = self.process.counter_set_numbered(block.counter_set.into())?.state.lock();
+        let site = state.rows.row(block.row)?.site;
+        let site = state.rows.site_mut(site).filter(|site| block.bytes > site.largest_bytes)?;
+        self.record_largest(site, shape, block.bytes)
+    }
+
+    #[cold]
+    fn record_largest(&self, site: &mut Site, shape: Shape, bytes: u64) -> Option<()> {
         let dtype = self.process.names.text(shape.dtype.as_bytes())?;
         site.largest_bytes = bytes;
         let largest = Largest { bytes, dtype, dimensions: shape.dimensions as u64, shape: shape.extents };

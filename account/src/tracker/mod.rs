@@ -3,6 +3,7 @@
 mod blocks;
 mod evidence;
 mod failures;
+mod figures;
 mod labels;
 mod polled;
 mod pools;
@@ -14,6 +15,7 @@ use core::ops::Deref;
 use core::sync::atomic::{AtomicU32, AtomicUsize};
 
 pub use evidence::PoolLayout;
+pub use figures::Figure;
 use gpualloc_stats::write::{Lock, Segment};
 pub use labels::Part;
 pub use polled::Room;

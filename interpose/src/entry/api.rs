@@ -2,6 +2,7 @@
 
 use core::ffi::{CStr, c_char, c_int};
 
+use gpualloc_account::{Figure, Tracker};
 use gpualloc_model::Layer;
 
 use crate::frameworks::{jax, steps};
@@ -9,8 +10,8 @@ use crate::process::{self, settings};
 
 #[repr(C)]
 pub struct Peak {
-    /// Lasts for ever.
-    layer: *const c_char,
+    /// A layer's or a category's. It lasts for ever.
+    name: *const c_char,
     /// -1 for a layer that belongs to no device.
     ordinal: i32,
     peak_bytes: u64,
@@ -64,16 +65,51 @@ unsafe extern "C" fn gpualloc_v1_region_end(handle: u64, peaks: *mut Peak, capac
     unsafe { read(handle, true, peaks, capacity) }
 }
 
+/// Writes up to `capacity` figures of the whole process, and gives how many there are: one for each layer on each device,
+/// and one for each category, whose peak is what it held at its layer's.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn gpualloc_v1_figures(peaks: *mut Peak, capacity: usize) -> usize {
+    // SAFETY: the caller gives that much room.
+    unsafe {
+        write(peaks, capacity, |tracker, each| {
+            tracker.figures(each);
+            Some(())
+        })
+    }
+}
+
+/// Rises when an allocation fails.
+#[unsafe(no_mangle)]
+extern "C" fn gpualloc_v1_failures() -> u64 {
+    process::update(|tracker| Some(tracker.failures_so_far())).unwrap_or(0)
+}
+
 unsafe fn read(handle: u64, end: bool, peaks: *mut Peak, capacity: usize) -> usize {
+    // SAFETY: the caller gives that much room.
+    unsafe {
+        write(peaks, capacity, |tracker, each| {
+            tracker.read_region(handle, end, |layer, device, peak_bytes, live_bytes| {
+                each(Figure { name: layer.c_name(), device, peak_bytes, live_bytes });
+            })
+        })
+    }
+}
+
+/// # Safety
+/// `peaks` must be null, or have room for `capacity`.
+unsafe fn write(
+    peaks: *mut Peak,
+    capacity: usize,
+    give: impl FnOnce(&Tracker, &mut dyn FnMut(Figure)) -> Option<()>,
+) -> usize {
     let mut count = 0;
     jax::poll();
     process::update(|tracker| {
-        tracker.read_region(handle, end, |layer, device, peak_bytes, live_bytes| {
+        give(tracker, &mut |Figure { name, device, peak_bytes, live_bytes }| {
             if count < capacity && !peaks.is_null() {
                 let ordinal = device.map_or(-1, |device| device.0 as i32);
-                let peak = Peak { layer: layer.c_name().as_ptr(), ordinal, peak_bytes, live_bytes };
                 // SAFETY: it is within the caller's room.
-                unsafe { peaks.add(count).write(peak) };
+                unsafe { peaks.add(count).write(Peak { name: name.as_ptr(), ordinal, peak_bytes, live_bytes }) };
             }
             count += 1;
         })

@@ -43,7 +43,8 @@ hooks! {
         cuMemFree => linear::free::<u32>,
         cuMemFree_v2 | cuMemFreeHost | cuMemFreeAsync | cuMemFreeAsync_ptsz => linear::free::<u64>,
         cuMemAllocHost => linear::alloc_host::<u32>,
-        cuMemAllocHost_v2 | cuMemHostAlloc => linear::alloc_host::<u64>,
+        cuMemAllocHost_v2 => linear::alloc_host::<u64>,
+        cuMemHostAlloc => torch::requests::pin,
         cuMemHostRegister | cuMemHostRegister_v2 => linear::register,
         cuMemHostUnregister => linear::unregister,
 

@@ -20,6 +20,7 @@ impl Value for CategoryInterval {
 pub struct CategoryWriter {
     mapping: Mapping,
     now: CategoryInterval,
+    highest: CategoryInterval,
     timeline: Timeline<CategoryInterval>,
 }
 
@@ -31,13 +32,20 @@ impl CategoryWriter {
         let (span_at, sides_at) = (id.word() + field!(CategoryTimeline.span), id.word() + CategoryTimeline::TAIL);
         let timeline = Timeline::new(segment, span_at, sides_at);
         let now = CategoryInterval { total_bytes: live_bytes, ..Default::default() };
-        let mut writer = Self { mapping: segment.mapping, now, timeline };
+        let mut writer = Self { mapping: segment.mapping, now, highest: now, timeline };
         writer.add(Category::Other, live_bytes as i64);
+        writer.highest = writer.now;
         Some(writer)
     }
 
     pub fn live_bytes(&self) -> [u64; CATEGORIES] {
         self.now.bytes
+    }
+
+    /// What each held when the counter set was at this peak. One that came before any category was all `other`.
+    pub fn at_peak_bytes(&self, peak_bytes: u64) -> [u64; CATEGORIES] {
+        let all_other = Category::ALL.map(|category| if category == Category::Other { peak_bytes } else { 0 });
+        if self.highest.total_bytes == peak_bytes { self.highest.bytes } else { all_other }
     }
 
     /// `change` is negative for a free.
@@ -48,6 +56,9 @@ impl CategoryWriter {
         self.now.total_bytes = self.now.total_bytes.wrapping_add_signed(change);
         self.add(category, change);
         self.timeline.raise(&self.now);
+        if self.now.total_bytes > self.highest.total_bytes {
+            self.highest = self.now;
+        }
     }
 
     /// Also corrects each interval whose highest instant the block was part of. `made_by` is the event that made it.
@@ -57,6 +68,10 @@ impl CategoryWriter {
         const BYTES: usize = offset_of!(CategoryInterval, bytes) / 8;
         for (category, change) in [(from, -(bytes as i64)), (to, bytes as i64)] {
             self.add(category, change);
+            if let Some(bytes) = self.highest.bytes.get_mut(category as usize).filter(|_| self.highest.event >= made_by)
+            {
+                *bytes = bytes.wrapping_add_signed(change);
+            }
             for at in self.timeline.newest_first().take_while(|at| self.mapping.load::<u64>(at + EVENT) >= made_by) {
                 let word = at + BYTES + category as usize;
                 self.mapping.store(word, self.mapping.load::<u64>(word).wrapping_add_signed(change));

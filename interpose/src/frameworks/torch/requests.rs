@@ -2,11 +2,14 @@
 
 use core::cell::Cell;
 
-use gpualloc_account::Shape;
+use gpualloc_account::{Key, Shape};
 use gpualloc_stats::layout::MAX_DIMENSIONS;
 
 use crate::arch::per_thread;
-use crate::call::Call;
+use crate::call::{Call, Returned};
+use crate::cuda::linear;
+use crate::process;
+use crate::stack::native;
 
 #[derive(Clone, Copy, PartialEq)]
 #[repr(u8)]
@@ -19,6 +22,8 @@ pub enum Purpose {
 
 struct Request {
     purpose: Cell<Purpose>,
+    /// For a tensor in host memory, the stack pointer and the return address of the call that makes it.
+    on_host: Cell<(usize, usize)>,
     dtype: Cell<u8>,
     dimensions: Cell<usize>,
     extents: [Cell<u64>; MAX_DIMENSIONS],
@@ -36,7 +41,8 @@ pub fn empty<const KEYS: usize>(call: &Call) {
     // SAFETY: the function's name spells out its arguments, and it is about to read the sizes.
     unsafe {
         let mut is_wanted = call.0.any_argument(KEYS) & CUDA != 0;
-        for index in 0..if is_wanted { dimensions } else { 0 } {
+        request.on_host.set(if is_wanted { (0, 0) } else { (call.0.stack_pointer(), call.return_address()) });
+        for index in 0..dimensions {
             let extent = *(call.argument::<u64>(1) as *const u64).add(index);
             request.extents.get(index).inspect(|slot| slot.set(extent));
             // An empty tensor takes no block.
@@ -68,6 +74,27 @@ pub fn shape() -> Option<Shape> {
         dimensions,
         extents: request.extents.each_ref().map(Cell::get),
     })
+}
+
+/// `cuMemHostAlloc(*pointer, bytes, flags)`. PyTorch rounds pinned memory up to a power of two, and only the tensor's shape
+/// tells by how much.
+pub fn pin(call: &Call) -> Returned {
+    let (returned, (stack_pointer, return_address)) = (linear::alloc_host::<u64>(call), torch_request().on_host.get());
+    if returned.succeeded() && stack_pointer > call.address() {
+        process::update(|tracker| {
+            // The last request may be long over, and have nothing to do with this block.
+            let frame = native::first_frame_from(call, stack_pointer);
+            let is_running = frame
+                .is_some_and(|frame| (frame.stack_pointer, frame.return_address) == (stack_pointer, return_address));
+            // SAFETY: the call has succeeded, and so has written it.
+            let (address, shape) = (unsafe { call.pointee(0) }, shape().filter(|_| is_running));
+            if let Some((address, shape)) = address.zip(shape) {
+                tracker.set_shape(Key::address(address), shape);
+            }
+            Some(())
+        });
+    }
+    returned
 }
 
 /// By `c10::ScalarType`, whose numbers are part of PyTorch's file format and so never change.
