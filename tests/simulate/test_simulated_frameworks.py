@@ -1,7 +1,7 @@
 """Unmodified frameworks run under `--simulate`, with nothing else set."""
 
 import pytest
-from harness import environments, system
+from harness import environments
 from harness.binary import GIB, MIB
 from harness.cache import ROOT
 
@@ -24,12 +24,8 @@ def test_pytorch_trains_a_transformer(gpualloc, packages, allocator):
     assert account["card"] == [16 * GIB, 8, 108]
 
 
-def test_torchrun_trains_two_ranks_over_gloo(gpualloc):
-    # Its store listens on every interface, so it gets a network with only loopback.
-    isolate = [system.program("unshare"), "--net", "--map-root-user", "sh", "-c", '"$0" link set lo up && exec "$@"']
-    torchrun = [environments.python("torch"), "-m", "torch.distributed.run", "--nproc-per-node=2"]
-    command = [*isolate, system.program("ip"), *torchrun, "--master-addr=127.0.0.1", SCRIPTS / "torch_ranks.py"]
-    run = gpualloc.run(*command, env={"GLOO_SOCKET_IFNAME": "lo"})
+def test_torchrun_trains_two_ranks_over_gloo(gpualloc, torchrun):
+    run = gpualloc.run(*torchrun("torch", "torch_ranks.py"))
     assert sorted(run.stdout.split()) == ["cuda:0", "cuda:1"]
 
 
@@ -43,13 +39,19 @@ def test_gpt2_resnet50_and_a_7b_model_take_a_step_in_under_1_gib_of_host_memory(
 
 
 @pytest.mark.parametrize(
-    ("packages", "allocator"),
-    [("jax", "default"), ("jax", "cuda_async"), ("jax", "vmm"), ("jax-old", "default"), ("jax-old", "platform")],
+    ("packages", "allocator", "card"),
+    [
+        ("jax", "default", "h100"),
+        ("jax", "cuda_async", "16GiB"),
+        ("jax", "vmm", "b200"),
+        ("jax-old", "default", "t4"),
+        ("jax-old", "platform", "16GiB"),
+    ],
 )
-def test_jax_compiles_and_runs_a_step(gpualloc, packages, allocator):
+def test_jax_compiles_and_runs_a_step(gpualloc, packages, allocator, card):
     script = SCRIPTS / "jax_training.py"
     account = gpualloc.run(
-        environments.python(packages), script, env={"XLA_PYTHON_CLIENT_ALLOCATOR": allocator}
+        environments.python(packages), script, machine=f"2x{card}", env={"XLA_PYTHON_CLIENT_ALLOCATOR": allocator}
     ).printed
     assert account["platforms"] == ["gpu", "gpu"]
     assert account["copied"] == [0, 1, 2]
@@ -58,7 +60,9 @@ def test_jax_compiles_and_runs_a_step(gpualloc, packages, allocator):
 
 
 def test_tensorflow_runs_a_step_on_each_of_two_cards(gpualloc):
-    account = gpualloc.run(environments.python("tensorflow"), SCRIPTS / "tensorflow_training.py").printed
+    account = gpualloc.run(
+        environments.python("tensorflow"), SCRIPTS / "tensorflow_training.py", machine="2xh100"
+    ).printed
     assert [peak >= account["weight_bytes"] for peak in account["peak_bytes"]] == [True, True]
 
 
