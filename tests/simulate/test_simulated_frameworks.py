@@ -50,13 +50,14 @@ def test_gpt2_resnet50_and_a_7b_model_take_a_step_in_under_1_gib_of_host_memory(
 )
 def test_jax_compiles_and_runs_a_step(gpualloc, packages, allocator, card):
     script = SCRIPTS / "jax_training.py"
-    account = gpualloc.run(
-        environments.python(packages), script, machine=f"2x{card}", env={"XLA_PYTHON_CLIENT_ALLOCATOR": allocator}
-    ).printed
+    env = {"XLA_PYTHON_CLIENT_ALLOCATOR": allocator}
+    run = gpualloc.run(environments.python(packages), script, machine=f"2x{card}", env=env)
+    account = run.printed
     assert account["platforms"] == ["gpu", "gpu"]
     assert account["copied"] == [0, 1, 2]
     if allocator in ("default", "cuda_async"):
         assert account["stats"]["peak_bytes_in_use"] >= 2 * account["weight_bytes"]
+        assert [doubt["code"] for doubt in run.process["doubts"]] == ["convolution", "xla"]
 
 
 def test_tensorflow_runs_a_step_on_each_of_two_cards(gpualloc):

@@ -28,6 +28,7 @@ def test_two_ranks_exchange_their_own_values_and_shard_a_model(gpualloc, torchru
         assert account["total"] == 3
         assert [account["ddp"], account["fsdp1"], account["fsdp2"]] == [WEIGHTS, WEIGHTS // 2, WEIGHTS // 2]
         assert account["two_dimensional"] == [WEIGHTS // 2, 3]
+        assert account["saved"] == ["__0_0.distcp", "__1_0.distcp"]
     assert doubts(run) == {"nccl"}
 
 
@@ -45,12 +46,19 @@ def test_one_process_stands_for_64_ranks_and_opens_no_port(gpualloc, isolated, e
         "fsdp1": WEIGHTS // 64,
         "fsdp2": WEIGHTS // 64,
         "two_dimensional": [WEIGHTS // 64, 2],
+        "saved": ["__0_0.distcp"],
         "listening": 0,
     }
     (nccl,) = (library for library in run.usage()["libraries"] if library["name"] == "libnccl.so.2")
     # The whole world, and the two dimensions of the mesh.
-    assert nccl["peak_bytes"] == (688 + 688 + 544) * MIB
+    assert nccl["at_peak_bytes"] == (688 + 688 + 544) * MIB
     assert doubts(run) == {"nccl"}
+
+
+def test_an_exchange_with_one_mirrored_rank_is_doubted(scenarios):
+    results, doubts, _ = scenarios("torch", "torch_features.py", "pipelining", flags=["--world", 4])
+    assert results["pipelining"] == [0, 1, 2]
+    assert list(doubts["pipelining"]) == ["nccl", "mirrored-peer"]
 
 
 def test_a_rank_that_waits_for_one_that_has_ended_fails(gpualloc):

@@ -43,7 +43,8 @@ def test_generation_ends_at_its_limit_and_mask_checks_see_the_padding(scenarios)
 def test_a_users_own_sitecustomize_still_runs_and_the_search_path_is_unchanged(gpualloc, tmp_path):
     (tmp_path / "own").mkdir()
     (tmp_path / "own" / "sitecustomize.py").write_text("OWN = True")
-    show = "import json, sys; print(json.dumps([sys.modules['sitecustomize'].OWN, sys.path, 'gpualloc_sim' in sys.modules]))"
+    show = "from sys import *; import json\n"
+    show += "print(json.dumps([modules['sitecustomize'].OWN, path, 'gpualloc_sim' in modules]))"
     command = ["env", f"PYTHONPATH={tmp_path / 'own'}", sys.executable, "-c", show]
     *simulated, is_loaded = gpualloc.run(*command).printed
     assert is_loaded

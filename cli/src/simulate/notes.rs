@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use gpualloc_report::{Doubt, Warning, WarningCode};
+use gpualloc_report::{Doubt, Layer, Process, Warning, WarningCode};
 
 /// The simulated driver writes a file of this name and a PID, with a line `KIND[ PLACE]` for each note.
 const NOTES: &str = "notes-";
@@ -59,6 +59,12 @@ const DOUBTS: &[(&str, &str)] = &[
     ),
 ];
 
+const XLA: (&str, &str) = (
+    "xla",
+    "XLA's autotuning is off, so its trial buffers are missing and a real run may choose other kernels; no JAX or \
+     TensorFlow run has been compared with a real card",
+);
+
 #[derive(Default)]
 pub struct Notes(String);
 
@@ -96,11 +102,15 @@ impl Notes {
         Some(Warning::new(WarningCode::UncomputedRead, message))
     }
 
-    pub fn doubts(&self) -> Vec<Doubt> {
+    /// `process` is the simulated one that left these notes.
+    pub fn doubts(&self, process: &Process) -> Vec<Doubt> {
+        let mut layers = process.devices.iter().flat_map(|usage| usage.layers.keys());
+        let uses_xla = layers.any(|layer| [Layer::JAX, Layer::TENSORFLOW].contains(layer));
+        let xla = uses_xla.then(|| Doubt { code: XLA.0.into(), message: XLA.1.into() });
         let noted = |&(code, message): &(&str, &str)| {
             Some(Doubt { code: code.into(), message: message.replace("{}", &self.places(&[code])?) })
         };
-        DOUBTS.iter().filter_map(noted).collect()
+        DOUBTS.iter().filter_map(noted).chain(xla).collect()
     }
 }
 

@@ -65,5 +65,6 @@ pub fn environment(ranks: u32, cards: u32) -> Vec<(OsString, OsString)> {
         ("TORCHELASTIC_RUN_ID", 0),
         ("TORCHELASTIC_RESTART_COUNT", 0),
     ];
-    numbers.into_iter().map(|(name, number)| (name.into(), number.to_string().into())).collect()
+    let numbers = numbers.into_iter().map(|(name, number)| (name.into(), number.to_string().into()));
+    numbers.chain([("MASTER_ADDR".into(), OsString::new())]).collect()
 }

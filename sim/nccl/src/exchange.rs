@@ -4,8 +4,6 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use gpualloc_sim_machine::note;
-
 use crate::communicator::{Channel, Communicator};
 use crate::device::Values;
 use crate::elements::Elements;
@@ -131,24 +129,7 @@ pub fn submit(work: Work) -> Outcome {
     end_group()
 }
 
-/// A gather, a scatter and an all-to-all are sends and receives too, but with every other rank.
-fn has_lone_mirrored_peer(group: &[Work]) -> bool {
-    let mut peers: BTreeMap<u64, (usize, Vec<usize>)> = BTreeMap::new();
-    for work in group {
-        if let Work::Exchange(Exchange { communicator, channel: Channel::PointToPoint, sends, receives, .. }) = work
-            && communicator.is_mirrored
-        {
-            let (_, met) = peers.entry(communicator.id).or_insert((communicator.ranks, Vec::new()));
-            met.extend(sends.peers.clone().chain(receives.peers.clone()));
-        }
-    }
-    peers.values().any(|(ranks, met)| met.len() < (ranks - 1).max(2))
-}
-
 fn perform(group: Vec<Work>) -> Outcome {
-    if has_lone_mirrored_peer(&group) {
-        note(c"mirrored-peer");
-    }
     let mut sent = Sent::new();
     group.iter().try_for_each(|work| match work {
         Work::Join(communicator) => communicator.greet(),

@@ -58,16 +58,15 @@ def on_torch(torch: Any) -> None:
         torch.cuda._lazy_call(on_cuda)
 
 
-def on_rendezvous(module: Any) -> None:
-    from gpualloc_sim import world
+def of_world(name: str) -> Callable[[Any], None]:
+    """A function of world.py, which can be imported only once PyTorch is."""
 
-    world.keep_store_in_process(module)
+    def action(module: Any) -> None:
+        from gpualloc_sim import world
 
+        getattr(world, name)(module)
 
-def on_process_groups(module: Any) -> None:
-    from gpualloc_sim import world
-
-    world.mirror_process_groups(module)
+    return action
 
 
 def start() -> None:
@@ -76,8 +75,9 @@ def start() -> None:
     actions: dict[str, Callable[[Any], None]] = {"torch": on_torch}
     if "GPUALLOC_SIM_WORLD" in os.environ:
         # Scripts read these, but nothing listens there.
-        os.environ.setdefault("MASTER_ADDR", "127.0.0.1")
+        os.environ["MASTER_ADDR"] = "127.0.0.1"
         os.environ.setdefault("MASTER_PORT", "29500")
-        actions["torch.distributed.rendezvous"] = on_rendezvous
-        actions["torch.distributed.distributed_c10d"] = on_process_groups
+        actions["torch.distributed.rendezvous"] = of_world("keep_store_in_process")
+        actions["torch.distributed.distributed_c10d"] = of_world("mirror_process_groups")
+        actions["torch.distributed.checkpoint.default_planner"] = of_world("accept_partial_checkpoints")
     sys.meta_path.insert(0, AfterImport(actions))

@@ -33,7 +33,7 @@ pending = Pending()
 def _nearest(frame: FrameType | None, skipped: tuple[str, ...]) -> str | None:
     while frame is not None and any(part in frame.f_code.co_filename for part in skipped):
         frame = frame.f_back
-    return frame and f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}"  # type: ignore[return-value]
+    return f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}" if frame else None
 
 
 def note(kind: str) -> None:
@@ -43,7 +43,6 @@ def note(kind: str) -> None:
     driver.note(f"{kind} {place}".strip().encode(errors="replace"))
 
 
-@driver.Observer
 def _observe(buffer: int, size: int) -> None:
     if pending.count is not None and size in (4, 8):
         ctypes.memmove(buffer, pending.count.to_bytes(size, sys.byteorder), size)
@@ -52,6 +51,10 @@ def _observe(buffer: int, size: int) -> None:
         note(pending.kind)
 
 
+# The driver keeps only its address.
+_observer = driver.Observer(_observe)
+
+
 def start() -> None:
-    driver.observe_reads(_observe)
+    driver.observe_reads(_observer)
     atexit.register(driver.observe_reads, None)

@@ -30,7 +30,7 @@ UNCOMPUTED = re.compile(
     r"^(empty|set_|is_set_to|view|as_strided|_reshape_alias|unfold|_assert_async)"
 )
 
-_eval_frame = torch._C._dynamo.eval_frame  # type: ignore[attr-defined]
+_eval_frame = torch._C._dynamo.eval_frame
 # Registrations last as long as these.
 _libraries: list[Any] = []
 

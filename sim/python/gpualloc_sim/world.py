@@ -13,7 +13,16 @@ import torch
 
 def keep_store_in_process(rendezvous: Any) -> None:
     """PyTorch's own store would listen on every interface, and wait for the other ranks."""
-    rendezvous._create_c10d_store = lambda *_, **__: torch._C._distributed_c10d.HashStore()
+
+    def create_store(_host: str, _port: int, rank: int, *_: Any, **__: Any) -> Any:
+        if rank != 0:
+            raise RuntimeError(
+                f"gpualloc's --world runs rank 0 alone, but this program started rank {rank} itself; "
+                "leave --world out, and give --simulate a card for each rank, such as 4xh100"
+            )
+        return torch._C._distributed_c10d.HashStore()
+
+    rendezvous._create_c10d_store = create_store
 
 
 def mirror_process_groups(c10d: Any) -> None:
@@ -31,6 +40,27 @@ def mirror_process_groups(c10d: Any) -> None:
     c10d._new_process_group_helper = announcing(c10d._new_process_group_helper, place_in_new_group)
     if hasattr(c10d, "split_group"):
         c10d.split_group = announcing(c10d.split_group, place_in_split)
+    for name in ("send", "recv", "isend", "irecv"):
+        setattr(c10d, name, doubted(getattr(c10d, name)))
+
+
+def doubted(exchange: Callable[..., Any]) -> Any:
+    """Ranks that talk to single peers, as a pipeline's stages do, are seldom alike."""
+
+    @functools.wraps(exchange)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        from gpualloc_sim import driver
+
+        driver.note(b"mirrored-peer")
+        return exchange(*args, **kwargs)
+
+    return wrapper
+
+
+def accept_partial_checkpoints(planner: Any) -> None:
+    """Only rank 0's shards are saved, which PyTorch would refuse. It is given nothing to check instead."""
+    if validate := getattr(planner, "_validate_global_plan", None):
+        planner._validate_global_plan = lambda *_: validate([], planner.Metadata({}))
 
 
 def announcing(make_group: Callable[..., Any], place: Callable[[dict[str, Any]], tuple[int, int]]) -> Any:

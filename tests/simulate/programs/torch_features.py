@@ -58,4 +58,12 @@ def sharing():
     return None if answers.empty() else answers.get()
 
 
+def pipelining():
+    torch.distributed.init_process_group("nccl")
+    sent, received = torch.arange(3, device="cuda"), torch.empty(3, dtype=torch.long, device="cuda")
+    pairs = [(torch.distributed.isend, sent), (torch.distributed.irecv, received)]
+    torch.distributed.batch_isend_irecv([torch.distributed.P2POp(*pair, peer=1) for pair in pairs])
+    return received.tolist()
+
+
 forking.run(globals(), lambda result: {"result": result})

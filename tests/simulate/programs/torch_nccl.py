@@ -7,6 +7,7 @@ from pathlib import Path
 import torch
 import torch.distributed as dist
 from torch import nn
+from torch.distributed import checkpoint
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import FullyShardedDataParallel, fully_shard
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
@@ -52,6 +53,11 @@ def objects(group=None):
     return [everyone, sent, gathered]
 
 
+def saved():
+    checkpoint.save(fully_shard(network()).state_dict(), checkpoint_id="checkpoint")
+    return sorted(path.name for path in Path("checkpoint").glob("*.distcp"))
+
+
 def exchanged():
     received = torch.empty(ranks, dtype=torch.long, device=device)
     dist.all_to_all_single(received, torch.arange(ranks, device=device) + 10 * rank)
@@ -68,6 +74,7 @@ account = {
     "fsdp1": train(FullyShardedDataParallel(network(), device_id=device)),
     "fsdp2": train(fully_shard(network())),
     "two_dimensional": two_dimensional(),
+    "saved": saved(),
     "listening": sum(table.read_text().count(" 0A ") for table in Path("/proc/net").glob("tcp*")),
 }
 dist.barrier()

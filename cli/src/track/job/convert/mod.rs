@@ -129,7 +129,7 @@ fn convert(source: &Source, snapshot: &Snapshot, running: bool, detail: Detail, 
         .filter(|&(_, peak)| peak != 0);
     let notes = source.machine.map(|machine| machine.notes(snapshot.pid)).unwrap_or_default();
     let (rss_bytes, peak_rss_bytes) = member.resident_bytes_after(at_exit).unzip();
-    let process = Process {
+    let mut process = Process {
         id: format!("{}:{}:{}", job.host, snapshot.pid, source.name.trim_start_matches(SEGMENT_PREFIX)),
         host: job.host.clone(),
         pid: snapshot.pid,
@@ -145,13 +145,16 @@ fn convert(source: &Source, snapshot: &Snapshot, running: bool, detail: Detail, 
         peak_rss_bytes,
         layers: context.counters(&snapshot.counter_sets),
         sites: context.sites(&snapshot.counter_sets),
-        doubts: notes.doubts(),
+        doubts: Vec::new(),
         devices: snapshot
             .devices
             .iter()
             .map(|device| context.usage(device, member.samples.get(&uuid(device))))
             .collect(),
     };
+    if source.machine.is_some() {
+        process.doubts = notes.doubts(&process);
+    }
     let used_cuda = !process.devices.is_empty() || !process.layers.is_empty();
     let mut warnings = warnings::about_process(snapshot, &process, &notes);
     warnings.iter_mut().for_each(|warning| warning.process = used_cuda.then(|| process.id.clone()));
