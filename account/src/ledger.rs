@@ -50,6 +50,15 @@ impl Key {
         Self(self.0 ^ Self::ENDED)
     }
 
+    fn has_ended(self) -> bool {
+        self.0 & Self::ENDED != 0
+    }
+
+    #[inline(always)]
+    fn is_in_pool(self) -> bool {
+        (self.0 & !Self::ENDED) >> Self::TAG_SHIFT >= 3
+    }
+
     #[inline]
     pub fn is_null(self) -> bool {
         self.0 == 0
@@ -88,66 +97,153 @@ impl Block {
     }
 }
 
-#[derive(Default)]
-#[repr(align(64))]
-struct Shard(Lock<Map<Block>>);
+/// A block that is no piece of a pool has no label and needs no age. A program can have millions of those, so they are
+/// kept in two words.
+#[derive(Clone, Copy)]
+struct Packed([u64; 2]);
 
-pub struct Ledger(&'static [Shard; SHARDS]);
+impl From<Block> for Packed {
+    #[inline]
+    fn from(block: Block) -> Self {
+        let rows =
+            u64::from(block.thread_row) << 44 | u64::from(block.counter_set) << 32 | u64::from(block.row.0) << 16;
+        Self([u64::from(block.owner.0) << 48 | block.bytes, rows | u64::from(block.arena.0)])
+    }
+}
 
+impl From<Packed> for Block {
+    #[inline]
+    fn from(Packed([size, rows]): Packed) -> Self {
+        Self {
+            bytes: size & Self::MAX_BYTES,
+            made_by: 0,
+            category: None,
+            in_phase: false,
+            guessed: false,
+            row: RowIndex(u32::from((rows >> 16) as u16)),
+            thread_row: (rows >> 44) as u32,
+            counter_set: (rows >> 32) as u16 & 0xfff,
+            owner: Owner((size >> 48) as u16),
+            arena: Arena(rows as u16),
+        }
+    }
+}
+
+pub struct Ledger {
+    in_pools: Shards<Block>,
+    others: Shards<Packed>,
+}
+
+/// Does the same with whichever table has the key.
+macro_rules! in_table {
+    ($ledger:ident, $key:ident, |$table:ident| $work:expr) => {
+        if $key.is_in_pool() {
+            let mut $table = $ledger.in_pools.shard($key)?.lock();
+            $work
+        } else {
+            let mut $table = $ledger.others.shard($key)?.lock();
+            $work
+        }
+    };
+}
+
+#[allow(clippy::useless_conversion, reason = "it is needed for one of the two tables")]
 impl Ledger {
     pub fn new() -> Option<Self> {
-        heap::collect((0..SHARDS).map(|_| Shard::default()))?.leak().first_chunk().map(Self)
-    }
-
-    /// Neighbours share a shard, so a working set touches few of them and two devices rarely the same.
-    #[inline]
-    fn shard(&self, key: Key) -> Option<&Lock<Map<Block>>> {
-        self.0.get(mix(0, key.0 >> 21) as usize % SHARDS).map(|shard| &shard.0)
+        Some(Self { in_pools: Shards::new()?, others: Shards::new()? })
     }
 
     /// Gives the block that was there, or None if there is no memory.
-    #[inline]
+    #[inline(always)]
     pub fn replace(&self, key: Key, block: Block) -> Option<Option<Block>> {
-        self.shard(key)?.lock().replace(key.0, block)
+        in_table!(self, key, |table| table.replace(key.0, block.into()).map(|old| old.map(Into::into)))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn take(&self, key: Key) -> Option<Block> {
-        self.shard(key)?.lock().remove(key.0)
+        in_table!(self, key, |table| table.remove(key.0).map(Into::into))
     }
 
     /// None if there is no such block.
-    #[inline]
+    #[inline(always)]
     pub fn change<T>(&self, key: Key, change: impl FnOnce(&mut Block) -> T) -> Option<T> {
-        self.shard(key)?.lock().get_mut(key.0).map(change)
+        if key.is_in_pool() {
+            return self.in_pools.shard(key)?.lock().get_mut(key.0).map(change);
+        }
+        self.others.shard(key)?.lock().get_mut(key.0).map(|packed| {
+            let mut block = Block::from(*packed);
+            let result = change(&mut block);
+            *packed = block.into();
+            result
+        })
     }
 
     /// None if there is no memory.
     pub fn live(&self, chosen: impl Fn(&Block) -> bool) -> Option<Vec<(Key, Block)>> {
-        let mut blocks = Vec::new();
-        for shard in self.0 {
-            for (key, block) in shard.0.lock().entries().filter(|(key, block)| key & Key::ENDED == 0 && chosen(block)) {
-                heap::push(&mut blocks, (Key(key), block))?;
-            }
-        }
-        Some(blocks)
+        let (mut blocks, mut is_whole) = (Vec::new(), true);
+        self.retain(|key, block| {
+            is_whole &= key.has_ended() || !chosen(&block) || heap::push(&mut blocks, (key, block)).is_some();
+            true
+        });
+        is_whole.then_some(blocks)
     }
 
     /// Gives each of an owner's blocks to `each`, and keeps it under its [`Key::ended`]. What the owner's last end
     /// left there is dropped, so that a program which resets its device again and again takes no more room.
     pub fn end_all(&self, owner: Owner, mut each: impl FnMut(Block)) {
         let mut ended = Vec::new();
-        for shard in self.0 {
-            shard.0.lock().retain(|key, block| {
-                if block.owner == owner && key & Key::ENDED == 0 {
-                    each(block);
-                    heap::push(&mut ended, (Key(key).ended(), block));
-                }
-                block.owner != owner
-            });
-        }
+        self.retain(|key, block| {
+            if block.owner == owner && !key.has_ended() {
+                each(block);
+                heap::push(&mut ended, (key.ended(), block));
+            }
+            block.owner != owner
+        });
         for (key, block) in ended {
             self.replace(key, block);
         }
+    }
+
+    fn retain(&self, mut keep: impl FnMut(Key, Block) -> bool) {
+        self.in_pools.0.iter().for_each(|shard| shard.0.lock().retain(|key, block| keep(Key(key), block)));
+        self.others.0.iter().for_each(|shard| shard.0.lock().retain(|key, block| keep(Key(key), block.into())));
+    }
+}
+
+#[repr(align(64))]
+struct Shard<T>(Lock<Map<T>>);
+
+struct Shards<T: 'static>(&'static [Shard<T>; SHARDS]);
+
+impl<T> Shards<T> {
+    fn new() -> Option<Self> {
+        heap::collect((0..SHARDS).map(|_| Shard(Lock::default())))?.leak().first_chunk().map(Self)
+    }
+
+    /// Neighbours share a shard, so a working set touches few of them and two devices rarely the same.
+    #[inline(always)]
+    fn shard(&self, key: Key) -> Option<&Lock<Map<T>>> {
+        self.0.get(mix(0, key.0 >> 21) as usize % SHARDS).map(|shard| &shard.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use gpualloc_stats::layout::{LINE_WORDS, MAX_COUNTER_SETS, MAX_SEGMENT_BYTES};
+
+    use super::*;
+
+    #[test]
+    fn the_largest_values_survive_packing() {
+        let block = Block {
+            bytes: Block::MAX_BYTES,
+            row: RowIndex(u16::MAX.into()),
+            thread_row: (MAX_SEGMENT_BYTES / 8 / LINE_WORDS - 1) as u32,
+            counter_set: MAX_COUNTER_SETS as u16,
+            owner: Owner(u16::MAX - 1),
+            arena: Arena(u16::MAX - 2),
+            ..Packed([0; 2]).into()
+        };
+        assert_eq!(Block::from(Packed::from(block)), block);
     }
 }

@@ -17,7 +17,7 @@ const MAX_ROWS: usize = 1 << 17;
 pub struct SiteIndex(u32);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct RowIndex(u32);
+pub struct RowIndex(pub u32);
 
 #[derive(Clone, Copy, Default)]
 pub struct Site {

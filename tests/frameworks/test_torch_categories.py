@@ -58,9 +58,7 @@ def test_categories_modules_and_steps_equal_pytorchs_own_objects(gpualloc, envir
             owners[module["path"]] += module["at_peak_bytes"].get("parameters", 0)
         # The model that was copied is never called, so its modules are another's.
         if +owners != truth["owners"] and "copied" not in name:
-            wrong[name].append(
-                (owners - collections.Counter(truth["owners"]), collections.Counter(truth["owners"]) - owners)
-            )
+            wrong[name].append((owners, truth["owners"]))
         if process.get("steps") != (None if name == "inference" else 2):
             wrong[name].append(("steps", process.get("steps")))
     assert len(wrong) == len(ONE_PROCESS)

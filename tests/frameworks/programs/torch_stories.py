@@ -47,7 +47,8 @@ def lines():
 
 def backward():
     weight = torch.ones(2048, 2048, device="cuda", requires_grad=True)
-    (torch.ones(8, 2048, device="cuda") @ weight).sum().backward()
+    product = torch.ones(8, 2048, device="cuda") @ weight  # the product
+    product.sum().backward()
     return {"kept": weight, "gradient_bytes": weight.grad.nbytes}
 
 
