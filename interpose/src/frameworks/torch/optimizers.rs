@@ -22,11 +22,17 @@ const MOST_IN_STATE: usize = 4096;
 /// Those that have stepped, by address.
 static KNOWN: PerProcess<Lock<Map<Weak>>> = PerProcess::new();
 
-/// `RecordFunction::end(this)`. It is called as the range is left, without the GIL, and again as its object is
-/// destroyed, with the GIL. After an exception, the second call comes from somewhere else.
+/// `RecordFunction::end(this)`. It is called from the range's `__exit__` without the GIL, and again with the GIL as the
+/// function that opened the range drops it.
 pub fn end_of_range(_: &Call) {
-    let mut is_wrapper = false;
-    python::walk(1, |frame| is_wrapper = frame.name() == b"wrapper");
+    let (mut depth, mut is_wrapper) = (0, false);
+    python::walk(2, |frame| {
+        is_wrapper |= depth == 0 && frame.name() == b"wrapper";
+        if frame.name() == b"__exit__" {
+            thread().range_failed.set(frame.parameter(1).is_some_and(|exception| !exception.is_none()));
+        }
+        depth += 1;
+    });
     if is_wrapper {
         process::observe(end_of_step);
     }
@@ -49,7 +55,7 @@ fn end_of_step(tracker: &Tracker) -> Option<()> {
         state::shared(tracker)?.modules.walk_changing(tracker, &gil, layout);
         label(tracker, &gil, layout, optimizer);
     }
-    if is_nested {
+    if is_nested || thread().range_failed.get() {
         return Some(());
     }
     steps::ended_by_optimizer(tracker, optimizer.address() as u64, replaces_another(tracker, &gil, optimizer)?)

@@ -53,6 +53,8 @@ pub struct Node {
 
 pub struct Thread {
     pub has_sought_python: Cell<bool>,
+    /// An exception has ended the profiler's last range.
+    pub range_failed: Cell<bool>,
     pub node: Cell<Node>,
     /// The running operator has made a node, so it is part of a forward pass even outside any module.
     pub made_node: Cell<bool>,
@@ -70,10 +72,10 @@ pub struct Thread {
 
 /// A forward pass has begun, or a module that is not known is in use.
 pub const MODEL_DUE: u8 = 1;
-pub const PASS_START_DUE: u8 = 8;
-pub const PASS_END_DUE: u8 = 2;
+pub const PASS_START_DUE: u8 = 2;
+pub const PASS_END_DUE: u8 = 4;
 /// A block has been made, so the result may prove the layout.
-pub const CHECK_DUE: u8 = 4;
+pub const CHECK_DUE: u8 = 8;
 
 per_thread! {
     fn torch_thread() -> Thread;
