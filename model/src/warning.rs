@@ -26,8 +26,10 @@ codes! {
         UntrackedProcess = "untracked-process",
     }
     complete {
+        Growing = "growing",
         LayerMissing = "layer-missing",
         NoCudaActivity = "no-cuda-activity",
+        OffDevice = "off-device",
         OutOfMemory = "out-of-memory",
         ProcessesFolded = "processes-folded",
         RankMissing = "rank-missing",

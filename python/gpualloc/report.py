@@ -119,6 +119,60 @@ class Holder:
 
 
 @dataclass(frozen=True)
+class Growth:
+    """A line whose blocks kept accumulating, or whose one block kept being replaced by a larger one."""
+
+    layer: str
+    library: Optional[str]
+    category: Optional[str]
+    grown_bytes: int
+    live_blocks: int
+    bytes_per_step: Optional[int]
+    bytes_per_s: int
+    since_s: float
+    released: bool
+    stack: list[Frame] = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Pin:
+    pinned_bytes: int
+    live_bytes: int
+    stack: list[Frame]
+
+
+@dataclass(frozen=True)
+class PoolMap:
+    """Where a pool's free bytes lay when a request failed."""
+
+    segments: int
+    largest_gap_bytes: int
+    other_streams_bytes: int
+    private_pools_bytes: int
+    pinned_by: list[Pin] = field(repr=False)
+    private_pools: list[Holder] = field(repr=False)
+
+
+@dataclass(frozen=True)
+class PoolUse:
+    streams: int
+    graph_pools: int
+    shared_graph_pools: int
+    expandable_segments: bool
+
+
+@dataclass(frozen=True)
+class EarlierFailure:
+    """An attempt that had failed before, and whose blocks were still held."""
+
+    at_s: float
+    requested_bytes: int
+    held_bytes: int
+    stack: list[Frame] = field(repr=False)
+    holders: list[Holder] = field(repr=False)
+
+
+@dataclass(frozen=True)
 class Failure:
     """An allocation that failed for lack of memory, and the state at that instant."""
 
@@ -139,6 +193,10 @@ class Failure:
     step: Optional[int] = None
     phase: Optional[str] = None
     categories: dict[str, int] = field(default_factory=dict)
+    other_libraries: list[Share] = field(default_factory=list)
+    growth: list[Growth] = field(default_factory=list)
+    pool: Optional[PoolMap] = None
+    earlier_failure: Optional[EarlierFailure] = None
 
 
 @dataclass(frozen=True)
@@ -181,6 +239,8 @@ class Usage:
     timeline: Timeline = field(repr=False)
     categories: list[CategoryUsage] = field(default_factory=list, repr=False)
     modules: list[Module] = field(default_factory=list, repr=False)
+    growth: list[Growth] = field(default_factory=list, repr=False)
+    pool_use: Optional[PoolUse] = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)
@@ -212,6 +272,8 @@ class Process:
     steps: Optional[int] = None
     folded: bool = False
     doubts: list[Doubt] = field(default_factory=list, repr=False)
+    growth: list[Growth] = field(default_factory=list, repr=False)
+    settings: dict[str, str] = field(default_factory=dict, repr=False)
 
     def device(self, ordinal: int) -> Usage:
         """What it did on `cuda:ordinal`. Raises KeyError if it has not used that device."""

@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod diagnosis;
 pub mod diff;
 pub mod findings;
 mod format;
@@ -12,5 +13,6 @@ pub mod sites;
 pub mod text;
 pub mod wording;
 
+pub use diagnosis::diagnose;
 pub use format::*;
 pub use merge::merge;

@@ -136,12 +136,18 @@ fn rebase(report: &mut Report, started_at: Timestamp) {
         shift(&mut process.started_s);
         process.ended_s.iter_mut().for_each(shift);
         shift_peaks(&mut process.layers);
+        process.growth.iter_mut().for_each(|line| shift(&mut line.since_s));
         for usage in &mut process.devices {
             shift(&mut usage.timeline.start_s);
             usage.last_alloc_s.iter_mut().for_each(shift);
             shift_peaks(&mut usage.layers);
             usage.threads.iter_mut().for_each(|thread| shift_peaks(&mut thread.layers));
-            usage.failures.iter_mut().for_each(|failure| shift(&mut failure.at_s));
+            usage.growth.iter_mut().for_each(|line| shift(&mut line.since_s));
+            for failure in &mut usage.failures {
+                shift(&mut failure.at_s);
+                failure.growth.iter_mut().for_each(|line| shift(&mut line.since_s));
+                failure.earlier_failure.iter_mut().for_each(|earlier| shift(&mut earlier.at_s));
+            }
         }
     }
 }

@@ -3,7 +3,8 @@
 use std::io;
 use std::process::ExitCode;
 
-use gpualloc_report::gates::{Limit, check_budget, check_leak};
+use gpualloc_report::gates::{Limit, check_budget, check_growth, check_leak};
+use gpualloc_report::text::Size;
 use gpualloc_report::{Layer, Report};
 
 use crate::exit::{self, Status};
@@ -18,6 +19,11 @@ pub struct Gates {
     /// A framework's cache does not count. Without a layer, driver, managed and the frameworks' layers are added up.
     #[arg(long, value_name = "[LAYER=]SIZE", value_parser = Limit::on_leak)]
     max_leak: Vec<Limit>,
+    /// Fail if what a process's lines kept gaining on a device adds up to more than SIZE
+    ///
+    /// Unlike --max-leak, it catches memory that grows all through the run and is freed at the end.
+    #[arg(long, value_name = "SIZE")]
+    max_growth: Option<Size>,
 }
 
 fn budget_help() -> String {
@@ -33,7 +39,8 @@ impl Gates {
     /// A message for each gate that is broken or cannot be checked.
     pub fn check(&self, report: &Report) -> Vec<String> {
         let budgets = self.budget.iter().filter_map(|limit| check_budget(report, limit));
-        budgets.chain(self.max_leak.iter().filter_map(|limit| check_leak(report, limit))).collect()
+        let leaks = self.max_leak.iter().filter_map(|limit| check_leak(report, limit));
+        budgets.chain(leaks).chain(self.max_growth.and_then(|limit| check_growth(report, limit))).collect()
     }
 }
 

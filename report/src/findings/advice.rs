@@ -1,6 +1,7 @@
 //! What to set when a framework takes far more of a card than it uses.
 
-use crate::format::{Layer, Placed, Report, Usage, WarningCode, total};
+use super::settings;
+use crate::format::{Layer, Placed, Report, Usage, total};
 use crate::text::Size;
 use crate::wording::Names;
 
@@ -11,10 +12,11 @@ const IDLE_BYTES: u64 = 64 << 10;
 
 pub fn advice(report: &Report) -> Vec<String> {
     let usages = report.usages();
-    let ran_out = report.warnings.iter().any(|warning| warning.code == WarningCode::OutOfMemory);
     let mut sentences = Vec::new();
     for framework in preallocating() {
-        // After a failure, the peak is not what the program needs.
+        // After a failure of its own, a framework's peak is not what the program needs.
+        let mut failures = usages.iter().flat_map(|placed| &placed.usage.failures);
+        let ran_out = failures.any(|failure| failure.layer == framework && !failure.recovered);
         sentences.extend(smaller_pool(&usages, &framework).filter(|_| !ran_out));
         sentences.extend(idle_devices(&usages, &framework, Names::of(report)));
     }
@@ -47,7 +49,7 @@ fn pool_bytes(usage: &Usage, framework: &Layer) -> u64 {
 /// One setting covers every card, so it has to suit the one that needs most.
 fn smaller_pool(usages: &[Placed], framework: &Layer) -> Option<String> {
     let users = || usages.iter().filter(|placed| placed.usage.layers.contains_key(framework));
-    let busiest = users().max_by_key(|placed| placed.usage.peak_bytes(framework))?.usage;
+    let Placed { usage: busiest, process, .. } = users().max_by_key(|placed| placed.usage.peak_bytes(framework))?;
     let (took_bytes, used_bytes) = (pool_bytes(busiest, framework), busiest.peak_bytes(framework));
     let enough_bytes = with_headroom(used_bytes);
     if enough_bytes > took_bytes - took_bytes / 10 {
@@ -58,7 +60,10 @@ fn smaller_pool(usages: &[Placed], framework: &Layer) -> Option<String> {
             Some(with_headroom(placed.usage.peak_bytes(framework)) as f64 / placed.capacity_bytes()? as f64)
         };
         let fraction = (users().filter_map(part).reduce(f64::max)? * 100.0).ceil() / 100.0;
-        format!("XLA_PYTHON_CLIENT_MEM_FRACTION={fraction:.2}")
+        // JAX refuses to start if it is given both names.
+        let newer = "XLA_CLIENT_MEM_FRACTION";
+        let name = if process.settings.contains_key(newer) { newer } else { "XLA_PYTHON_CLIENT_MEM_FRACTION" };
+        format!("{name}={fraction:.2}")
     } else if *framework == Layer::TENSORFLOW {
         format!("tf.config.LogicalDeviceConfiguration(memory_limit={})", enough_bytes.div_ceil(MIB))
     } else {
@@ -66,8 +71,10 @@ fn smaller_pool(usages: &[Placed], framework: &Layer) -> Option<String> {
     };
     let preallocated =
         busiest.layers[framework].limit_bytes.is_none_or(|limit_bytes| took_bytes > limit_bytes / 10 * 9);
-    let on_demand = framework.pool()?.on_demand_setting.filter(|_| preallocated);
-    let growth = on_demand.map_or_else(String::new, |setting| format!(" {setting} takes memory only as it is needed."));
+    let on_demand = settings::on_demand(process, framework).filter(|(_, in_force)| preallocated && !in_force);
+    let growth = on_demand.map_or_else(String::new, |(setting, _)| {
+        format!(" {setting} takes memory only as it is needed. {}", settings::FRAGMENTS)
+    });
     Some(format!(
         "{} took {} and used at most {}. {setting} would be enough, with headroom.{growth}",
         framework.owner(),

@@ -1,6 +1,8 @@
 //! Chooses the failed allocation that matters most, and explains it.
 
-use crate::format::{Cause, Failure, Layer, Placed, Report, total};
+use std::rc::Rc;
+
+use crate::format::{Failure, Layer, Open, Phase, Placed, Report, total};
 use crate::text::Size;
 use crate::wording;
 use crate::wording::Names;
@@ -15,17 +17,26 @@ pub struct OutOfMemory<'a> {
     pub survived: bool,
     /// How many other processes ran out too.
     other_processes: usize,
-    names: Names,
+    pub(super) names: Names,
+    /// Of the whole job.
+    pub(super) usages: Rc<[Placed<'a>]>,
 }
 
 impl<'a> OutOfMemory<'a> {
     /// Of each process's last failure, the first that was fatal: one rank's death often brings down the rest.
     pub fn of(report: &'a Report) -> Option<Self> {
-        let names = Names::of(report);
-        let last_failures = report.usages().into_iter().filter_map(|placed| {
+        let (names, usages): (_, Rc<[Placed]>) = (Names::of(report), report.usages().into());
+        let last_failures = usages.iter().copied().filter_map(|placed| {
             let failure = last_failure(&placed.usage.failures)?;
             let went_on = placed.usage.last_alloc_s.is_some_and(|last_s| last_s > failure.at_s + DYING_S);
-            Some(Self { placed, failure, survived: report.succeeded() || went_on, other_processes: 0, names })
+            Some(Self {
+                placed,
+                failure,
+                survived: report.succeeded() || went_on,
+                other_processes: 0,
+                names,
+                usages: usages.clone(),
+            })
         });
         let mut all: Vec<Self> = last_failures.collect();
         let other_processes =
@@ -45,17 +56,31 @@ impl<'a> OutOfMemory<'a> {
         let process = self.placed.process;
         let named = self.names.several_processes || process.rank.is_some();
         format!(
-            "Out of memory{} on {} after {}: {thread}{} asked for {}{}",
+            "Out of memory{} on {} after {}: {thread}{} asked for {}{}{}",
             if self.survived { ", which the program survived," } else { "" },
             self.names.device_of(self.placed),
             wording::duration(*at_s),
             if named { format!(" of {}", self.names.process(process)) } else { String::new() },
             Size(*requested_bytes),
+            match (&self.failure.phase, self.failure.step) {
+                (Some(phase), Some(step)) => format!(" in the {} of step {step}", phase_name(phase)),
+                (Some(phase), None) => format!(" in a {}", phase_name(phase)),
+                (None, Some(step)) => format!(" in step {step}"),
+                (None, None) => String::new(),
+            },
             match self.other_processes {
                 0 => String::new(),
                 others => format!(" ({} ran out too)", wording::count(others, "other process")),
             }
         )
+    }
+
+    /// What was in use at that instant, largest first. Empty if the layer has no categories.
+    pub fn categories(&self) -> Vec<(&str, u64)> {
+        let mut all: Vec<_> = self.failure.categories.iter().map(|(name, bytes)| (name.name(), *bytes)).collect();
+        all.sort_by_key(|(_, bytes)| std::cmp::Reverse(*bytes));
+        all.retain(|(_, bytes)| *bytes > self.failure.live_bytes / 100);
+        if matches!(all[..], [("other", _)]) { Vec::new() } else { all }
     }
 
     /// Who had the card's memory at that instant, as far as is known.
@@ -78,45 +103,10 @@ impl<'a> OutOfMemory<'a> {
         ];
         terms.into_iter().filter_map(|(name, bytes)| Some((name, bytes?))).collect()
     }
+}
 
-    /// The likely cause, and what to try.
-    pub fn cause(&self) -> Option<String> {
-        let failure = self.failure;
-        let size = |bytes: Option<u64>| bytes.map_or_else(|| "enough".to_owned(), |bytes| Size(bytes).to_string());
-        let needed = Size(failure.live_bytes.saturating_add(failure.requested_bytes));
-        let (cause, pool) = (failure.cause.as_ref()?, failure.layer.pool());
-        let explanation = match cause.known() {
-            Some(Cause::Fragmentation) => format!(
-                "fragmentation. The cache held {}, but in pieces too small for this request. Try {}.",
-                size(failure.cached_bytes),
-                pool.and_then(|pool| pool.fragmentation_setting)
-                    .unwrap_or("allocating the largest blocks first, and reusing them")
-            ),
-            Some(Cause::Neighbour) => format!(
-                "a neighbour. Other processes held {} of this card. `gpualloc devices` shows who they are, and \
-                 `gpualloc run --need SIZE --wait` waits for a card with room.",
-                size(failure.other_processes_bytes)
-            ),
-            Some(Cause::Limit) => format!(
-                "{}'s own limit, not the card's. The program needed at least {needed}. Raise {}.",
-                failure.layer.owner(),
-                pool.and_then(|pool| pool.limit_setting).unwrap_or("that limit")
-            ),
-            Some(Cause::Size) if self.placed.capacity_bytes().is_some_and(|bytes| failure.requested_bytes > bytes) => {
-                "size. This one request is larger than the whole card. Check its shape, or split it.".to_owned()
-            }
-            Some(Cause::Size) => format!(
-                "size. The program needed at least {needed}. Try {}, or a larger card.",
-                if failure.layer.is_framework() {
-                    "a smaller batch, lower precision, activation checkpointing"
-                } else {
-                    "freeing earlier, smaller blocks"
-                }
-            ),
-            None => format!("{cause}."),
-        };
-        Some(format!("Likely cause: {explanation}"))
-    }
+fn phase_name(phase: &Open<Phase>) -> String {
+    if *phase == Phase::Optimizer { "optimizer's update".to_owned() } else { format!("{phase} pass") }
 }
 
 /// A framework's failure comes with one of the driver's, at the same moment, that says less.

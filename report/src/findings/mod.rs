@@ -2,12 +2,39 @@
 
 mod advice;
 mod balance;
+mod cache;
+mod explanation;
 mod failure;
+mod finding;
+mod growth;
 mod leaks;
+mod peak;
+mod ranks;
+mod settings;
 mod warnings;
 
 pub use advice::advice;
 pub use balance::{balance, breakdown_terms, shared_devices};
 pub use failure::OutOfMemory;
+pub use finding::{Evidence, Finding};
+pub use growth::describe as describe_growth;
 pub use leaks::{leaks, left_in_opaque_pools, tensors_held_at_exit};
 pub use warnings::warnings;
+
+use crate::format::{Cause, Report};
+
+/// What is wrong with a run, and then what could be better, the most bytes first. A fatal failure's cause is not among
+/// them, since it goes with that failure: see [`OutOfMemory::explanation`].
+pub fn findings(report: &Report) -> Vec<Finding> {
+    let fatal = OutOfMemory::of(report).filter(|failure| !failure.survived);
+    let explains_growth = fatal.as_ref().is_some_and(|fatal| fatal.failure.cause == Some(Cause::Growth.into()));
+    let growth = growth::growth(report).filter(|_| !explains_growth);
+    // A peak that a failure cut short, or that growth made, says little about what a step needs.
+    let grown_bytes = growth.as_ref().map_or(0, |finding| finding.bytes);
+    let fullest = report.usages_by_need().into_iter().next();
+    let sound = fullest.filter(|placed| fatal.is_none() && grown_bytes <= placed.need_bytes() / 4);
+    let mut savings: Vec<Finding> =
+        sound.into_iter().flat_map(|placed| peak::dominant(placed).into_iter().chain(cache::cache(placed))).collect();
+    savings.sort_by_key(|finding| std::cmp::Reverse(finding.bytes));
+    growth.into_iter().chain(ranks::off_device(report)).chain(savings).collect()
+}

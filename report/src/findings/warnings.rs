@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::{OutOfMemory, advice};
+use crate::diagnosis;
 use crate::format::{Report, Warning, WarningCode};
 use crate::wording::Names;
 
@@ -11,9 +12,12 @@ const MOST_OF_A_KIND: usize = 3;
 pub fn warnings(report: &Report) -> Vec<String> {
     let explained = OutOfMemory::of(report).is_some();
     let advised = advice::covers_idle_devices(report);
+    let (grows, strays) = (!diagnosis::growing(report).is_empty(), !diagnosis::off_device(report).is_empty());
     let said_elsewhere = |warning: &Warning| match warning.code.known() {
         Some(WarningCode::NoCudaActivity) => report.processes.is_empty(),
         Some(WarningCode::OutOfMemory) => explained,
+        Some(WarningCode::Growing) => grows,
+        Some(WarningCode::OffDevice) => strays,
         Some(WarningCode::StrayContext) => advised,
         _ => false,
     };

@@ -1,6 +1,7 @@
 //! The saved format: its types, its JSON, and the figures that follow directly from it.
 
 mod contents;
+mod evidence;
 mod json;
 mod layer;
 mod open;
@@ -11,6 +12,7 @@ mod unfreed;
 mod view;
 
 pub use contents::*;
+pub use evidence::*;
 pub use gpualloc_model::{Category, Cause, Phase, WarningCode};
 pub use json::{is_saved_at, read, read_many, to_json};
 pub use layer::Layer;

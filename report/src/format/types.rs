@@ -6,7 +6,10 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Categories, Category, CategoryUsage, Cause, Largest, Layer, Module, Open, Phase, WarningCode};
+use super::{
+    Categories, Category, CategoryUsage, Cause, EarlierFailure, Growth, Largest, Layer, Module, Open, Phase, PoolMap,
+    PoolUse, WarningCode,
+};
 
 pub const FORMAT: &str = "gpualloc-report";
 pub const VERSION: u32 = 1;
@@ -131,6 +134,12 @@ pub struct Process {
     /// The call sites of those layers.
     #[serde(default)]
     pub sites: Vec<Site>,
+    /// The lines that kept gaining memory in those layers, largest first.
+    #[serde(default)]
+    pub growth: Vec<Growth>,
+    /// Of the variables that change how a framework allocates, those that were set when it first used CUDA.
+    #[serde(default)]
+    pub settings: BTreeMap<String, String>,
     pub devices: Vec<Usage>,
     /// Only under `--simulate`.
     #[serde(default)]
@@ -157,6 +166,10 @@ pub struct Usage {
     /// Those that held anything at the peak of the layer that has categories, largest first.
     #[serde(default)]
     pub modules: Vec<Module>,
+    /// The lines that kept gaining memory, largest first.
+    #[serde(default)]
+    pub growth: Vec<Growth>,
+    pub pool_use: Option<PoolUse>,
     /// One for each framework, or one for `driver` where there is none.
     pub breakdowns: Vec<Breakdown>,
     /// Oldest first.
@@ -285,10 +298,14 @@ pub struct Failure {
     pub cached_bytes: Option<u64>,
     /// Taken from the driver by the rest of this process.
     pub other_libraries_bytes: Option<u64>,
+    /// The libraries that held the driver's memory, apart from the one that asked, largest first.
+    #[serde(default)]
+    pub other_libraries: Vec<Share>,
     pub other_processes_bytes: Option<u64>,
     /// What the driver said was free on the device.
     pub device_free_bytes: Option<u64>,
-    /// The likely cause: "fragmentation", "neighbour", "limit" (the framework's own) or "size".
+    /// The likely cause: "size", "growth", "earlier-failure", "fragmentation", "private-pools", "other-library",
+    /// "own-job", "neighbour", "limit" (the framework's own) or "unknown".
     pub cause: Option<Open<Cause>>,
     pub tid: Option<u32>,
     pub thread_name: Option<String>,
@@ -303,8 +320,15 @@ pub struct Failure {
     /// The allocator's own retry succeeded.
     pub recovered: bool,
     pub stack: Vec<Frame>,
-    /// The largest sites of this layer.
+    /// The sites of this layer, largest first. They add up to `live_bytes`. Small ones keep only the frames that name
+    /// their line, and a last one with an empty stack may stand for a rest of at most 5%.
     pub holders: Vec<Holder>,
+    /// The lines of this layer that had kept gaining memory until then, largest first.
+    #[serde(default)]
+    pub growth: Vec<Growth>,
+    /// Only for PyTorch's own allocator.
+    pub pool: Option<PoolMap>,
+    pub earlier_failure: Option<EarlierFailure>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

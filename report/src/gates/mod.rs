@@ -1,8 +1,10 @@
 //! Limits that fail a CI job. One that cannot be checked is not passed.
 
+mod growing;
 mod growth;
 mod limit;
 
+pub use growing::check_growth;
 pub use growth::Growth;
 pub use limit::Limit;
 
@@ -26,7 +28,8 @@ pub fn check_budget(report: &Report, limit: &Limit) -> Option<String> {
     let breach = breach(&readings, limit).map(|(reading, excess)| {
         format!("--budget {limit} is broken: {layer} peaked at {} ({}), {excess}", Size(reading.bytes), reading.place)
     });
-    breach.or_else(|| Some(format!("--budget {limit} cannot be checked: {}", obstacle(report, &readings, &layer)?)))
+    breach
+        .or_else(|| Some(format!("--budget {limit} cannot be checked: {}", layer_obstacle(report, &readings, &layer)?)))
 }
 
 /// A message if the gate is broken or cannot be checked.
@@ -53,7 +56,7 @@ pub fn check_leak(report: &Report, limit: &Limit) -> Option<String> {
     if limit.layer.is_none() && report.warnings.iter().any(|warning| warning.code == WarningCode::LayerMissing) {
         return Some(unchecked("a framework's tensors could not be told from its cache; driver=SIZE checks the rest"));
     }
-    obstacle(report, &readings, limit.layer.as_ref().unwrap_or(&Layer::DRIVER)).as_deref().map(unchecked)
+    layer_obstacle(report, &readings, limit.layer.as_ref().unwrap_or(&Layer::DRIVER)).as_deref().map(unchecked)
 }
 
 /// The highest reading, if it is above the limit, and words for how far.
@@ -68,13 +71,18 @@ fn breach<'a>(readings: &'a [Reading<'a>], limit: &Limit) -> Option<(&'a Reading
 }
 
 /// Why readings within the limit still prove nothing.
-fn obstacle(report: &Report, readings: &[Reading], layer: &Layer) -> Option<String> {
+fn layer_obstacle(report: &Report, readings: &[Reading], layer: &Layer) -> Option<String> {
+    obstacle(report).or_else(|| readings.is_empty().then(|| format!("the run never used the {layer} layer")))
+}
+
+/// Why a run proves nothing about any layer.
+fn obstacle(report: &Report) -> Option<String> {
     if let Some(doubt) = report.doubt() {
         Some(format!("the run {doubt}"))
     } else if report.exit.is_none() || report.processes.iter().any(|process| process.running) {
         Some("a process of the run had not ended".to_owned())
     } else {
-        readings.is_empty().then(|| format!("the run never used the {layer} layer"))
+        None
     }
 }
 

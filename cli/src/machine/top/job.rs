@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use gpualloc_report::findings::describe_growth;
 use gpualloc_report::sites::Label;
 use gpualloc_report::text::layout::{Cell, Layout};
 use gpualloc_report::text::{Style, printable};
@@ -15,6 +16,7 @@ use super::rows::Inside;
 use super::state::Opened;
 use crate::machine::survey::{Survey, tracked_on};
 
+const MOST_GROWING: usize = 3;
 const MOST_SITES: usize = 30;
 
 pub fn lines(survey: &Survey, opened: &Opened, width: usize) -> Vec<Line<'static>> {
@@ -33,6 +35,8 @@ pub fn lines(survey: &Survey, opened: &Opened, width: usize) -> Vec<Line<'static
         )
         .into(),
     ];
+    let growing = usage.growth.iter().take(MOST_GROWING).map(|line| format!("Growing: {}", describe_growth(line)));
+    lines.extend(growing.map(|line| Line::styled(printable(&line).into_owned(), STRONG)));
     let layer = usage.main_layer().map_or(&Layer::DRIVER, |(layer, _)| layer);
     for rows in [layers(usage), threads(usage, layer), sites(usage, layer)].iter().filter(|rows| rows.len() > 1) {
         let mut layout = Layout::new(Style { colour: false, width: Some(width) });

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use gpualloc_report::{Layer, Process, Site, Thread, Timeline, Usage, total};
+use gpualloc_report::{Growth, Holder, Layer, Process, Site, Thread, Timeline, Usage, total};
 
 use super::convert::OTHER_THREADS;
 
@@ -33,11 +33,13 @@ pub fn process(process: &mut Process) {
     process.folded = true;
     shorten(&mut process.command);
     sites(&mut process.sites);
+    growth(&mut process.growth);
     process.devices.iter_mut().for_each(usage);
 }
 
 fn usage(usage: &mut Usage) {
     sites(&mut usage.sites);
+    growth(&mut usage.growth);
     usage.modules.clear();
     usage.regions.clear();
     if usage.threads.len() > 1 {
@@ -47,7 +49,15 @@ fn usage(usage: &mut Usage) {
     }
     usage.failures_dropped += usage.failures.drain(..usage.failures.len().saturating_sub(1)).count() as u64;
     for failure in &mut usage.failures {
-        (failure.stack, failure.holders) = Default::default();
+        let rest = Holder { live_bytes: failure.live_bytes, stack: Vec::new() };
+        (failure.stack, failure.holders) = (Vec::new(), vec![rest]);
+        growth(&mut failure.growth);
+        if let Some(pool) = &mut failure.pool {
+            (pool.pinned_by, pool.private_pools) = Default::default();
+        }
+        if let Some(earlier) = &mut failure.earlier_failure {
+            (earlier.stack, earlier.holders) = Default::default();
+        }
     }
     timeline(&mut usage.timeline);
 }
@@ -59,6 +69,10 @@ fn sites(sites: &mut Vec<Site>) {
         sums.entry((site.layer.clone(), site.library.clone())).and_modify(|sum| sum.add(&site)).or_insert(site);
     }
     *sites = sums.into_values().collect();
+}
+
+fn growth(lines: &mut [Growth]) {
+    lines.iter_mut().for_each(|line| line.stack = Vec::new());
 }
 
 fn timeline(timeline: &mut Timeline) {

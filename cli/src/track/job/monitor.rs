@@ -192,6 +192,7 @@ impl Monitor {
         report.complete = !report.warnings.iter().any(Warning::clears_complete);
         report.processes = entries.into_iter().filter_map(|entry| entry.process).collect();
         report.warnings.extend(convert::about_job(&report, left));
+        gpualloc_report::diagnose(&mut report);
         report
     }
 

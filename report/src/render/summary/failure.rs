@@ -1,6 +1,6 @@
 //! The account of an out-of-memory failure.
 
-use super::holdings;
+use super::{finding, holdings};
 use crate::findings::OutOfMemory;
 use crate::sites::{Holding, Label};
 use crate::text::Size;
@@ -27,9 +27,15 @@ pub fn write(layout: &mut Layout, out_of_memory: &OutOfMemory) {
         rows.push(vec![Cell::text(name), Cell::size(bytes), bar.unwrap_or_default(), scale]);
     }
     layout.table(2, &rows);
-    if let Some(cause) = out_of_memory.cause() {
+    if let Some(explanation) = out_of_memory.explanation() {
+        finding::write(layout, 2, Tone::Strong, &explanation);
+    }
+    let categories = out_of_memory.categories();
+    if !categories.is_empty() {
         layout.gap();
-        layout.say(2, Tone::Strong, cause);
+        layout.say(2, Tone::Strong, "In use at that moment");
+        let rows = categories.into_iter().map(|(name, bytes)| vec![Cell::size(bytes), Cell::text(name)]);
+        layout.table(4, &rows.collect::<Vec<_>>());
     }
     if !asker.is_empty() {
         layout.gap();

@@ -2,6 +2,7 @@
 //! left out.
 
 mod failure;
+mod finding;
 mod holdings;
 mod ranks;
 mod usage;
@@ -16,6 +17,7 @@ use crate::{findings, wording};
 
 /// With more devices than this, only the fullest gets its sites and threads.
 const MOST_DETAILED: usize = 2;
+const MOST_FINDINGS: usize = 4;
 const MOST_LEAKS: usize = 3;
 /// Frameworks pin less than this for their own transfers.
 const NOTABLE_PINNED_BYTES: u64 = 64 << 20;
@@ -31,6 +33,9 @@ pub fn render(report: &Report, style: Style) -> String {
     devices(&mut layout, report, fatal.is_none());
     if let Some(survived) = out_of_memory.filter(|failure| failure.survived) {
         failure::write(&mut layout, &survived);
+    }
+    for one in findings::findings(report).iter().take(MOST_FINDINGS) {
+        finding::write(&mut layout, 0, if one.is_fault { Tone::Caution } else { Tone::Good }, one);
     }
     never_freed(&mut layout, report);
     for sentence in findings::advice(report) {

@@ -13,7 +13,7 @@ use crate::track::job::symbols::library_name;
 
 const UNKNOWN_LIBRARY: &str = "(unknown)";
 
-fn owner(module: Option<&Module>) -> String {
+pub fn owner(module: Option<&Module>) -> String {
     module.map_or(UNKNOWN_LIBRARY.into(), library_name)
 }
 
@@ -80,7 +80,7 @@ fn breakdown(counter_set: &CounterSet, samples: Option<&Samples>) -> Breakdown {
 pub(super) struct Split {
     pub cached_bytes: u64,
     pub other_libraries_bytes: u64,
-    other_libraries: Vec<Share>,
+    pub other_libraries: Vec<Share>,
 }
 
 impl Split {

@@ -3,13 +3,15 @@
 mod breakdown;
 mod categories;
 mod failure;
+mod growth;
+mod holders;
 mod sites;
 mod usage;
 mod warnings;
 
 use gpualloc_report::{Device, Frame, Open, Phase, Process, Usage, Uuid, Warning};
 use gpualloc_stats::job::SEGMENT_PREFIX;
-use gpualloc_stats::layout::Moment;
+use gpualloc_stats::layout::{Moment, Progress};
 use gpualloc_stats::read::{self, Snapshot};
 use serde::{Deserialize, Serialize};
 pub use usage::OTHER_THREADS;
@@ -63,6 +65,8 @@ impl Entry {
             command: process.command.clone(),
             layers: process.layers.clone(),
             sites: Vec::new(),
+            growth: Vec::new(),
+            settings: process.settings.clone(),
             doubts: process.doubts.clone(),
             devices: process.devices.iter().map(totals).collect(),
             ..*process
@@ -82,6 +86,8 @@ struct Context<'a> {
     until_ns: u64,
     /// It has steps. A program that only infers never ends one, and is not said to be in its first.
     trains: bool,
+    /// Its steps and passes so far.
+    progress: Progress,
 }
 
 impl Context<'_> {
@@ -122,7 +128,9 @@ fn convert(source: &Source, snapshot: &Snapshot, running: bool, detail: Detail, 
     let started_ns = snapshot.started_ns.min(now_ns);
     let exit_figures = snapshot.exit_figures.filter(|_| !running);
     let until_ns = exit_figures.map_or(now_ns, |exit_figures| exit_figures.ended_ns.clamp(started_ns, now_ns));
-    let context = Context { job, symbols, detail, started_ns, until_ns, trains: categories::shows_training(snapshot) };
+    let progress = Progress { steps: snapshot.steps, passes: snapshot.passes, ..Progress::default() };
+    let context =
+        Context { progress, job, symbols, detail, started_ns, until_ns, trains: categories::shows_training(snapshot) };
 
     let at_exit = exit_figures
         .map(|exit_figures| (exit_figures.rss_bytes, exit_figures.peak_rss_bytes))
@@ -145,6 +153,13 @@ fn convert(source: &Source, snapshot: &Snapshot, running: bool, detail: Detail, 
         peak_rss_bytes,
         layers: context.counters(&snapshot.counter_sets),
         sites: context.sites(&snapshot.counter_sets),
+        growth: context.growth(&snapshot.counter_sets),
+        settings: snapshot
+            .settings
+            .iter()
+            .filter_map(|one| one.split_once('='))
+            .map(|(a, b)| (a.into(), b.into()))
+            .collect(),
         doubts: Vec::new(),
         devices: snapshot
             .devices

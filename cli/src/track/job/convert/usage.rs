@@ -54,6 +54,8 @@ impl Context<'_> {
             sites: self.sites(counter_sets),
             categories: categories::categories(counter_sets),
             modules: categories::modules(counter_sets),
+            growth: self.growth(counter_sets),
+            pool_use: pool_use(counter_sets),
             breakdowns: breakdowns(counter_sets, samples),
             failures_dropped: device.failures.saturating_sub(failures.len() as u64),
             failures,
@@ -142,6 +144,12 @@ fn at_least_driver(sampled: Counter, driver: Option<&Counter>) -> Counter {
     let Some(driver) = driver else { return sampled };
     let Counter { peak_bytes, peak_at_s, .. } = *if driver.peak_bytes > sampled.peak_bytes { driver } else { &sampled };
     Counter { live_bytes: sampled.live_bytes.max(driver.live_bytes), peak_bytes, peak_at_s, ..sampled }
+}
+
+fn pool_use(counter_sets: &[CounterSet]) -> Option<PoolUse> {
+    let known = counter_sets.iter().map(|counter_set| counter_set.pool_use).find(|one| *one != Default::default())?;
+    let gpualloc_stats::layout::PoolUse { streams, graph_pools, shared_graph_pools, expandable } = known;
+    Some(PoolUse { streams, graph_pools, shared_graph_pools, expandable_segments: expandable != 0 })
 }
 
 /// In the order in which they first met the device.

@@ -135,6 +135,7 @@ document.body.append(
     heading(),
     job.failure && failureNotice(job.failure),
     job.warnings.map((warning) => el("p.notice.caution", {}, prose(warning))),
+    job.findings.map(([isFault, text]) => el(isFault ? "p.notice.caution" : "p.notice.good", {}, prose(text))),
     job.advice.map((advice) => el("p.notice.good", {}, prose(advice))),
     !job.rows.length &&
       job.complete &&

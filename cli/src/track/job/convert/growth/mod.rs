@@ -1,0 +1,182 @@
+//! Finds the lines of a layer that kept gaining memory, from the histories of its sites.
+
+mod rise;
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use gpualloc_report::sites::Label;
+use gpualloc_report::{Category, Frame, Growth, Layer, total};
+use gpualloc_stats::layout::{Held, Progress};
+use gpualloc_stats::read::{self, CounterSet};
+use rise::{Rise, Run, Stretch, Subject};
+
+use super::Context;
+use super::breakdown::library_of;
+use super::categories::{category_of, has_categories};
+
+/// How many blocks a site must gain where no step or pass shows a loop. The second is for those that a model's layers
+/// may have made, and is more than a model has layers.
+const BLOCKS_OF_A_LOOP: u64 = 12;
+const BLOCKS_OF_MORE_THAN_A_MODEL: u64 = 256;
+/// What PyTorch, Keras and Flax call a layer's function.
+const LAYER_FUNCTIONS: [&str; 3] = ["forward", "call", "__call__"];
+const MOST_LINES: usize = 64;
+
+/// A site with a history.
+struct Candidate<'a> {
+    site: &'a read::Site,
+    stack: Vec<Frame>,
+    library: Option<String>,
+    category: Option<Category>,
+    history: Vec<Stretch>,
+    subject: Subject,
+}
+
+impl Context<'_> {
+    /// Largest first.
+    pub(super) fn growth(&self, counter_sets: &[CounterSet]) -> Vec<Growth> {
+        let mut all: Vec<Growth> =
+            counter_sets.iter().flat_map(|one| self.growth_in(counter_sets, one, None)).collect();
+        all.sort_by_key(|growth| Reverse(growth.grown_bytes));
+        all
+    }
+
+    /// As of the failure if there is one, and otherwise of now.
+    pub(super) fn growth_in(
+        &self,
+        counter_sets: &[CounterSet],
+        counter_set: &CounterSet,
+        failure: Option<&read::Failure>,
+    ) -> Vec<Growth> {
+        let (layer, totals) = (Layer::named(&counter_set.layer), counter_set.totals);
+        // A program that has died of a failure grew until then, and what its handlers did afterwards is no evidence.
+        let fatal = counter_set.failures.iter().find(|one| !one.recovered && one.progress.allocs == totals.allocs);
+        let failure = failure.or(fatal);
+        let now = Progress { allocs: totals.allocs, at_ns: self.until_ns, ..self.progress };
+        let end = failure.map_or(now, |failure| failure.progress);
+        let run = Run { end, failed: failure.is_some(), peak_bytes: totals.peak_bytes };
+
+        // A pool's cache follows what is in use, which the pool's own layer shows.
+        let has_layer = |pool: Layer| counter_sets.iter().any(|other| other.layer == pool.name());
+        let is_cache = |one: &Candidate| {
+            one.library.as_deref().and_then(Layer::pooled_by).is_some_and(|pool| pool != layer && has_layer(pool))
+        };
+        let mut lines: BTreeMap<_, Vec<Candidate>> = BTreeMap::new();
+        for candidate in self.candidates(counter_set, end, failure).filter(|one| !is_cache(one)) {
+            lines.entry((Label::trail(&candidate.stack), candidate.library.clone())).or_default().push(candidate);
+        }
+        let mut found: Vec<(Rise, &Candidate)> = lines.values().filter_map(|line| rise_of_line(line, run)).collect();
+        found.sort_by_key(|(rise, _)| Reverse(rise.grown_bytes));
+
+        // Blocks that take the place of another line's, as in a full buffer or a conversion, add nothing.
+        let lost = |since| total(lines.values().flatten().map(|one| rise::steady_fall(&one.history, since)));
+        let grown_bytes = total(found.iter().map(|(rise, _)| rise.grown_bytes));
+        if found.first().is_some_and(|(rise, _)| lost(rise.since) >= grown_bytes - grown_bytes / 4) {
+            return Vec::new();
+        }
+        let convert = |(rise, candidate): (Rise, &Candidate)| Growth {
+            layer: layer.clone(),
+            library: candidate.library.clone(),
+            category: candidate.category.map(Into::into),
+            grown_bytes: rise.grown_bytes,
+            live_blocks: rise.blocks,
+            bytes_per_step: rise.bytes_per_step.map(|bytes| bytes.round() as u64),
+            bytes_per_s: rise.bytes_per_s.round() as u64,
+            since_s: self.seconds(rise.since.at_ns),
+            released: rise.released,
+            stack: candidate.stack.clone(),
+        };
+        found.into_iter().take(MOST_LINES).map(convert).collect()
+    }
+
+    fn candidates<'a>(
+        &self,
+        counter_set: &'a CounterSet,
+        end: Progress,
+        failure: Option<&read::Failure>,
+    ) -> impl Iterator<Item = Candidate<'a>> {
+        let (categorised, start) =
+            (has_categories(counter_set), Progress { at_ns: self.started_ns, ..Progress::default() });
+        let ends = counter_set.stretches.iter().copied().take_while(move |to| to.allocs <= end.allocs);
+        let bounds = [start].into_iter().chain(ends.clone()).zip(ends);
+        counter_set.sites.iter().filter(|site| !site.history.is_empty()).map(move |site| {
+            let (stack, category) = (self.frames(&site.stack), categorised.then(|| main_category(site)));
+            let history = bounds.clone().zip(&site.history).map(|((from, to), &held)| Stretch { from, to, held });
+            let failed_here = failure.filter(|failure| Arc::ptr_eq(&failure.stack, &site.stack));
+            Candidate {
+                site,
+                library: library_of(site),
+                category,
+                history: history.collect(),
+                subject: subject(&stack, category, failed_here.map(|failure| failure.requested_bytes)),
+                stack,
+            }
+        })
+    }
+}
+
+/// That of the blocks which it keeps, or else of most that it has made.
+pub(super) fn main_category(site: &read::Site) -> Category {
+    let weight = |category: &Category| {
+        let own = || site.shares.iter().filter(|share| category_of(share) == *category);
+        (total(own().map(|share| share.at_peak_bytes.max(share.live_bytes))), total(own().map(|share| share.allocs)))
+    };
+    Category::ALL.into_iter().max_by_key(weight).unwrap_or(Category::Other)
+}
+
+fn subject(stack: &[Frame], category: Option<Category>, requested_bytes: Option<u64>) -> Subject {
+    let functions = stack.iter().filter(|frame| frame.library.is_none()).filter_map(|frame| frame.function.as_deref());
+    let in_layer = functions.filter_map(|name| name.rsplit('.').next()).any(|name| LAYER_FUNCTIONS.contains(&name));
+    let blocks_without_passes = match category {
+        None if in_layer => Some(BLOCKS_OF_MORE_THAN_A_MODEL),
+        None | Some(Category::Other) => Some(BLOCKS_OF_A_LOOP),
+        Some(Category::Activations) if !in_layer => Some(BLOCKS_OF_MORE_THAN_A_MODEL),
+        Some(_) => None,
+    };
+    Subject { blocks_without_passes, lasting: blocks_without_passes == Some(BLOCKS_OF_A_LOOP), requested_bytes }
+}
+
+/// Each stack is judged alone, since another of the line may vary by more than it gains. The rest are judged together,
+/// since each may gain too seldom to show.
+fn rise_of_line<'a, 'b>(line: &'a [Candidate<'b>], run: Run) -> Option<(Rise, &'a Candidate<'b>)> {
+    let (mut rises, mut rest) = (Vec::new(), Vec::new());
+    for candidate in line {
+        match rise::find(&candidate.history, run, candidate.subject) {
+            Some(rise) => rises.push((rise, candidate)),
+            None => rest.push(candidate),
+        }
+    }
+    let largest = rest.iter().copied().max_by_key(|one| one.site.at_peak_bytes.max(one.site.live_bytes));
+    if let Some(largest) = largest.filter(|_| rest.len() > 1) {
+        rises.extend(rise::find(&sum(&rest), run, largest.subject).map(|rise| (rise, largest)));
+    }
+    rises.sort_by_key(|(rise, _)| Reverse(rise.grown_bytes));
+    rises.into_iter().reduce(|(a, largest), (b, _)| {
+        let sum = Rise {
+            grown_bytes: a.grown_bytes.saturating_add(b.grown_bytes),
+            blocks: a.blocks.saturating_add(b.blocks),
+            bytes_per_step: a.bytes_per_step.map(|bytes| bytes + b.bytes_per_step.unwrap_or(0.0)),
+            bytes_per_s: a.bytes_per_s + b.bytes_per_s,
+            ..a
+        };
+        (sum, largest)
+    })
+}
+
+fn sum(candidates: &[&Candidate]) -> Vec<Stretch> {
+    let at = |(index, stretch): (usize, &Stretch)| {
+        let sum = |figure: fn(&Held) -> u64| {
+            total(candidates.iter().filter_map(|one| one.history.get(index)).map(|one| figure(&one.held)))
+        };
+        let held = Held {
+            least_bytes: sum(|held| held.least_bytes),
+            most_bytes: sum(|held| held.most_bytes),
+            last_bytes: sum(|held| held.last_bytes),
+            last_blocks: sum(|held| held.last_blocks),
+        };
+        Stretch { held, ..*stretch }
+    };
+    candidates[0].history.iter().enumerate().map(at).collect()
+}
