@@ -241,6 +241,7 @@ class Usage:
     modules: list[Module] = field(default_factory=list, repr=False)
     growth: list[Growth] = field(default_factory=list, repr=False)
     pool_use: Optional[PoolUse] = field(default=None, repr=False)
+    exported: list[Holder] = field(default_factory=list, repr=False)
 
 
 @dataclass(frozen=True)

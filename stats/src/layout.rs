@@ -219,6 +219,8 @@ plain! {
         stack: Id,
         reclaimed_bytes: u64,
         largest: Largest,
+        /// The sum of its blocks that were shared with another process, each time that one was.
+        exported_bytes: u64,
         /// Its [`History`], if it has one.
         history: Id,
     }

@@ -3,6 +3,7 @@
 use alloc::vec::Vec;
 use core::cmp::Reverse;
 
+use gpualloc_stats::field;
 use gpualloc_stats::layout::{Id, PoolMap, SITE_LISTS, SiteBytes};
 
 use super::Tracker;
@@ -49,6 +50,18 @@ impl Tracker<'_> {
             self.process.ledger.change(Key::address(address), |block| block.arena = arena);
         }
         true
+    }
+
+    /// The block at this address has been shared with another process. That is noted only of a pool's segment.
+    pub fn exported(&self, address: u64) -> Option<()> {
+        let Some(block) = self.find(Key::address(address)).filter(|block| block.arena != Arena::NONE) else {
+            return Some(());
+        };
+        let (segment, field) = (self.process.segment, field!(Site.exported_bytes));
+        let state = self.process.counter_set_numbered(block.counter_set.into())?.state.lock();
+        let site = state.rows.site_of(block.row)?;
+        segment.set(site, field, segment.get::<u64>(site, field).saturating_add(block.bytes));
+        Some(())
     }
 
     /// Adds the blocks that were already live at the event with this number.

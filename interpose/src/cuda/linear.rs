@@ -46,6 +46,15 @@ pub fn free<W: Width>(call: &Call) -> Returned {
     super::free(call, Key::address(call.argument::<W>(0)))
 }
 
+/// `cuIpcGetMemHandle(*handle, pointer)`.
+pub fn export(call: &Call) -> Returned {
+    let returned = call.forward();
+    if returned.succeeded() {
+        crate::process::update(|tracker| tracker.exported(call.argument::<u64>(1)));
+    }
+    returned
+}
+
 /// `cuMemHostRegister(pointer, bytes, …)`.
 pub fn register(call: &Call) -> Returned {
     let (key, bytes) = (Key::registration(call.argument::<u64>(0)), call.argument::<u64>(1));

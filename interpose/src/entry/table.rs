@@ -47,6 +47,7 @@ hooks! {
         cuMemHostAlloc => torch::requests::pin,
         cuMemHostRegister | cuMemHostRegister_v2 => linear::register,
         cuMemHostUnregister => linear::unregister,
+        cuIpcGetMemHandle => linear::export,
 
         cuMemAllocAsync => pools::alloc::<2, false>,
         cuMemAllocAsync_ptsz => pools::alloc::<2, true>,

@@ -4,11 +4,13 @@ mod advice;
 mod balance;
 mod cache;
 mod explanation;
+mod exported;
 mod failure;
 mod finding;
 mod growth;
 mod leaks;
 mod peak;
+mod pinned;
 mod ranks;
 mod settings;
 mod warnings;
@@ -35,6 +37,7 @@ pub fn findings(report: &Report) -> Vec<Finding> {
     let sound = fullest.filter(|placed| fatal.is_none() && grown_bytes <= placed.need_bytes() / 4);
     let mut savings: Vec<Finding> =
         sound.into_iter().flat_map(|placed| peak::dominant(placed).into_iter().chain(cache::cache(placed))).collect();
+    savings.extend(exported::exported(report).into_iter().chain(pinned::rounding(report)));
     savings.sort_by_key(|finding| std::cmp::Reverse(finding.bytes));
     growth.into_iter().chain(ranks::off_device(report)).chain(savings).collect()
 }

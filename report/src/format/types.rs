@@ -170,6 +170,9 @@ pub struct Usage {
     #[serde(default)]
     pub growth: Vec<Growth>,
     pub pool_use: Option<PoolUse>,
+    /// The segments of PyTorch's pool that were shared with another process, by the site that made them.
+    #[serde(default)]
+    pub exported: Vec<Holder>,
     /// One for each framework, or one for `driver` where there is none.
     pub breakdowns: Vec<Breakdown>,
     /// Oldest first.

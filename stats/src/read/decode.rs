@@ -209,6 +209,7 @@ impl<'a> Decoder<'a> {
         let history = self.tail::<layout::History, [layout::Held; STRETCHES]>(record.history);
         let in_order = history.zip(self.slots.get(&record.counter_set));
         Ok(Site {
+            exported_bytes: record.exported_bytes,
             history: in_order.map(|(held, slots)| slots.iter().map(|&slot| held[slot]).collect()).unwrap_or_default(),
             library: self.names.library(record.library)?,
             stack: self.names.stack(record.stack)?,

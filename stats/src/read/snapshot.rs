@@ -102,6 +102,8 @@ pub struct Site {
     pub allocs: u64,
     pub reclaimed_bytes: u64,
     pub largest: Option<Largest>,
+    /// The sum of its blocks that were shared with another process, each time that one was.
+    pub exported_bytes: u64,
     /// One for each of its counter set's stretches, or none for a site that has kept nothing.
     pub history: Vec<Held>,
     /// They add up to the site.

@@ -42,6 +42,7 @@ fn usage(usage: &mut Usage) {
     growth(&mut usage.growth);
     usage.modules.clear();
     usage.regions.clear();
+    usage.exported.clear();
     if usage.threads.len() > 1 {
         let mut layers = usage.layers.clone();
         layers.retain(|layer, _| usage.threads.iter().any(|thread| thread.layers.contains_key(layer)));

@@ -101,6 +101,13 @@ impl Context<'_> {
         })
     }
 
+    /// A segment can be exported again and again, so a site's sum is held against what it had.
+    pub(super) fn exported(&self, counter_sets: &[CounterSet]) -> Vec<Holder> {
+        let sites =
+            counter_sets.iter().flat_map(|counter_set| &counter_set.sites).filter(|site| site.exported_bytes > 0);
+        self.merged(sites.map(|site| (&site.stack, site.exported_bytes.min(site.at_peak_bytes.max(site.live_bytes)))))
+    }
+
     fn merged<'a>(&self, amounts: impl Iterator<Item = (&'a read::Stack, u64)>) -> Vec<Holder> {
         merge(amounts.map(|(stack, bytes)| (self.frames(stack), bytes)))
     }

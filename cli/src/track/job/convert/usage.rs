@@ -56,6 +56,7 @@ impl Context<'_> {
             modules: categories::modules(counter_sets),
             growth: self.growth(counter_sets),
             pool_use: pool_use(counter_sets),
+            exported: self.exported(counter_sets),
             breakdowns: breakdowns(counter_sets, samples),
             failures_dropped: device.failures.saturating_sub(failures.len() as u64),
             failures,
