@@ -23,7 +23,7 @@ enum { ROUNDS = 8, OPERATIONS = 400, MOST_BLOCKS = 64, DEVICES = 3 };
     X(cuCtxDestroy_v2, 4000) X(cuDevicePrimaryCtxRetain, 7000) X(cuDevicePrimaryCtxRelease, 7000) \
     X(cuDevicePrimaryCtxRelease_v2, 11000) X(cuDevicePrimaryCtxReset, 7000) X(cuDevicePrimaryCtxReset_v2, 11000) \
     X(cuMemPoolTrimTo, 11020) X(cuMemPoolSetAttribute, 11020) X(cuMemPoolDestroy, 11020) \
-    X(cuGreenCtxDestroy, 12040) X(cuGetProcAddress, 11030) X(cuGetProcAddress_v2, 12000)
+    X(cuIpcGetMemHandle, 4010) X(cuGreenCtxDestroy, 12040) X(cuGetProcAddress, 11030) X(cuGetProcAddress_v2, 12000)
 
 typedef CUresult Function(uint64_t, uint64_t, uint64_t, uint64_t, uint64_t, uint64_t);
 enum { LINKED, BY_HANDLE, BY_DEFAULT, BY_OLD_RESOLVER, BY_RESOLVER, BY_RESOLVED_RESOLVER, ROUTES };
@@ -120,7 +120,10 @@ static void linear(CUcontext owner) {
     /* What lies above a 32-bit argument in its register means nothing. */
     case 0: kind = NARROW, CALL(F_cuMemAlloc, &address, bytes | 0xbadul << 32); break;
     case 1: kind = NARROW, CALL(F_cuMemAllocPitch, &address, &pitch, 1 + below(2000), 1 + below(50), 4); break;
-    case 2: CALL(F_cuMemAlloc_v2, &address, bytes); break;
+    case 2:
+        CALL(F_cuMemAlloc_v2, &address, bytes);
+        CALL(F_cuIpcGetMemHandle, &(CUipcMemHandle){0}, address);
+        break;
     case 3: CALL(F_cuMemAllocPitch_v2, &address, &pitch, 1 + below(2000), 1 + below(50), 4); break;
     case 4: CALL(F_cuMemAllocManaged, &address, bytes, CU_MEM_ATTACH_GLOBAL); break;
     case 5: kind = PINNED, CALL(ONE_OF(F_cuMemAllocHost, F_cuMemAllocHost_v2, F_cuMemHostAlloc), &address, bytes); break;
