@@ -1,10 +1,13 @@
 //! Puts a failure's cause in words, with its evidence and what to do.
 
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
 use super::finding::{Evidence, Finding, line_of};
 use super::settings::FRAGMENTS;
 use super::{OutOfMemory, growth, settings};
 use crate::diagnosis;
-use crate::format::{Category, Cause, Holder, Layer, Pin, Share, total};
+use crate::format::{Category, Cause, Holder, Layer, Share, total};
 use crate::sites::{Holding, Label};
 use crate::text::Size;
 use crate::wording;
@@ -71,7 +74,7 @@ impl OutOfMemory<'_> {
     }
 
     fn growth(&self) -> Finding {
-        let lines: Vec<_> = self.failure.growth.iter().collect();
+        let lines = growth::by_place(&self.failure.growth);
         let Some(first) = lines.first() else { return said("growth.", [""; 0], 0) };
         let mut finding = growth::of_lines(&lines);
         let has_steps = self.placed.process.steps.is_some() || self.failure.phase.is_some();
@@ -122,14 +125,19 @@ impl OutOfMemory<'_> {
             (None, Some(setting)) => format!("Try {setting}."),
             (None, None) => "Allocate the blocks that last longest first, and reuse them.".to_owned(),
         };
-        let pins = map.iter().flat_map(|map| &map.pinned_by).filter(|pin| pin.pinned_bytes > bytes / 20);
-        let row = |pin: &Pin| {
-            let detail = format!("of segments kept by {} of its blocks", Size(pin.live_bytes));
-            Evidence::new(pin.pinned_bytes, Label::of(&pin.stack, None).place(), detail)
+        let mut pins: BTreeMap<String, (u64, u64)> = BTreeMap::new();
+        for pin in map.iter().flat_map(|map| &map.pinned_by) {
+            let (pinned, live) = pins.entry(Label::of(&pin.stack, None).place()).or_default();
+            (*pinned, *live) = (pinned.saturating_add(pin.pinned_bytes), live.saturating_add(pin.live_bytes));
+        }
+        let row = |(place, (pinned, live))| {
+            Evidence::new(pinned, place, format!("of segments kept by {} of its blocks", Size(live)))
         };
+        let mut rows: Vec<Evidence> = pins.into_iter().map(row).filter(|row| row.bytes > bytes / 20).collect();
+        rows.sort_by_key(|row| Reverse(row.bytes));
         Finding {
-            evidence: Evidence::few(pins.clone().map(row), "site"),
-            line: pins.clone().next().and_then(|pin| line_of(&Label::of(&pin.stack, None))),
+            line: rows.first().map(|row| row.subject.clone()),
+            evidence: Evidence::few(rows, "site"),
             ..said(format!("fragmentation. The cache held {held}, but {pieces}."), [remedy], bytes)
         }
     }

@@ -54,6 +54,8 @@ impl<'a> OutOfMemory<'a> {
             (None, None) => "the program".to_owned(),
         };
         let process = self.placed.process;
+        // A loop with no optimizer is in its first step for ever.
+        let counts_steps = process.steps.is_some() || (self.failure.phase.is_some() && self.failure.growth.is_empty());
         let named = self.names.several_processes || process.rank.is_some();
         format!(
             "Out of memory{} on {} after {}: {thread}{} asked for {}{}{}",
@@ -62,7 +64,7 @@ impl<'a> OutOfMemory<'a> {
             wording::duration(*at_s),
             if named { format!(" of {}", self.names.process(process)) } else { String::new() },
             Size(*requested_bytes),
-            match (&self.failure.phase, self.failure.step) {
+            match (&self.failure.phase, self.failure.step.filter(|_| counts_steps)) {
                 (Some(phase), Some(step)) => format!(" in the {} of step {step}", phase_name(phase)),
                 (Some(phase), None) => format!(" in a {}", phase_name(phase)),
                 (None, Some(step)) => format!(" in step {step}"),

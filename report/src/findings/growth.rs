@@ -1,5 +1,8 @@
 //! Says which lines keep gaining memory, how fast, and when the card will be full.
 
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
 use super::finding::{Evidence, Finding, line_of};
 use crate::diagnosis::{self, Growing};
 use crate::format::{Category, Growth, Layer, Placed, Report, total};
@@ -16,7 +19,8 @@ pub(super) fn growth(report: &Report) -> Option<Finding> {
         Some(placed) if report.usages().len() > 1 => format!(" ({})", Names::of(report).usage(placed)),
         Some(_) => String::new(),
     };
-    let mut title = format!("Growing{owner}: {}.", describe(worst.lines[0]));
+    let lines = by_place(worst.lines.iter().copied());
+    let mut title = format!("Growing{owner}: {}.", describe(&lines[0]));
     title.extend(forecast(worst).map(|sentence| format!(" {sentence}")));
     let mut others: Vec<&str> =
         all.iter().map(|one| one.process.id.as_str()).filter(|id| *id != worst.process.id).collect();
@@ -25,13 +29,29 @@ pub(super) fn growth(report: &Report) -> Option<Finding> {
     if !others.is_empty() {
         title += &format!(" Memory grows in {} too.", wording::count(others.len(), "other process"));
     }
-    Some(Finding { kind: "growing", title, ..of_lines(&worst.lines) })
+    Some(Finding { kind: "growing", title, ..of_lines(&lines) })
+}
+
+/// Adds up those that a reader could not tell apart. Largest first.
+pub(super) fn by_place<'a>(lines: impl IntoIterator<Item = &'a Growth>) -> Vec<Growth> {
+    let mut sums: BTreeMap<String, Growth> = BTreeMap::new();
+    for line in lines {
+        let add = |sum: &mut Growth| {
+            sum.grown_bytes = sum.grown_bytes.saturating_add(line.grown_bytes);
+            sum.live_blocks = sum.live_blocks.saturating_add(line.live_blocks);
+            sum.bytes_per_s = sum.bytes_per_s.saturating_add(line.bytes_per_s);
+            sum.bytes_per_step = sum.bytes_per_step.map(|bytes| bytes.saturating_add(line.bytes_per_step.unwrap_or(0)));
+        };
+        sums.entry(place(line)).and_modify(add).or_insert_with(|| line.clone());
+    }
+    let mut sums: Vec<Growth> = sums.into_values().collect();
+    sums.sort_by_key(|line| Reverse(line.grown_bytes));
+    sums
 }
 
 /// All but the kind and the title. `lines` has the largest first.
-pub(super) fn of_lines(lines: &[&Growth]) -> Finding {
-    let row =
-        |line: &&Growth| Evidence::new(line.grown_bytes, place(line), format!("{}, {}", rate(line), blocks(line)));
+pub(super) fn of_lines(lines: &[Growth]) -> Finding {
+    let row = |line: &Growth| Evidence::new(line.grown_bytes, place(line), format!("{}, {}", rate(line), blocks(line)));
     Finding {
         is_fault: true,
         sentences: lines.first().map(|line| remedy(line).to_owned()).into_iter().collect(),

@@ -29,8 +29,9 @@ use crate::format::{Cause, Report};
 /// them, since it goes with that failure: see [`OutOfMemory::explanation`].
 pub fn findings(report: &Report) -> Vec<Finding> {
     let fatal = OutOfMemory::of(report).filter(|failure| !failure.survived);
-    let explains_growth = fatal.as_ref().is_some_and(|fatal| fatal.failure.cause == Some(Cause::Growth.into()));
-    let growth = growth::growth(report).filter(|_| !explains_growth);
+    let is_blamed = |cause: Cause| fatal.as_ref().is_some_and(|fatal| fatal.failure.cause == Some(cause.into()));
+    let growth = growth::growth(report).filter(|_| !is_blamed(Cause::Growth));
+    let off_device = ranks::off_device(report).filter(|_| !is_blamed(Cause::OwnJob));
     // A peak that a failure cut short, or that growth made, says little about what a step needs.
     let grown_bytes = growth.as_ref().map_or(0, |finding| finding.bytes);
     let fullest = report.usages_by_need().into_iter().next();
@@ -39,5 +40,5 @@ pub fn findings(report: &Report) -> Vec<Finding> {
         sound.into_iter().flat_map(|placed| peak::dominant(placed).into_iter().chain(cache::cache(placed))).collect();
     savings.extend(exported::exported(report).into_iter().chain(pinned::rounding(report)));
     savings.sort_by_key(|finding| std::cmp::Reverse(finding.bytes));
-    growth.into_iter().chain(ranks::off_device(report)).chain(savings).collect()
+    growth.into_iter().chain(off_device).chain(savings).collect()
 }

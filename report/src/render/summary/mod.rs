@@ -30,7 +30,7 @@ pub fn render(report: &Report, style: Style) -> String {
     if let Some(fatal) = fatal {
         failure::write(&mut layout, fatal);
     }
-    devices(&mut layout, report, fatal.is_none());
+    devices(&mut layout, report, fatal.map(|fatal| fatal.placed));
     if let Some(survived) = out_of_memory.filter(|failure| failure.survived) {
         failure::write(&mut layout, &survived);
     }
@@ -72,15 +72,15 @@ fn header(layout: &mut Layout, report: &Report) {
     }
 }
 
-/// Not `detailed` after a fatal failure, whose own account of who held what matters more.
-fn devices(layout: &mut Layout, report: &Report, detailed: bool) {
-    let names = Names::of(report);
+/// `failed` is where a fatal failure was, whose own account of who held what matters more than the details.
+fn devices(layout: &mut Layout, report: &Report, failed: Option<Placed>) {
+    let (names, detailed) = (Names::of(report), failed.is_none());
     let by_need = report.usages_by_need();
     let mut shown: Vec<Placed> = by_need.iter().copied().filter(|placed| placed.need_bytes() > 0).collect();
     let fullest = shown.first().map(|placed| &placed.usage.uuid);
     if names.several_processes {
         ranks::write(layout, report, &by_need);
-        shown.truncate(1);
+        shown = Vec::from_iter(failed.or(shown.first().copied()));
     }
     shown.sort_by_key(|placed| placed.usage.ordinal);
     for placed in &shown {

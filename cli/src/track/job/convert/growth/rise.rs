@@ -199,10 +199,12 @@ impl Series<'_> {
         let usual =
             |from, to| (gain / span * self.clock.between(from, to) as f64).max(gain / (window.rises() - 1) as f64);
         let at_start = ((window.first().1 - level_before) as f64).min(2.0 * usual(before, window.first().0));
-        let at_end = (top.held.last_bytes.saturating_sub(bytes(&top)) as f64).min(usual(top.from, top.to));
+        let at_top = self.points.iter().filter(|point| point.to.allocs >= top.to.allocs && bytes(point) == bytes(&top));
+        let last = at_top.map(|point| point.held).max_by_key(|held| held.last_bytes)?;
+        let at_end = (last.last_bytes.saturating_sub(bytes(&top)) as f64).min(usual(top.from, top.to));
         Some(Rise {
             grown_bytes: (at_start + (bytes(&top) - window.first().1) as f64 + at_end).round() as u64,
-            blocks: top.held.last_blocks,
+            blocks: last.last_blocks,
             bytes_per_step: (self.clock == Clock::Steps).then_some(gain / span),
             bytes_per_s: gain / (window.span_ns().max(1) as f64 / 1e9),
             since: before,
