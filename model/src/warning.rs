@@ -27,6 +27,7 @@ codes! {
     }
     complete {
         Growing = "growing",
+        EndedByFit = "ended-by-fit",
         LayerMissing = "layer-missing",
         NoCudaActivity = "no-cuda-activity",
         OffDevice = "off-device",

@@ -21,6 +21,8 @@ pub struct Cli {
 pub enum Command {
     /// Run a program under the tracker, and say how much GPU memory it used
     Run(commands::run::Args),
+    /// Find out with no GPU whether a program fits on a card, and with what batch size
+    Fit(commands::fit::Args),
     /// Show your tracked jobs as they are now
     Stats(commands::stats::Args),
     /// Show saved reports again, several as one job
@@ -51,6 +53,7 @@ impl Command {
     pub fn execute(self) -> Result<ExitCode> {
         match self {
             Self::Run(args) => commands::run::execute(args),
+            Self::Fit(args) => commands::fit::execute(args),
             Self::Stats(args) => commands::stats::execute(args),
             Self::Report(args) => commands::report::execute(args),
             Self::Diff(args) => commands::diff::execute(args),

@@ -7,29 +7,25 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
-use clap::builder::{OsStringValueParser, TypedValueParser};
-use gpualloc_report as report;
-use gpualloc_report::render::{html, summary};
+use gpualloc_report::render::summary;
 use gpualloc_report::{Exit, Report, Warning, WarningCode};
 
 use crate::commands::gates::Gates;
+use crate::commands::outputs::Outputs;
 use crate::exit::Status;
 use crate::machine::choice::{Choice, Claim};
+use crate::protect::{self, Protection};
 use crate::simulate::Machine;
 use crate::system::{Destination, terminal};
-use crate::track::job::{Background, Description, Monitor};
+use crate::track::job::{Background, Description, Folder, Monitor};
 use crate::track::launch;
-use crate::track::launch::{Event, Executable, Inherited, Pattern, Program, Recording, Tracking};
+use crate::track::launch::{Event, Executable, Inherited, Program, Recording, Tracking};
 use crate::{exit, simulate};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Save the report as JSON, at the end and every 10 s. %h is the host, %p the pid, %j the Slurm job, %r the rank
-    #[arg(short, long, value_name = "FILE", value_parser = OsStringValueParser::new().try_map(Pattern::parse))]
-    output: Option<Pattern>,
-    /// Write the report as one web page, with the same patterns
-    #[arg(long, value_name = "FILE", value_parser = OsStringValueParser::new().try_map(Pattern::parse))]
-    html: Option<Pattern>,
+    #[command(flatten)]
+    outputs: Outputs,
     /// Print no summary
     #[arg(short, long)]
     quiet: bool,
@@ -43,6 +39,9 @@ pub struct Args {
     simulate: simulate::Flag,
     #[command(flatten)]
     world: simulate::World,
+    /// With --simulate: send the program's writes to a scratch layer that is thrown away
+    #[arg(long)]
+    protect: bool,
     #[command(flatten)]
     gates: Gates,
     #[command(flatten)]
@@ -67,38 +66,28 @@ pub fn execute(args: Args) -> Result<ExitCode> {
     args.choice.check_command(&args.command)?;
     args.world.check_command(&args.command)?;
     let executable = Executable::find(&args.command[0])?;
-    let prepare =
-        |pattern: &Option<Pattern>| pattern.as_ref().map(|pattern| Destination::prepare(&pattern.0)).transpose();
-    let (json, page) = (prepare(&args.output)?.map(Arc::new), prepare(&args.html)?);
-    if json.as_ref().zip(args.html.as_ref()).is_some_and(|(json, page)| json.replaces(&page.0)) {
-        return Err(Status::Usage.because("--output and --html name the same file"));
-    }
+    let files = args.outputs.prepare()?;
     let machine = args.simulate.machine_in(args.world)?;
-    let claim = args.choice.acquire(machine.as_ref(), &args.command)?;
-    if let Some(machine) = &machine {
-        exit::say(format!(
-            "simulating {machine}: kernels compute nothing, so whatever the program saves is meaningless"
-        ));
+    if args.protect && machine.is_none() {
+        return Err(Status::Usage.because("--protect needs a simulated machine; add one, such as --simulate h100"));
     }
+    let claim = args.choice.acquire(machine.as_ref(), &args.command)?;
+    let protection = machine.as_ref().map_or(Ok(None), |machine| protect(&args, machine))?;
 
-    let file = json.clone().filter(|json| !json.is_stream());
-    let (program, report) = run(&args, &executable, machine, claim, file, inherited)?;
+    let file = files.json.clone().filter(|json| !json.is_stream());
+    let (program, report) = run(&args, &executable, machine, protection.as_ref(), claim, file, inherited)?;
 
     // Files come first. A pipe can wait for ever for its reader, so by then Ctrl-C must work.
-    type Render = fn(&Report) -> Vec<u8>;
-    let outputs = [(json.as_deref(), report::to_json as Render), (page.as_ref(), |report| html::render(report).into())];
-    let write = |streams: bool| -> Vec<anyhow::Error> {
-        let chosen =
-            outputs.iter().filter_map(|(to, render)| Some((to.filter(|to| to.is_stream() == streams)?, render)));
-        chosen.filter_map(|(to, render)| to.write(&render(&report)).err()).collect()
-    };
-    let mut errors = write(false);
+    let mut errors = files.write(&report, false);
     program.release_signals();
     if !args.quiet {
         let _ = io::stderr().write_all(summary::render(&report, terminal::stderr_style()).as_bytes());
     }
-    errors.extend(write(true));
+    errors.extend(files.write(&report, true));
     errors.iter().for_each(|error| exit::say(format_args!("{error:#}")));
+    if let Some(protection) = protection.filter(|_| !report.succeeded() && !args.quiet) {
+        exit::say(format_args!("if a write failed: {}", protection.limits()));
+    }
     let broken = args.gates.check(&report);
     broken.iter().for_each(exit::say);
 
@@ -109,11 +98,27 @@ pub fn execute(args: Args) -> Result<ExitCode> {
     })
 }
 
+/// Sets up `--protect`, and says what becomes of a simulated program's files.
+fn protect(args: &Args, machine: &Machine) -> Result<Option<Protection>> {
+    let way_out = "without --protect the program runs all the same, and may overwrite them with meaningless data";
+    let protection = args.protect.then(|| Protection::prepare(&args.command, way_out)).transpose()?;
+    let fate = match &protection {
+        None => {
+            "kernels compute nothing, so whatever the program saves is meaningless; --protect keeps your files safe"
+        }
+        Some(protection) if protection.allows_writes() => "whatever the program saves is thrown away",
+        Some(protection) => protection.limits(),
+    };
+    exit::say(format_args!("simulating {machine}: {fate}"));
+    Ok(protection)
+}
+
 /// Runs the program to its end. If it cannot be tracked it runs all the same, and the report says why.
 fn run(
     args: &Args,
     executable: &Executable,
     machine: Option<Machine>,
+    protection: Option<&Protection>,
     claim: Option<Claim>,
     file: Option<Arc<Destination>>,
     inherited: Inherited,
@@ -137,6 +142,10 @@ fn run(
 
     let mut command = launch::command(&args.command, tracking.as_ref(), machine.as_ref());
     command.envs(claim.iter().flat_map(Claim::environment));
+    if let Some((protection, machine)) = protection.zip(machine.as_ref()) {
+        let shared = protect::shared_folders(folder.as_deref().map(Folder::path), machine.folder());
+        protection.apply(&mut command, shared)?;
+    }
     let mut program = Program::start(command, &args.command, inherited)
         .map_err(|error| Executable::refusal(&args.command[0], &error))?;
     let library = tracking.as_mut().and_then(Tracking::take_library);

@@ -14,6 +14,7 @@ use std::{env, fmt};
 
 use anyhow::{Context, Result};
 
+pub use self::card::Card;
 use self::libraries::Libraries;
 pub use self::notes::Notes;
 pub use self::shape::Shape;

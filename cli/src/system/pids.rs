@@ -33,9 +33,24 @@ pub fn own_children() -> Vec<u32> {
         return listed.split_whitespace().filter_map(|pid| pid.parse().ok()).collect();
     }
     // Not every kernel is built with that file.
-    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-    let all = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-    all.filter(|&pid| Status::of(pid).is_some_and(|status| status.ppid == own)).collect()
+    all().filter(|&pid| Status::of(pid).is_some_and(|status| status.ppid == own)).collect()
+}
+
+/// All that descend from this process, the oldest first.
+pub fn own_descendants() -> Vec<u32> {
+    let own = std::process::id();
+    all().filter(|&pid| pid != own && descends_from(pid, own)).collect()
+}
+
+fn all() -> impl Iterator<Item = u32> {
+    fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+}
+
+/// Whether it has a handler for this signal.
+pub fn catches(pid: u32, signal: i32) -> bool {
+    let status = fs::read(format!("/proc/{pid}/status")).unwrap_or_default();
+    let mask = |line: &str| u64::from_str_radix(line.strip_prefix("SigCgt:")?.trim(), 16).ok();
+    String::from_utf8_lossy(&status).lines().find_map(mask).is_some_and(|caught| caught >> (signal - 1) & 1 == 1)
 }
 
 pub struct Status {

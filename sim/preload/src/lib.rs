@@ -5,6 +5,7 @@
 //! by name at the start. It loads them locally, so that no program sees a symbol that it did not ask for.
 
 mod integer_tensors;
+mod rename;
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::os::unix::ffi::OsStringExt;

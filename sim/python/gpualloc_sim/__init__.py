@@ -69,9 +69,22 @@ def of_world(name: str) -> Callable[[Any], None]:
     return action
 
 
+def tell_stack_on(signal: int) -> None:
+    """This is how `gpualloc fit` learns where a program hangs."""
+    import faulthandler
+
+    try:
+        path = os.path.join(os.environ["GPUALLOC_SIM_MACHINE"], "stacks")
+        faulthandler.register(signal, os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600))
+    except OSError:
+        return
+
+
 def start() -> None:
     if any(isinstance(finder, AfterImport) for finder in sys.meta_path):
         return
+    if "GPUALLOC_SIM_STACK_SIGNAL" in os.environ and "GPUALLOC_SIM_MACHINE" in os.environ:
+        tell_stack_on(int(os.environ["GPUALLOC_SIM_STACK_SIGNAL"]))
     actions: dict[str, Callable[[Any], None]] = {"torch": on_torch}
     if "GPUALLOC_SIM_WORLD" in os.environ:
         # Scripts read these, but nothing listens there.

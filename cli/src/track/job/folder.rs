@@ -90,6 +90,10 @@ impl Folder {
         self.listener.lock().ok()?.take()
     }
 
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     pub fn is_nested(&self) -> bool {
         self.outer.is_some()
     }

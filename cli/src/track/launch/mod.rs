@@ -5,7 +5,7 @@ mod environment;
 mod executable;
 pub mod fallback;
 mod pattern;
-mod signals;
+pub mod signals;
 mod supervise;
 mod terminal;
 pub mod witness;

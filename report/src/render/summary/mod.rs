@@ -57,6 +57,16 @@ pub fn render(report: &Report, style: Style) -> String {
     layout.finish()
 }
 
+/// Only what the peak was made of, or else why memory ran out.
+pub fn render_peak(report: &Report, style: Style, ran_out: bool) -> String {
+    let mut layout = Layout::new(style);
+    match OutOfMemory::of(report).filter(|_| ran_out) {
+        Some(out_of_memory) => failure::write(&mut layout, &out_of_memory),
+        None => devices(&mut layout, report, None),
+    }
+    layout.finish()
+}
+
 fn header(layout: &mut Layout, report: &Report) {
     let simulated = wording::simulated_mark(report);
     let unused = match (report.processes.is_empty(), report.exit) {

@@ -1,0 +1,84 @@
+//! Explains a try that says nothing about memory.
+
+use gpualloc_report::sites::Label;
+use gpualloc_report::text::printable;
+use gpualloc_report::{Frame, findings, wording};
+
+use super::trial::{Ending, Outcome, Trial};
+use super::verdict::Reason;
+use super::watch::steps_taken;
+use crate::{exit, protect};
+
+const LINES_SHOWN: usize = 20;
+const FRAMES_SHOWN: usize = 6;
+const BATCH_NORM_ERROR: &str = "Expected more than 1 value per channel";
+
+pub struct NoAnswer {
+    /// The last lines of the program's output.
+    output: Vec<String>,
+    /// What happened, and then what may explain it.
+    sentences: Vec<String>,
+}
+
+impl NoAnswer {
+    pub(super) fn new(reason: Reason, trial: &Trial, outcome: Outcome) -> Self {
+        let Outcome { ending, report, output } = outcome;
+        let what = match reason {
+            Reason::Failed => format!("{}, and not for lack of GPU memory", wording::outcome(&report)),
+            Reason::NoCuda => "ended without allocating any GPU memory".to_owned(),
+            Reason::TimedOut => format!(
+                "was still running after {} (--timeout), and had taken {}",
+                wording::duration(trial.question.timeout.as_secs_f64()),
+                wording::count(steps_taken(&report) as usize, "step")
+            ),
+        };
+        let command = wording::short_command(&report.command);
+        let mut sentences = vec![format!("no answer on {}: {command} {what}", trial.progress.title)];
+        if let Ending::AtTimeout(stack) = &ending {
+            sentences.push(where_it_stood(stack));
+        }
+        if let Some(protection) = trial.protection.filter(|_| protect::shows_refusal(&output)) {
+            let limits = protection.limits();
+            sentences.push(format!("if a write failed: {limits}; let it write to $TMPDIR, or use --no-protect"));
+        }
+        let range = trial.question.range;
+        if reason == Reason::Failed && trial.question.command.has_value() {
+            if trial.words != trial.question.command.with(range.low) {
+                sentences.push("if it cannot take every value, choose those to try with --range".to_owned());
+            } else if output.contains(BATCH_NORM_ERROR) {
+                sentences.push("batch normalization needs more than one sample; use --range 2..".to_owned());
+            }
+        }
+        if !report.complete {
+            sentences.extend(findings::warnings(&report));
+        }
+        sentences.extend(report.doubts().iter().map(|doubt| format!("doubt: {}", doubt.message)));
+        Self { output: last_lines(&output), sentences }
+    }
+
+    pub fn tell(&self) {
+        if !self.output.is_empty() {
+            exit::say("the end of the program's output:");
+            let lines: String = self.output.iter().map(|line| format!("  | {line}\n")).collect();
+            let _ = std::io::Write::write_all(&mut std::io::stderr(), lines.as_bytes());
+        }
+        self.sentences.iter().for_each(exit::say);
+    }
+}
+
+fn where_it_stood(stack: &[Frame]) -> String {
+    let mut places = Label::trail(stack).into_iter().take(FRAMES_SHOWN).map(|label| label.to_string());
+    match places.next() {
+        Some(innermost) => {
+            places.fold(format!("it stood at {innermost}"), |text, outer| text + ", called by " + &outer)
+        }
+        None => "only a Python program can tell the line where it stood".to_owned(),
+    }
+}
+
+/// As a terminal would have left them: a progress bar shows only its last state.
+fn last_lines(output: &str) -> Vec<String> {
+    let left = |line: &str| line.rsplit('\r').find(|part| !part.trim().is_empty()).unwrap_or("").replace('\t', "    ");
+    let lines: Vec<&str> = output.trim_end().lines().collect();
+    lines[lines.len().saturating_sub(LINES_SHOWN)..].iter().map(|line| printable(&left(line)).into_owned()).collect()
+}

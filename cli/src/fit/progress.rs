@@ -1,0 +1,57 @@
+//! A line on stderr for each try. On a terminal it also shows while the try runs.
+
+use std::cell::RefCell;
+use std::io::{self, Write};
+
+use gpualloc_report::text::{Size, layout};
+use gpualloc_report::wording;
+
+use super::verdict::Verdict;
+use crate::system::terminal;
+
+const ERASE_LINE: &str = "\r\x1b[K";
+
+pub struct Progress {
+    /// Such as `l4, {} = 24`.
+    pub title: String,
+    steps: u64,
+    /// None unless stderr is a terminal that can redraw a line.
+    width: Option<usize>,
+    shown: RefCell<String>,
+}
+
+impl Progress {
+    pub fn new(card: &str, value: Option<u64>, steps: u64) -> Self {
+        let title = value.map_or_else(|| card.to_owned(), |value| format!("{card}, {{}} = {value}"));
+        let is_dumb = std::env::var_os("TERM").is_some_and(|name| name == "dumb");
+        Self { title, steps, width: terminal::stderr_style().width.filter(|_| !is_dumb), shown: RefCell::default() }
+    }
+
+    pub fn show(&self, steps_taken: u64, elapsed_s: f64) {
+        let Some(width) = self.width else { return };
+        let state = match steps_taken {
+            0 => "running".to_owned(),
+            taken => format!("step {} of {}", taken.min(self.steps), self.steps),
+        };
+        let line = format!("gpualloc: {}: {state}, {elapsed_s:.0}s", self.title);
+        if self.shown.replace(line.clone()) != line {
+            let _ = io::stderr().write_all(format!("{ERASE_LINE}{}", layout::shorten(&line, width - 1)).as_bytes());
+        }
+    }
+
+    pub fn clear(&self) {
+        if self.width.is_some() {
+            let _ = io::stderr().write_all(ERASE_LINE.as_bytes());
+        }
+    }
+
+    pub fn finish(&self, verdict: Verdict, peak_bytes: u64, elapsed_s: f64) {
+        let result = match verdict {
+            Verdict::Fits | Verdict::FitsAtFirst => format!("fits in {}", Size(peak_bytes)),
+            Verdict::RanOut => "out of memory".to_owned(),
+            Verdict::CaughtRunningOut => "out of memory, which it caught".to_owned(),
+            Verdict::DidNotTrain => "took no step".to_owned(),
+        };
+        crate::exit::say(format_args!("{}: {result} ({})", self.title, wording::duration(elapsed_s)));
+    }
+}

@@ -1,0 +1,206 @@
+//! Chooses the values to try. Peaks only suggest where to look: the answer is a value that ran, whose next did not.
+
+use super::Range;
+
+/// From this many tries on, every other one ignores the peaks, which bounds the search however they mislead.
+const TRUSTED_TRIES: usize = 8;
+/// A small value's peak is often in the optimizer's step, and hardly moves. So no try is more than this many times the
+/// largest that has fitted, once there are two.
+const LONGEST_LEAP: u64 = 8;
+/// A value that still moves no peak at this many times the lowest is taken to have nothing to do with memory.
+const FLAT_LIMIT: u64 = 4096;
+
+/// What a try that fitted took, without the context.
+#[derive(Clone, Copy, Debug)]
+pub struct Sample {
+    pub value: u64,
+    /// What was in use at once. No card with less room can run it.
+    pub needed_bytes: u64,
+    /// With the framework's cache. A card with this much room can.
+    pub taken_bytes: u64,
+}
+
+/// Why a search ended with no value that is too large.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OpenEnd {
+    TopOfRange,
+    NoEffect,
+}
+
+pub struct Search {
+    range: Range,
+    room_bytes: u64,
+    /// From other cards. They serve until this one has two of its own.
+    borrowed: Vec<Sample>,
+    samples: Vec<Sample>,
+    /// Each value, and whether it fitted.
+    tries: Vec<(u64, bool)>,
+    /// How much the request that failed lacked, in the smallest try that did not fit.
+    shortfall_bytes: u64,
+}
+
+impl Search {
+    pub fn new(range: Range, room_bytes: u64, borrowed: Vec<Sample>) -> Self {
+        Self { range, room_bytes, borrowed, samples: Vec::new(), tries: Vec::new(), shortfall_bytes: 0 }
+    }
+
+    pub fn record_fit(&mut self, value: u64, sample: Option<Sample>) {
+        self.tries.push((value, true));
+        self.samples.extend(sample);
+    }
+
+    pub fn record_miss(&mut self, value: u64, shortfall_bytes: u64) {
+        self.tries.push((value, false));
+        self.shortfall_bytes = shortfall_bytes;
+    }
+
+    fn largest_fitting(&self) -> Option<u64> {
+        self.tries.iter().filter(|(_, fits)| *fits).map(|&(value, _)| value).max()
+    }
+
+    fn smallest_failing(&self) -> Option<u64> {
+        self.tries.iter().filter(|(_, fits)| !fits).map(|&(value, _)| value).min()
+    }
+
+    pub fn open_end(&self) -> Option<OpenEnd> {
+        let largest = self.largest_fitting().filter(|_| self.smallest_failing().is_none())?;
+        let is_far = !self.range.is_bounded() && largest >= self.range.low.max(1) * FLAT_LIMIT;
+        let is_flat = self.two_samples().is_some_and(|(lower, top)| top.needed_bytes <= lower.needed_bytes);
+        (largest == self.range.high).then_some(OpenEnd::TopOfRange).or((is_far && is_flat).then_some(OpenEnd::NoEffect))
+    }
+
+    /// None when the answer is known.
+    pub fn next(&self) -> Option<u64> {
+        let first = self.largest_fitting().map_or(self.range.low, |value| value + 1);
+        let last = self.smallest_failing().map_or(Some(self.range.high), |value| value.checked_sub(1))?;
+        if first > last || self.open_end().is_some() {
+            return None;
+        }
+        let is_trusted = self.tries.len() < TRUSTED_TRIES || self.tries.len() % 2 == 1;
+        let guess = if is_trusted { self.guess(first, last) } else { None };
+        Some(guess.unwrap_or_else(|| self.blind_guess(first, last)).clamp(first, last))
+    }
+
+    fn blind_guess(&self, first: u64, last: u64) -> u64 {
+        match (self.smallest_failing(), self.largest_fitting()) {
+            (None, None) => first,
+            (None, Some(value)) => value * 2,
+            (Some(_), _) if last > first * 8 => (first.max(1) * last).isqrt(),
+            (Some(_), _) => first.midpoint(last),
+        }
+    }
+
+    fn guess(&self, first: u64, last: u64) -> Option<u64> {
+        let has_failed = self.smallest_failing().is_some();
+        let Some((lower, top)) = self.two_samples() else {
+            // This would fill the card if all memory grew with the value, so it most likely fits.
+            let only = self.known().last().filter(|_| !has_failed)?;
+            let filling = only.value as f64 * self.room_bytes as f64 / only.taken_bytes.max(1) as f64;
+            return Some((filling as u64).max((first - first.min(1)) * 2));
+        };
+        if top.needed_bytes <= lower.needed_bytes {
+            return (!has_failed).then(|| self.largest_fitting().map_or(top.value, |value| value * LONGEST_LEAP));
+        }
+        let bytes_per_unit = (top.needed_bytes - lower.needed_bytes) as f64 / (top.value - lower.value) as f64;
+        let value_needing = |bytes: f64| top.value as f64 + (bytes - top.needed_bytes as f64) / bytes_per_unit;
+        // The answer lies between a cache that wastes as much as it did, and one that wastes nothing.
+        let used_part = top.needed_bytes as f64 / top.taken_bytes.max(top.needed_bytes) as f64;
+        let [least, most] = [used_part, 1.0].map(|part| value_needing(self.room_bytes as f64 * part) as u64);
+        let farthest = top.value.max(1) * LONGEST_LEAP;
+        if !has_failed {
+            return Some((least.max(first - first.min(1)) + most).div_ceil(2).min(farthest.max(first)));
+        }
+        // The failure may have come before the peak, so the value must go down by at least this.
+        let too_many = (self.shortfall_bytes as f64 * used_part / bytes_per_unit).ceil() as u64;
+        let most = most.min(last).min((last + 1).saturating_sub(too_many));
+        if least <= most {
+            return Some((least.max(first - first.min(1)) + most).div_ceil(2));
+        }
+        // The line promised too much. It is most often wrong by a little, so the steps back start small.
+        let misses = self.tries.iter().rev().take_while(|(_, fits)| !fits).count() as u32;
+        let back = (last / 64).max(1).saturating_mul(3_u64.saturating_pow(misses.saturating_sub(1))) - 1;
+        let is_near = self.largest_fitting().is_none() || last < first * 2;
+        is_near.then(|| most.min(last.saturating_sub(back).max(first.midpoint(last))))
+    }
+
+    /// By value.
+    fn known(&self) -> impl DoubleEndedIterator<Item = Sample> {
+        let borrowed = if self.samples.len() < 2 { &self.borrowed[..] } else { &[] };
+        let mut all: Vec<Sample> = borrowed.iter().chain(&self.samples).copied().collect();
+        all.sort_by_key(|sample| sample.value);
+        all.into_iter()
+    }
+
+    /// The largest, and one far enough below it that rounding does not decide the slope.
+    fn two_samples(&self) -> Option<(Sample, Sample)> {
+        let top = self.known().next_back()?;
+        let apart = self.known().rfind(|lower| lower.value < top.value && lower.value * 4 <= top.value * 3);
+        Some((apart.or_else(|| self.known().find(|lower| lower.value < top.value))?, top))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const GIB: f64 = (1_u64 << 30) as f64;
+
+    /// Searches a program that needs `needed_gib(value)`. Its cache adds a tenth if it can, and `waste` if it cannot.
+    fn search(range: Range, room_gib: f64, waste: f64, borrowed: &[Sample], needed_gib: impl Fn(f64) -> f64) -> Search {
+        let mut search = Search::new(range, (room_gib * GIB) as u64, borrowed.to_vec());
+        let fits = |value: u64| needed_gib(value as f64) * (1.0 + waste) <= room_gib;
+        while let Some(value) = search.next() {
+            assert!((range.low..=range.high).contains(&value) && search.tries.iter().all(|tried| tried.0 != value));
+            let needed = needed_gib(value as f64);
+            let [needed_bytes, taken_bytes] = [needed, room_gib.min(needed * 1.1)].map(|gib| (gib * GIB) as u64);
+            // It fails in a request for at most an eighth of its memory.
+            let shortfall_gib = (needed * (1.0 + waste) - room_gib).min(room_gib / 8.0);
+            if fits(value) {
+                search.record_fit(value, Some(Sample { value, needed_bytes, taken_bytes }));
+            } else {
+                search.record_miss(value, (shortfall_gib * GIB) as u64);
+            }
+        }
+        match (search.largest_fitting(), search.open_end()) {
+            (None, _) => assert!(!fits(range.low)),
+            (Some(largest), None) => assert_eq!(search.smallest_failing(), Some(largest + 1)),
+            (Some(_), Some(_)) => {}
+        }
+        search
+    }
+
+    #[test]
+    fn a_batch_size_below_a_hundred_takes_at_most_eight_tries() {
+        for waste in [0.0, 0.03, 0.06, 0.09, 0.12, 0.2] {
+            let needed_gib = |batch: f64| (1.4 + 0.8 * batch).max(2.4);
+            let small = search(Range::default(), 22.0, waste, &[], needed_gib);
+            for large in [&small.samples[..], &[]].map(|known| search(Range::default(), 79.0, waste, known, needed_gib))
+            {
+                assert!(small.tries.len().max(large.tries.len()) <= 8, "{:?} {:?}", small.tries, large.tries);
+            }
+        }
+    }
+
+    #[test]
+    fn any_rising_need_gets_the_exact_answer_in_a_bounded_number_of_tries() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut borrowed = Vec::new();
+        for _ in 0..3000 {
+            let (fixed, floor, waste) = (random.f64() * 20.0, random.f64() * 20.0, random.f64() * 0.3);
+            let (slope, power) = (10_f64.powf(random.f64() * -3.0), [0.7, 1.0, 1.0, 2.0][random.usize(..4)]);
+            let low = random.u64(..5);
+            let range = Range { low, high: if random.bool() { low + random.u64(..500) } else { 1 << 24 } };
+            // What another program left is as misleading as samples can be.
+            let done = search(range, 24.0, waste, &borrowed, |value| (fixed + slope * value.powf(power)).max(floor));
+            assert!(done.tries.len() <= 60, "{:?}", done.tries);
+            assert!(done.open_end().is_none() || done.largest_fitting() == Some(range.high));
+            borrowed = if random.bool() { done.samples } else { Vec::new() };
+        }
+    }
+
+    #[test]
+    fn a_value_that_moves_no_peak_ends_the_search_soon() {
+        let done = search(Range::default(), 24.0, 0.0, &[], |_| 3.0);
+        assert_eq!((done.open_end(), done.tries.len()), (Some(OpenEnd::NoEffect), 6), "{:?}", done.tries);
+    }
+}

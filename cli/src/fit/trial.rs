@@ -1,0 +1,91 @@
+//! One try: one run of the command on one card.
+//!
+//! A forked copy of gpualloc watches it, in a session of its own. So the simulated NVML, which stays loaded, starts
+//! afresh for each card, and something is left to end the program when `fit` itself is killed.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, BufReader, Seek, Write};
+use std::panic::{self, AssertUnwindSafe};
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use gpualloc_report::{Frame, Report};
+use rustix::process::{self, Pid, WaitOptions};
+use serde::{Deserialize, Serialize};
+
+use super::progress::Progress;
+use super::{Question, interrupt, watch};
+use crate::protect::{self, Protection, Scratch};
+use crate::simulate::Shape;
+use crate::track::launch::signals;
+
+const WAIT_EVERY: Duration = Duration::from_millis(10);
+
+pub struct Trial<'a> {
+    pub question: &'a Question,
+    pub shape: &'a Shape,
+    pub words: Vec<OsString>,
+    pub protection: Option<&'a Protection>,
+    pub scratch: &'a Scratch,
+    pub progress: Progress,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Outcome {
+    pub ending: Ending,
+    pub report: Report,
+    /// The end of what it wrote to stdout and stderr.
+    pub output: String,
+}
+
+#[derive(Serialize, Deserialize, PartialEq)]
+pub enum Ending {
+    ByItself,
+    AfterItsSteps,
+    /// It ran out of memory, and was still running well after that.
+    AfterRunningOut,
+    /// With the stack of its main thread, if it is Python's. Innermost first.
+    AtTimeout(Vec<Frame>),
+}
+
+impl Trial<'_> {
+    /// This process must have one thread.
+    pub fn run(&self) -> Result<Outcome> {
+        let mut result = tempfile::tempfile_in(self.scratch.path()).context("cannot write in the scratch folder")?;
+        let parent = process::getpid();
+        // SAFETY: there is no other thread, so the child may do anything.
+        let watcher = match unsafe { libc::fork() } {
+            -1 => return Err(io::Error::last_os_error()).context("cannot start a process"),
+            0 => self.watch_and_exit(parent, &result),
+            pid => pid,
+        };
+        while process::waitpid(Pid::from_raw(watcher), WaitOptions::NOHANG)?.is_none() {
+            interrupt::received().into_iter().for_each(|signal| signals::send(watcher as u32, signal));
+            thread::sleep(WAIT_EVERY);
+        }
+        self.progress.clear();
+        if interrupt::received().is_some() {
+            bail!("interrupted");
+        }
+        result.rewind()?;
+        let told: Result<Outcome, String> =
+            serde_json::from_reader(BufReader::new(result)).map_err(|_| anyhow!("the watcher of a try was killed"))?;
+        told.map_err(|message| anyhow!(message))
+    }
+
+    fn watch_and_exit(&self, parent: Pid, mut result: &File) -> ! {
+        let _ = process::setsid();
+        let is_orphan = || process::getppid() != Some(parent);
+        let is_unwanted = || interrupt::received().is_some() || is_orphan();
+        let outcome = panic::catch_unwind(AssertUnwindSafe(|| watch::watch(self, is_unwanted)));
+        let outcome = outcome.unwrap_or_else(|_| Err(anyhow!("the watcher of a try panicked")));
+        let _ = serde_json::to_vec(&outcome.map_err(|error| format!("{error:#}"))).map(|json| result.write_all(&json));
+        if is_orphan() {
+            protect::remove_tree(self.scratch.path());
+        }
+        // SAFETY: it has no precondition. Returning would drop what belongs to the parent.
+        unsafe { libc::_exit(0) }
+    }
+}

@@ -1,0 +1,170 @@
+//! Starts a try's program, decides when it has run for long enough, and leaves none of its processes behind.
+
+use std::io::{self, PipeReader, Read};
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+use std::{env, thread};
+
+use anyhow::{Context, Result, bail};
+use gpualloc_report::findings::OutOfMemory;
+use gpualloc_report::{Exit, Report, Warning, WarningCode, wording};
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::process::{self, Pid, Signal, WaitOptions};
+
+use super::hang;
+use super::trial::{Ending, Outcome, Trial};
+use crate::protect;
+use crate::simulate::Machine;
+use crate::system::pids;
+use crate::track::job::{self, Description, Detail, Monitor};
+use crate::track::launch::{self, Recording, Tracking, signals};
+
+const POLL_EVERY: Duration = Duration::from_millis(40);
+/// Only a full report has the failures, and that takes longer to make.
+const FULL_REPORT_EVERY: Duration = Duration::from_secs(3);
+/// A program that skips each batch which does not fit never ends a step. One that dies of the error takes less.
+const PATIENCE_AFTER_FAILURE_S: f64 = 15.0;
+const OUTPUT_KEPT_BYTES: usize = 16 << 10;
+
+/// Set unless the user has set them.
+const DEFAULTS: [(&str, &str); 2] = [
+    // Output that is still in a buffer is lost when the try is ended.
+    ("PYTHONUNBUFFERED", "1"),
+    // Every try would show in the user's project as a run.
+    ("WANDB_MODE", "disabled"),
+];
+
+/// For a process of its own, since it ends every child that the process has.
+pub fn watch(trial: &Trial, is_unwanted: impl Fn() -> bool) -> Result<Outcome> {
+    let world = trial.question.world;
+    let shape = trial.shape.clone().for_world(world.ranks.unwrap_or(1));
+    let machines = trial.scratch.path().join("machines");
+    protect::remove_tree(&machines);
+    let machine = Machine::open(shape.clone(), world, Some(machines.join(shape.folder_name())))?;
+    let description = Description::starting_now(&trial.words, true);
+    let tracking = Tracking::prepare(&description, Recording::Categories)?;
+
+    let (reader, writer) = io::pipe()?;
+    let mut command = command(trial, &tracking, &machine)?;
+    command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
+    job::adopt_orphans();
+    let child = command.spawn().with_context(|| format!("cannot run {}", description.command[0]))?;
+    drop(command);
+    let mut program = Program { pid: Pid::from_child(&child), exit: None, output: Some(reader), tail: Vec::new() };
+
+    let mut monitor = Monitor::new(description, Some(tracking.folder.clone()), Some(machine.clone()));
+    let (mut checked_at, mut ran_out_at_s) = (Instant::now(), None);
+    let ending = loop {
+        program.listen(POLL_EVERY);
+        if is_unwanted() {
+            bail!("interrupted");
+        }
+        let is_due = checked_at.elapsed() >= FULL_REPORT_EVERY;
+        let report = monitor.report(if is_due { Detail::Everything } else { Detail::Totals }, None);
+        checked_at = if is_due { Instant::now() } else { checked_at };
+        ran_out_at_s = ran_out_at_s.or_else(|| OutOfMemory::of(&report).map(|found| found.failure.at_s));
+        trial.progress.show(steps_taken(&report), report.duration_s);
+        if program.reap() {
+            break Ending::ByItself;
+        } else if steps_taken(&report) >= trial.question.steps {
+            break Ending::AfterItsSteps;
+        } else if ran_out_at_s.is_some_and(|at_s| report.duration_s > at_s + PATIENCE_AFTER_FAILURE_S) {
+            break Ending::AfterRunningOut;
+        } else if report.duration_s >= trial.question.timeout.as_secs_f64() {
+            break Ending::AtTimeout(hang::python_stack(&report, machine.folder()));
+        }
+    };
+    program.end();
+    if ending != Ending::ByItself {
+        let steps = steps_taken(&monitor.report(Detail::Totals, None)) as usize;
+        let message = format!("gpualloc fit ended it after {}", wording::count(steps, "step"));
+        monitor.warn(Warning::new(WarningCode::EndedByFit, message));
+    }
+    let report = monitor.report(Detail::Everything, Some(program.exit.unwrap_or_default()));
+    Ok(Outcome { ending, report, output: String::from_utf8_lossy(&program.tail).into_owned() })
+}
+
+fn command(trial: &Trial, tracking: &Tracking, machine: &Machine) -> Result<Command> {
+    let mut command = launch::command(&trial.words, Some(tracking), Some(machine));
+    command.envs(DEFAULTS.into_iter().filter(|(name, _)| env::var_os(name).is_none())).envs([hang::variable()]);
+    // It chooses among the real cards, and would hide the simulated ones.
+    command.env_remove("CUDA_VISIBLE_DEVICES").process_group(0);
+    if let Some(protection) = trial.protection {
+        protection.apply(&mut command, protect::shared_folders(Some(tracking.folder.path()), machine.folder()))?;
+    }
+    let prepare = || {
+        signals::restore_write_signals();
+        Ok(process::set_parent_process_death_signal(Some(Signal::KILL))?)
+    };
+    // SAFETY: it makes only calls that are safe after a fork.
+    unsafe { command.pre_exec(prepare) };
+    Ok(command)
+}
+
+/// By the slowest of the running processes that train, or else by the one that got furthest.
+pub fn steps_taken(report: &Report) -> u64 {
+    let steps = |running: bool| {
+        let processes = report.processes.iter().filter(move |process| process.running == running);
+        processes.filter_map(|process| process.steps).filter(|&steps| steps > 0)
+    };
+    steps(true).min().or_else(|| steps(false).max()).unwrap_or(0)
+}
+
+/// The command and all that descends from it.
+struct Program {
+    pid: Pid,
+    exit: Option<Exit>,
+    /// None once it is closed.
+    output: Option<PipeReader>,
+    tail: Vec<u8>,
+}
+
+impl Program {
+    /// Takes in its output for this long, or until there can be no more.
+    fn listen(&mut self, time: Duration) {
+        let until = Instant::now() + time;
+        let mut chunk = [0; 1 << 16];
+        while let Some(left) = until.checked_duration_since(Instant::now()) {
+            let Some(output) = &mut self.output else { return thread::sleep(left) };
+            let left = Timespec::try_from(left).unwrap_or_default();
+            if rustix::event::poll(&mut [PollFd::new(output, PollFlags::IN)], Some(&left)) != Ok(1) {
+                return;
+            }
+            let Ok(size @ 1..) = output.read(&mut chunk) else {
+                self.output = None;
+                return;
+            };
+            self.tail.extend(&chunk[..size]);
+            self.tail.drain(..self.tail.len().saturating_sub(OUTPUT_KEPT_BYTES));
+        }
+    }
+
+    /// Whether the command itself has ended.
+    fn reap(&mut self) -> bool {
+        while let Ok(Some((pid, status))) = process::wait(WaitOptions::NOHANG) {
+            if pid == self.pid {
+                self.exit = Some(Exit { code: status.exit_status(), signal: status.terminating_signal() });
+            }
+        }
+        self.exit.is_some()
+    }
+
+    /// A killed process's children become this one's, so it goes on until there are none.
+    fn end(&mut self) {
+        while !pids::own_children().is_empty() {
+            pids::own_descendants().into_iter().for_each(|pid| signals::send(pid, libc::SIGKILL));
+            self.listen(Duration::from_millis(5));
+            self.reap();
+        }
+        if self.output.is_some() {
+            self.listen(POLL_EVERY);
+        }
+    }
+}
+
+impl Drop for Program {
+    fn drop(&mut self) {
+        self.end();
+    }
+}

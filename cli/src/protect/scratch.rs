@@ -1,0 +1,84 @@
+//! A private folder for what is thrown away.
+
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use std::{env, iter};
+
+use anyhow::{Context, Result};
+use rustix::fs::{FlockOperation, flock};
+use rustix::process::geteuid;
+
+use crate::system::folders;
+
+const PREFIX: &str = "gpualloc-scratch-";
+/// A folder that has just been made is not locked yet.
+const GRACE: Duration = Duration::from_secs(60);
+
+/// It is removed when dropped, or by the next one if its process is killed.
+pub struct Scratch {
+    path: PathBuf,
+    _lock: File,
+}
+
+impl Scratch {
+    pub fn create() -> Result<Self> {
+        Self::candidates().next().context("nowhere to make a scratch folder (set TMPDIR to a folder of yours)")
+    }
+
+    /// One in each usable place, made on demand. Disks come first, since a checkpoint can be larger than memory.
+    pub(super) fn candidates() -> impl Iterator<Item = Self> {
+        let cache = folders::cache_candidates().into_iter().take(1);
+        let parents = iter::once(env::temp_dir()).chain(["/var/tmp".into()]).chain(cache).chain(["/dev/shm".into()]);
+        let mut parents: Vec<PathBuf> = parents.filter_map(|parent| parent.canonicalize().ok()).collect();
+        parents.sort_by_key(|parent| rustix::fs::statfs(parent).is_ok_and(|disk| disk.f_type == libc::TMPFS_MAGIC));
+        parents.into_iter().filter_map(|parent| Self::create_in(&parent).ok())
+    }
+
+    fn create_in(parent: &Path) -> Result<Self> {
+        remove_leftovers(parent);
+        let private = Permissions::from_mode(0o700);
+        let folder = tempfile::Builder::new().prefix(PREFIX).permissions(private).tempdir_in(parent)?;
+        let lock = File::open(folder.path())?;
+        flock(&lock, FlockOperation::LockShared)?;
+        Ok(Self { path: folder.keep(), _lock: lock })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        remove_tree(&self.path);
+    }
+}
+
+fn remove_leftovers(parent: &Path) {
+    for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
+        let is_old_and_ours = |found: fs::Metadata| {
+            let age = found.modified().ok().and_then(|at| at.elapsed().ok());
+            found.is_dir() && found.uid() == geteuid().as_raw() && age > Some(GRACE)
+        };
+        let is_unlocked = |folder: File| flock(folder, FlockOperation::NonBlockingLockExclusive).is_ok();
+        if entry.file_name().to_str().is_some_and(|name| name.starts_with(PREFIX))
+            && entry.metadata().is_ok_and(is_old_and_ours)
+            && File::open(entry.path()).is_ok_and(is_unlocked)
+        {
+            remove_tree(&entry.path());
+        }
+    }
+}
+
+/// Removes a file or a folder, even one that forbids it, as an overlay's work folder does. It follows no link.
+pub fn remove_tree(path: &Path) {
+    if !fs::symlink_metadata(path).is_ok_and(|found| found.is_dir()) {
+        let _ = fs::remove_file(path);
+    } else if fs::remove_dir_all(path).is_err() {
+        let _ = fs::set_permissions(path, Permissions::from_mode(0o700));
+        fs::read_dir(path).into_iter().flatten().flatten().for_each(|entry| remove_tree(&entry.path()));
+        let _ = fs::remove_dir(path);
+    }
+}
