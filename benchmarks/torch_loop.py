@@ -1,4 +1,7 @@
-"""For each line of input, times a round of the work that argv[1] names and prints its nanoseconds."""
+"""For each line of input, times a round of the work that argv[1] names and prints its nanoseconds.
+
+A line can also switch on one of PyTorch's own tools, to which the tracker is compared.
+"""
 
 import sys
 import time
@@ -10,6 +13,19 @@ import torch
 PAIRS = 2_000
 PYTHON_FRAMES = 20
 READS = 100
+TOKENS = 4
+
+Work = Callable[[], float]
+
+
+def timed(work: Callable[[], object], repeats: int = 1) -> Work:
+    def one_round() -> float:
+        start = time.perf_counter_ns()
+        for _ in range(repeats):
+            work()
+        return (time.perf_counter_ns() - start) / repeats
+
+    return one_round
 
 
 def empties(frames: int) -> float:
@@ -22,54 +38,94 @@ def empties(frames: int) -> float:
     return (time.perf_counter_ns() - start) / PAIRS
 
 
-def gpt2() -> Callable[[], float]:
+def training(model: torch.nn.Module, loss: Callable[[], torch.Tensor]) -> Work:
+    optimizer = torch.optim.AdamW(model.parameters())
+
+    def step() -> None:
+        loss().backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+    return timed(step)
+
+
+def gpt2_model() -> torch.nn.Module:
     import transformers
 
     with torch.device("cuda"):
-        model = transformers.GPT2LMHeadModel(transformers.GPT2Config())
-        tokens = torch.zeros(4, 512, dtype=torch.long)
-    optimizer = torch.optim.AdamW(model.parameters())
-
-    def step() -> float:
-        start = time.perf_counter_ns()
-        model(tokens, labels=tokens).loss.backward()
-        optimizer.step()
-        optimizer.zero_grad()
-        return time.perf_counter_ns() - start
-
-    return step
+        return transformers.GPT2LMHeadModel(transformers.GPT2Config())
 
 
-def reading(read: Callable[[], object]) -> Callable[[], float]:
+def gpt2() -> Work:
+    model, tokens = gpt2_model(), torch.zeros(4, 512, dtype=torch.long, device="cuda")
+    return training(model, lambda: model(tokens, labels=tokens).loss)
+
+
+def generation() -> Work:
+    model, token = gpt2_model().eval(), torch.zeros(1, 1, dtype=torch.long, device="cuda")
+
+    @torch.no_grad()
+    def generate() -> None:
+        cache, latest = None, token
+        for _ in range(TOKENS):
+            output = model(latest, past_key_values=cache, use_cache=True)
+            cache, latest = output.past_key_values, output.logits.argmax(-1)
+
+    return timed(generate)
+
+
+def many_parameters() -> Work:
+    """argv[2] is the number of parameter tensors."""
+    with torch.device("cuda"):
+        model = torch.nn.Sequential(*(torch.nn.Linear(16, 16) for _ in range(int(sys.argv[2]) // 2)))
+        rows = torch.ones(8, 16)
+    return training(model, lambda: model(rows).sum())
+
+
+def reading(read: Callable[[], object]) -> Work:
     """After a training step, so that there are categories to read."""
     model = torch.nn.Linear(64, 64, device="cuda")
-    model(torch.empty(8, 64, device="cuda")).sum().backward()
-    torch.optim.AdamW(model.parameters()).step()
-
-    def reads() -> float:
-        start = time.perf_counter_ns()
-        for _ in range(READS):
-            assert read()
-        return (time.perf_counter_ns() - start) / READS
-
-    return reads
+    training(model, lambda: model(torch.empty(8, 64, device="cuda")).sum())()
+    assert read()
+    return timed(read, READS)
 
 
-def scalars() -> Callable[[], float]:
+def scalars() -> Work:
     sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "python"))
     import gpualloc
 
     return reading(gpualloc.scalars)
 
 
-def main() -> None:
+def profiled(work: Work) -> Work:
+    """Only the work is timed, not the profiler's start and its processing afterwards."""
+
+    def one_round() -> float:
+        activities = [torch.profiler.ProfilerActivity.CPU]
+        with torch.profiler.profile(activities=activities, profile_memory=True, record_shapes=True, with_stack=True):
+            return work()
+
+    return one_round
+
+
+WORK: dict[str, Callable[[], Work]] = {
     # With the module's frame, main's and the lambda's.
-    named = {"gpt2": gpt2, "scalars": scalars, "memory_stats": lambda: reading(torch.cuda.memory_stats)}
-    work = named[sys.argv[1]]() if sys.argv[1] in named else lambda: empties(PYTHON_FRAMES - 3)
+    "empty": lambda: lambda: empties(PYTHON_FRAMES - 3),
+    "memory_stats": lambda: reading(torch.cuda.memory_stats),
+    **{make.__name__: make for make in (gpt2, generation, many_parameters, scalars)},
+}
+
+
+def main() -> None:
+    work = WORK[sys.argv[1]]()
     print(work(), flush=True)
-    for line in sys.stdin:
-        if line.strip() == "record":
+    for line in map(str.strip, sys.stdin):
+        if line == "record python":
             torch.cuda.memory._record_memory_history(stacks="python", max_entries=100_000)
+        elif line == "record":
+            torch.cuda.memory._record_memory_history()
+        elif line == "profile":
+            work = profiled(work)
         print(work(), flush=True)
 
 
