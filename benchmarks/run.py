@@ -165,7 +165,8 @@ def cpu_s(pid: int) -> float:
 
 
 GROUPS: dict[str, Callable[[Arena], Iterator[Row]]] = {
-    group.__name__: group for group in (torch_empty, gpt2, generation, many_parameters, jax_call, scalars, driver, start, beside)
+    group.__name__: group
+    for group in (torch_empty, gpt2, generation, many_parameters, jax_call, scalars, driver, start, beside)
 }
 
 

@@ -24,6 +24,8 @@ def assert_categories_add_up(usage):
 @versions("torch", "torch-old")
 def test_peaks_and_failures_have_their_step_phase_and_categories(gpualloc, environment):
     names = ["largest_third_step", "small_batches", "own_steps", "full_in_first_step", "failed_backward"]
+    # The newest PyTorch has no TorchScript compiler.
+    names += ["scripted"] * (environment == "torch-old")
     run = frameworks.run(gpualloc, environment, SCRIPT, *names, "killed_in_backward", status=1)
     accounts = frameworks.accounts(run)
     usages = {name: process["devices"][0] for name, (_, process) in accounts.items()}
@@ -31,6 +33,9 @@ def test_peaks_and_failures_have_their_step_phase_and_categories(gpualloc, envir
     for usage in [*usages.values(), killed]:
         assert_categories_add_up(usage)
     assert by_name(killed, "live_bytes")["gradients"] == 3 * 4 * MIB
+
+    exact = {name: all(by_name(usage, "exact").values()) for name, usage in usages.items()}
+    assert exact == {name: name != "scripted" for name in names}
 
     def moment(name):
         counter = usages[name]["layers"]["torch"]

@@ -40,6 +40,11 @@ def small_batches():
     return {"kept": (net, train(net, [8, 8]))}
 
 
+def scripted():
+    net = torch.jit.script(model())
+    return {"kept": (net, net(rows(8)))}
+
+
 def own_steps():
     for size in [1, 64, 1]:
         rows(size)
@@ -48,6 +53,7 @@ def own_steps():
 
 
 def full_in_first_step():
+    torch.set_default_device("cuda")
     net = model(16)
     net(rows(8)).sum().backward()
     room = torch.cuda.memory_reserved() + 5 * WEIGHT_BYTES

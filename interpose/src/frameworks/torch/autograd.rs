@@ -65,6 +65,7 @@ pub fn number_node(call: &Call) -> Returned {
 /// `Engine::evaluate_function(this, task, node, …)`.
 pub fn evaluate(call: &Call) -> Returned {
     let before = thread().node.get();
+    thread().accumulating.set((0, 0));
     process::observe(|tracker| {
         // Without Python there are no origins, and the native stack says more.
         (tracker.process.stacks && python::is_present()).then_some(())?;
@@ -161,9 +162,10 @@ pub fn mutable_grad(call: &Call) {
 pub fn before_python(call: &Call) {
     if let (accumulate @ 1.., _) = thread().accumulating.get() {
         // After an exception the call is no longer on the stack, and the parameter may be gone.
-        if errno::keeping(|| native::first_frame_from(call, accumulate))
-            .is_some_and(|frame| frame.stack_pointer == accumulate)
-        {
+        let frame = errno::keeping(|| native::first_frame_from(call, accumulate));
+        let is_ours =
+            |address| errno::keeping(|| loader::containing(address)).is_some_and(|image| image.module.is_ours());
+        if frame.is_some_and(|frame| frame.stack_pointer == accumulate && is_ours(frame.return_address)) {
             // SAFETY: the node is still running.
             unsafe { label_gradient() };
         }

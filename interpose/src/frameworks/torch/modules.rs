@@ -2,7 +2,7 @@
 
 use alloc::vec::Vec;
 
-use gpualloc_account::map::Map;
+use gpualloc_account::map::{Map, mix};
 use gpualloc_account::{Part, Tracker, heap};
 use gpualloc_model::Category;
 use gpualloc_stats::layout::Id;
@@ -23,6 +23,8 @@ struct Known {
     /// The outermost module around it. Once that has gone, this one's address may be another's.
     root: Weak,
     class: usize,
+    /// Stands for its parent and its name there. A layer that replaces another can be given the same address.
+    position: u64,
     walk: u32,
     /// It has been the outermost of a forward pass.
     was_called: bool,
@@ -94,7 +96,7 @@ impl Modules {
             renamed: Map::default(),
             changed: false,
         };
-        walk.visit(object);
+        walk.visit(object, 0);
         let (changed, root) = (walk.changed, self.roots.get_mut(address)?);
         root.pause = if changed { 0 } else { (2 * root.pause + 1).min(LONGEST_PAUSE) };
         root.skips = root.pause;
@@ -146,19 +148,24 @@ struct Walk<'a> {
 }
 
 impl<'a> Walk<'a> {
-    fn visit(&mut self, module: Object<'a>) -> Option<()> {
+    fn visit(&mut self, module: Object<'a>, position: u64) -> Option<()> {
         let (address, class) = (module.address() as u64, module.class());
         let known = self.known.get(address).filter(|known| (known.root, known.class) == (self.root, class));
         if known.is_some_and(|known| known.walk == self.number) || self.path.len() == DEEPEST {
             return None;
         }
+        let known = known.filter(|known| known.position == position);
         let part = known.map_or_else(|| self.name(module), |known| known.part);
         let was_called = known.is_some_and(|known| known.was_called);
-        self.known.replace(address, Known { part, root: self.root, class, walk: self.number, was_called })?;
+        self.known.replace(address, Known { part, root: self.root, class, position, walk: self.number, was_called })?;
         self.changed |= known.is_none();
 
         let gil = self.gil;
         let [parameters, buffers, children] = gil.attributes(module, ["_parameters", "_buffers", "_modules"]);
+        // A TorchScript module keeps its tensors in C++.
+        if parameters.is_some_and(|parameters| !parameters.is_dict()) {
+            self.tracker.set_categories_exact(false);
+        }
         for (tensors, category) in [(parameters, Category::Parameters), (buffers, Category::Buffers)] {
             for (_, object) in tensors.into_iter().flat_map(|dict| gil.items(dict)) {
                 self.label(object, category, part, known.is_none());
@@ -166,7 +173,7 @@ impl<'a> Walk<'a> {
         }
         for (name, child) in gil.items(children?).filter(|(_, child)| !child.is_none()) {
             heap::push(&mut self.path, (module, name))?;
-            self.visit(child);
+            self.visit(child, mix(mix(position, 1), name.address() as u64));
             self.path.pop();
         }
         Some(())
@@ -180,11 +187,6 @@ impl<'a> Walk<'a> {
             self.changed |=
                 tracker.relabel(block, category, if is_first { Part::New(part) } else { Part::Offered(part) });
         });
-        if category == Category::Parameters {
-            // A gradient is new in each step, which says nothing about the model.
-            let mut label = |block| _ = tracker.relabel(block, Category::Gradients, Part::Offered(part));
-            layout.blocks(tracker, gil, layout.grad(tensor), &mut label);
-        }
         Some(())
     }
 

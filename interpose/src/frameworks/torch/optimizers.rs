@@ -25,14 +25,19 @@ static KNOWN: PerProcess<Lock<Map<Weak>>> = PerProcess::new();
 /// `RecordFunction::end(this)`. It is called from the range's `__exit__` without the GIL, and again with the GIL as the
 /// function that opened the range drops it.
 pub fn end_of_range(_: &Call) {
-    let (mut depth, mut is_wrapper) = (0, false);
-    python::walk(2, |frame| {
+    /// Modes such as `torch.set_default_device` put their frames between the two.
+    const FRAMES_TO_EXIT: usize = 8;
+    let (mut depth, mut is_wrapper, mut failed) = (0, false, None);
+    python::walk(FRAMES_TO_EXIT, |frame| {
         is_wrapper |= depth == 0 && frame.name() == b"wrapper";
-        if frame.name() == b"__exit__" {
-            thread().range_failed.set(frame.parameter(1).is_some_and(|exception| !exception.is_none()));
+        if failed.is_none() && !is_wrapper && frame.name() == b"__exit__" {
+            failed = Some(frame.parameter(1).is_some_and(|exception| !exception.is_none()));
         }
         depth += 1;
     });
+    if let Some(failed) = failed {
+        thread().range_failed.set(failed);
+    }
     if is_wrapper {
         process::observe(end_of_step);
     }
@@ -55,7 +60,7 @@ fn end_of_step(tracker: &Tracker) -> Option<()> {
         state::shared(tracker)?.modules.walk_changing(tracker, &gil, layout);
         label(tracker, &gil, layout, optimizer);
     }
-    if is_nested || thread().range_failed.get() {
+    if is_nested || thread().range_failed.take() {
         return Some(());
     }
     steps::ended_by_optimizer(tracker, optimizer.address() as u64, replaces_another(tracker, &gil, optimizer)?)

@@ -10,7 +10,7 @@ use super::modules::Modules;
 use super::stacks::{Meaning, Stacks};
 use crate::arch::per_thread;
 use crate::process::{PerProcess, settings};
-use crate::stack::python::Frames;
+use crate::stack::python::{self, Frames};
 
 /// For the process. Its lock comes before all of the counting's.
 #[derive(Default)]
@@ -137,6 +137,10 @@ impl Context {
         };
         let outer = thread().running_node(call, None).map_or(Id::NONE, |node| node.origin.stack);
         let mut shared = shared(tracker)?;
+        // The wait for the lock can be long.
+        if python::is_ending() {
+            return Some(Self { meaning: None, node: None, part: None });
+        }
         let key = fingerprint ^ outer.0;
         let meaning = shared.stacks.known(key).unwrap_or_else(|| {
             // Code that has not run before may make a buffer.

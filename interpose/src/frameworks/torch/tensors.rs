@@ -10,7 +10,7 @@ use gpualloc_model::Layer;
 use once_cell::race::OnceRef;
 
 use crate::process::PerProcess;
-use crate::stack::python::{Gil, Object};
+use crate::stack::python::{self, Gil, Object};
 use crate::{foreign, loader};
 
 /// In a `TensorImpl` and in a `StorageImpl`.
@@ -67,7 +67,7 @@ pub fn layout(tracker: &Tracker) -> Option<&'static Layout> {
 /// `tensor` is an `at::Tensor` that an operator gives to Python.
 #[cold]
 pub fn check(tracker: &Tracker, tensor: usize) -> Option<&'static Layout> {
-    let check = CHECK.of(tracker).filter(|check| check.failures.load(Relaxed) < MOST_CHECKS)?;
+    let check = CHECK.of(tracker).filter(|check| python::is_present() && check.failures.load(Relaxed) < MOST_CHECKS)?;
     let data = [0, STORAGE, DATA].into_iter().try_fold(tensor, |at, offset| foreign::read(at.wrapping_add(offset)));
     let Some(found) = data.and_then(|data| tracker.find(key(data))).and_then(|_| Layout::load(tracker)) else {
         check.failures.fetch_add(1, Relaxed);

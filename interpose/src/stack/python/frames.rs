@@ -105,11 +105,9 @@ fn walk_as(version: &'static Version, python: &'static Interpreter, most: usize,
         if let Some(offset) = version.through_c_frame.filter(|_| next != 0) {
             next = field(next, offset);
         }
-        for _ in 0..most {
+        let mut left = most;
+        while next != 0 && left > 0 {
             let address = next;
-            if address == 0 {
-                return;
-            }
             next = field(address, version.frame.previous);
             if let Instruction::Pointer { owner, .. } = version.frame.instruction
                 && version.minor >= 12
@@ -134,6 +132,7 @@ fn walk_as(version: &'static Version, python: &'static Interpreter, most: usize,
                     offset
                 }
             };
+            left -= 1;
             each(&Frame { python, version, address, code, offset });
         }
     }

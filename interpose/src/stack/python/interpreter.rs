@@ -12,6 +12,7 @@ use gpualloc_stats::write::Segment;
 
 use super::objects::Api;
 use super::versions::{VERSIONS, Version};
+use crate::foreign::Reader;
 use crate::loader::{self, Module, Watch};
 
 /// None of these functions needs the GIL for the way in which it is used here.
@@ -42,6 +43,9 @@ pub fn detect(segment: &Segment) {
     }
     static WATCH: Watch = Watch::new();
     let Some(get_version) = WATCH.search(|modules| symbol(modules, "Py_GetVersion")) else { return };
+    if symbol(&loader::all(), "PyCode_Type").is_some_and(|class| !has_started(class)) {
+        return;
+    }
     // SAFETY: it gives a static string such as "3.12.1 (main, …".
     let text = unsafe { CStr::from_ptr(transmute::<usize, extern "C" fn() -> *const c_char>(get_version)()) };
     let text = text.to_bytes().split(|&byte| byte == b'(').next().unwrap_or_default().trim_ascii();
@@ -49,6 +53,16 @@ pub fn detect(segment: &Segment) {
         Some(interpreter) => FOUND.store(ptr::from_ref(interpreter).cast_mut(), Release),
         None => segment.note(Note::UnknownPython, Some(text)),
     }
+}
+
+/// Another thread may still be loading Python, and then none of its functions can be called. Python marks its classes
+/// as ready when it starts. Their flags lie further on in builds whose objects have longer headers.
+fn has_started(class: usize) -> bool {
+    const READY: u64 = 1 << 12;
+    [168, 184]
+        .into_iter()
+        .filter_map(|offset| Reader::CHECKED.read::<u64>(class + offset))
+        .any(|flags| flags >> 32 == 0 && flags & READY != 0)
 }
 
 /// After an unload, which may have been Python's.

@@ -26,6 +26,12 @@ pub fn is_present() -> bool {
     interpreter::current().is_some()
 }
 
+/// At exit, the frames of daemon threads are freed while those threads run on.
+#[inline]
+pub fn is_ending() -> bool {
+    interpreter::current().is_none_or(|python| (python.is_finalizing)() != 0)
+}
+
 /// Gives up to `most` frames, innermost first.
 #[inline]
 pub fn walk(most: usize, each: impl FnMut(&Frame)) {

@@ -25,11 +25,15 @@ const CLASS: u64 = 1 << 31;
 
 /// The functions of Python's C API that are used here.
 pub struct Api {
-    holds_gil: extern "C" fn() -> c_int,
+    /// The state of the thread that holds the GIL, or from 3.12 on this thread's if it does.
+    running_thread: extern "C" fn() -> usize,
     dict_next: extern "C" fn(usize, &mut isize, &mut usize, &mut usize) -> c_int,
     dict_pointer: extern "C" fn(usize) -> *const usize,
     new_weak_reference: extern "C" fn(usize, usize) -> usize,
+    add_reference: extern "C" fn(usize),
     drop_reference: extern "C" fn(usize),
+    take_error: extern "C" fn(&mut usize, &mut usize, &mut usize),
+    put_error: extern "C" fn(usize, usize, usize),
     /// They disable and enable it. Python 3.9 has neither.
     collector: Option<[extern "C" fn() -> c_int; 2]>,
     cell_type: usize,
@@ -42,7 +46,14 @@ impl Api {
         unsafe {
             let plain = |name| Some(transmute::<usize, extern "C" fn() -> c_int>(symbol(name)?));
             Some(Self {
-                holds_gil: plain("PyGILState_Check")?,
+                running_thread: transmute::<usize, extern "C" fn() -> usize>(
+                    symbol("PyThreadState_GetUnchecked").or_else(|| symbol("_PyThreadState_UncheckedGet"))?,
+                ),
+                add_reference: transmute::<usize, extern "C" fn(usize)>(symbol("Py_IncRef")?),
+                take_error: transmute::<usize, extern "C" fn(&mut usize, &mut usize, &mut usize)>(symbol(
+                    "PyErr_Fetch",
+                )?),
+                put_error: transmute::<usize, extern "C" fn(usize, usize, usize)>(symbol("PyErr_Restore")?),
                 dict_next: transmute::<usize, extern "C" fn(usize, &mut isize, &mut usize, &mut usize) -> c_int>(
                     symbol("PyDict_Next")?,
                 ),
@@ -107,6 +118,11 @@ impl<'a> Object<'a> {
         core::iter::successors(Some(self.class()), base).any(|one| one == class)
     }
 
+    #[inline]
+    pub fn is_dict(self) -> bool {
+        self.flags() & DICT != 0
+    }
+
     pub fn is_none(self) -> bool {
         interpreter::current().is_some_and(|python| self.0 == python.api.none)
     }
@@ -149,7 +165,8 @@ pub struct Gil {
 impl Gil {
     pub fn if_held() -> Option<Self> {
         let python = interpreter::current().filter(|python| (python.is_finalizing)() == 0)?;
-        ((python.thread_state)() != 0 && (python.api.holds_gil)() == 1).then(|| {
+        let own = (python.thread_state)();
+        (own != 0 && (python.api.running_thread)() == own).then(|| {
             // Up to 3.11, making any object can start a collection, which runs finalizers.
             Self { python, was_collecting: python.api.collector.is_some_and(|[disable, _]| disable() != 0) }
         })
@@ -160,8 +177,7 @@ impl Gil {
     pub fn items<'a>(&'a self, dict: Object<'a>) -> impl Iterator<Item = (Object<'a>, Object<'a>)> {
         let (mut position, mut key, mut value) = (0, 0, 0);
         core::iter::from_fn(move || {
-            let more = dict.flags() & DICT != 0
-                && (self.python.api.dict_next)(dict.0, &mut position, &mut key, &mut value) != 0;
+            let more = dict.is_dict() && (self.python.api.dict_next)(dict.0, &mut position, &mut key, &mut value) != 0;
             // SAFETY: the dict holds both.
             more.then(|| unsafe { Object::at(key).zip(Object::at(value)) })?
         })
@@ -237,7 +253,23 @@ impl Gil {
     pub fn weak(&self, object: Object) -> Option<Weak> {
         // SAFETY: the object keeps its class alive.
         let allowed = unsafe { field::<isize>(object.class(), WEAK_LIST_OFFSET) } != 0;
-        allowed.then(|| (self.python.api.new_weak_reference)(object.0, 0)).filter(|&made| made != 0).map(Weak)
+        let make = || self.without_collection(|| (self.python.api.new_weak_reference)(object.0, 0));
+        allowed.then(make).filter(|&made| made != 0).map(Weak)
+    }
+
+    /// Python 3.9 has no function that disables the collector, but it starts no collection while an error is set.
+    fn without_collection<T>(&self, work: impl FnOnce() -> T) -> T {
+        let api = &self.python.api;
+        if api.collector.is_some() {
+            return work();
+        }
+        let (mut kind, mut value, mut traceback) = (0, 0, 0);
+        (api.take_error)(&mut kind, &mut value, &mut traceback);
+        (api.add_reference)(api.none);
+        (api.put_error)(api.none, 0, 0);
+        let result = work();
+        (api.put_error)(kind, value, traceback);
+        result
     }
 
     pub fn target(&self, weak: Weak) -> Option<Object<'_>> {
