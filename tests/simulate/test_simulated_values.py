@@ -40,6 +40,10 @@ def test_generation_ends_at_its_limit_and_mask_checks_see_the_padding(scenarios)
     assert doubts["masking"] == {}
 
 
+def test_a_distribution_accepts_arguments_that_were_not_computed(scenarios):
+    assert scenarios("torch", "torch_features.py", "sampling")[0] == {"sampling": [2]}
+
+
 def test_a_users_own_sitecustomize_still_runs_and_the_search_path_is_unchanged(gpualloc, tmp_path):
     (tmp_path / "own").mkdir()
     (tmp_path / "own" / "sitecustomize.py").write_text("OWN = True")

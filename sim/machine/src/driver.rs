@@ -14,7 +14,10 @@ macro_rules! call_driver {
         let function = unsafe {
             std::mem::transmute::<usize, Option<extern "C" fn($($crate::call_driver!(@type $argument)),*) -> u32>>(address)
         };
-        function.map_or(500, |function| function($($argument),*))
+        match function {
+            Some(function) => function($($argument),*),
+            None => 500,
+        }
     }};
     (@type $argument:expr) => { _ };
 }

@@ -8,15 +8,15 @@ import torch
 
 from gpualloc_sim import shadows
 
-# Checks of a loss or a gradient, and their answers in a healthy run. They count as exact.
-HEALTHY = {"aten::isnan": False, "aten::isinf": False, "aten::isfinite": True}
+# Checks of a loss or of a distribution's arguments, and their answers in a healthy run. They count as exact.
+HEALTHY = {"aten::isnan": False, "aten::isinf": False, "aten::isfinite": True, "aten::_is_all_true": True}
 
 # Operators that choose indices, each with the dimension that it chooses along by default.
 CHOOSING = {"aten::argmax": None, "aten::max.dim": None, "aten::topk": -1, "aten::multinomial": -1}
 
 
 def assume_healthy(name: str, result: torch.Tensor) -> None:
-    if view := shadows.view(result):
+    if (view := shadows.view(result)) and not view.is_exact():
         view.store(torch.tensor(HEALTHY[name]), True)
 
 

@@ -30,6 +30,9 @@ UNCOMPUTED = re.compile(
     r"^(empty|set_|is_set_to|view|as_strided|_reshape_alias|unfold|_assert_async)"
 )
 
+# These wrap their number in a CUDA tensor of a kind that PyTorch cannot hand to Python, so nothing inside them may.
+WRAPPING = re.compile(r"aten::(pow|searchsorted|bucketize|isin)\.Scalar|aten::isin\.Tensor_Scalar")
+
 _eval_frame = torch._C._dynamo.eval_frame
 # Registrations last as long as these.
 _libraries: list[Any] = []
@@ -82,6 +85,12 @@ def _compute(name: str, run: Callable[[], Any], args: tuple[Any, ...], kwargs: d
     return _operator(name)(run, args, kwargs)
 
 
+def _compute_whole(_name: str, run: Callable[[], Any], *_: Any) -> Any:
+    """With an integer tensor, `run` is still the kernel that computes: that was chosen before the key was excluded."""
+    with torch._C._ExcludeDispatchKeyGuard(DispatchKeySet(KEY)):
+        return run()
+
+
 def _guess(name: str, run: Callable[[], Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     result = run()
     # The compiler's tensors, and those of `torch.func`, have no memory of their own.
@@ -112,6 +121,9 @@ def _register() -> None:
         elif namespace == "aten":
             # Otherwise the key would choose the operator's generic kernel, where it has one, over its CUDA kernel.
             libraries[namespace].m.impl(short, KEY_NAME, torch.library.fallthrough_kernel, False)
+        if WRAPPING.match(name):
+            kernel = functools.partial(_kernel, _compute_whole, name, DispatchKey.BackendSelect)
+            libraries["aten"].m.impl(short, "BackendSelect", kernel, True)
     # These take floats alone, so they need a key that every call has. Autograd takes `isfinite` apart before that one.
     places = [(name, DispatchKey.BackendSelect) for name in (*guesses.HEALTHY, *guesses.CHOOSING)]
     for name, key in (*places, ("aten::isfinite", DispatchKey.AutogradCUDA)):

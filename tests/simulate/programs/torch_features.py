@@ -58,6 +58,10 @@ def sharing():
     return None if answers.empty() else answers.get()
 
 
+def sampling():
+    return list(torch.distributions.Categorical(logits=torch.ones(2, 3, device="cuda")).sample().shape)
+
+
 def pipelining():
     torch.distributed.init_process_group("nccl")
     sent, received = torch.arange(3, device="cuda"), torch.empty(3, dtype=torch.long, device="cuda")
