@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod contents;
 mod diagnosis;
 pub mod diff;
 pub mod findings;

@@ -1,6 +1,6 @@
 //! The words for a report's parts, shared by every output for people.
 
-use crate::format::{Counter, Device, Exit, Layer, Placed, Process, Report, Usage};
+use crate::format::{Counter, Device, Exit, Layer, Open, Phase, Placed, Process, Report, Usage};
 use crate::text::Size;
 use crate::text::layout::shorten;
 
@@ -21,6 +21,29 @@ pub fn peak(usage: &Usage, layer: &Layer, counter: &Counter) -> String {
         _ => "",
     };
     format!("{mark}{}", Size(counter.peak_bytes))
+}
+
+/// Such as `in the backward pass of step 2`.
+pub fn peak_moment(placed: Placed, layer: &Layer) -> Option<String> {
+    let counter = placed.usage.layers.get(layer)?;
+    moment(placed.process, counter.peak_step, counter.peak_phase.as_ref())
+}
+
+pub fn moment(process: &Process, step: Option<u64>, phase: Option<&Open<Phase>>) -> Option<String> {
+    let phase = phase.map(|phase| match phase.known() {
+        Some(Phase::Forward | Phase::Backward) => format!("in the {phase} pass"),
+        Some(Phase::Optimizer) => "in the optimizer's update".to_owned(),
+        None => format!("in the {phase} phase"),
+    });
+    // What follows the last step may be an evaluation, and not another step that was cut short.
+    let last = process.steps.filter(|steps| step > Some(*steps));
+    match (phase, step, last) {
+        (Some(phase), _, Some(last)) => Some(format!("{phase} after step {last}")),
+        (None, _, Some(last)) => Some(format!("after step {last}")),
+        (Some(phase), Some(step), None) => Some(format!("{phase} of step {step}")),
+        (None, Some(step), None) => process.steps.map(|_| format!("in step {step}")),
+        (phase, None, None) => phase,
+    }
 }
 
 /// By [`Layer::order`].

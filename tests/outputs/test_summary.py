@@ -52,7 +52,7 @@ def test_sites_are_grouped_by_the_users_own_line(show):
     own = frame("/project/train.py", 41, "step")
     inner = [frame(f"/env/site-packages/llm/{name}.py", 3, name) for name in ("mlp", "norm")]
     text = show(report(process(usage(site(3 * GIB, inner[0], own), site(GIB, inner[1], own), pool(4 * GIB))))).stdout
-    assert re.search(r"4.00 GiB +train.py:41 +step\n +3.00 GiB +└ mlp.py:3 +mlp\n +1.00 GiB +└ norm.py:3", text)
+    assert re.search(r"4.00 GiB +train.py:41 +step\n +3.00 GiB +└ llm/mlp.py:3 +mlp\n +1.00 GiB +└ llm/norm.py:3", text)
 
 
 def test_threads_regions_pinned_memory_and_the_breakdown_are_shown(show):

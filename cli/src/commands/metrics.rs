@@ -27,7 +27,7 @@ pub struct Args {
 
 pub fn execute(args: Args) -> Result<ExitCode> {
     let machine = args.simulate.machine()?;
-    let surveyor = Mutex::new(Surveyor::new(machine.as_ref(), false, job::reports_on)?);
+    let surveyor = Mutex::new(Surveyor::new(machine.as_ref(), false, job::categories_on)?);
     let scrape = || {
         let survey = surveyor.lock().unwrap_or_else(PoisonError::into_inner).survey(None);
         survey.map(|survey| metrics::render(&survey))

@@ -21,6 +21,12 @@ pub struct Args {
     /// Print the report as JSON, in place of the summary
     #[arg(long)]
     json: bool,
+    /// Print one breakdown of the peak in full, in place of the summary: category, module, line or thread
+    #[arg(long, value_name = "WHAT", conflicts_with = "json")]
+    by: Option<summary::By>,
+    /// Keep only the N largest rows of that breakdown. Without --by, it is by line
+    #[arg(long, value_name = "N", conflicts_with = "json", value_parser = clap::value_parser!(u32).range(1..))]
+    top: Option<u32>,
     /// Write the report as one web page that works offline
     #[arg(long, value_name = "OUT")]
     html: Option<PathBuf>,
@@ -44,6 +50,10 @@ pub fn execute(args: Args) -> Result<ExitCode> {
     let text = match () {
         _ if args.json => report::to_json(&report),
         _ if page.iter().chain(&trace).any(Destination::is_stdout) => Vec::new(),
+        _ if args.by.is_some() || args.top.is_some() => {
+            let (by, most) = (args.by.unwrap_or(summary::By::Line), args.top.unwrap_or(u32::MAX) as usize);
+            summary::render_by(&report, by, most, terminal::stdout_style()).into()
+        }
         _ => summary::render(&report, terminal::stdout_style()).into(),
     };
     let printed = io::stdout().write_all(&text);

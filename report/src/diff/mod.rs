@@ -1,12 +1,14 @@
 //! What changed between two reports. These types are also the JSON that `diff --json` prints.
 
+mod contents;
 mod pairing;
 mod sites;
 
 use std::collections::BTreeMap;
 
+pub use contents::{CategoryChange, ModuleChange};
 use serde::Serialize;
-pub use sites::SiteChange;
+pub use sites::{LineChange, SiteChange};
 
 use crate::format::{Counter, Layer, Layers, Library, Placed, Report};
 use crate::wording::Names;
@@ -30,6 +32,8 @@ pub struct Part {
     pub name: String,
     pub layers: Vec<LayerChange>,
     /// Only those that changed.
+    pub categories: Vec<CategoryChange>,
+    pub modules: Vec<ModuleChange>,
     pub libraries: Vec<LibraryChange>,
     pub sites: Vec<SiteChange>,
 }
@@ -84,8 +88,8 @@ impl Diff {
             parts.push(Part {
                 name: owner.map_or_else(|| "host memory".to_owned(), |owner| format!("{owner} in host memory")),
                 layers: layers(pair.map(|process| Some(&process?.layers))),
-                libraries: Vec::new(),
                 sites: sites::changes(pair.map(|process| process.map_or(&[][..], |process| &process.sites)), same_run),
+                ..Part::default()
             });
         }
         parts.retain(|part| !part.layers.is_empty());
@@ -104,6 +108,8 @@ fn on_device(pair: [Option<Placed>; 2], names: Names, same_run: bool) -> Part {
     Part {
         name: pair[1].or(pair[0]).map(|placed| names.usage(placed)).unwrap_or_default(),
         layers: layers(usages.map(|usage| Some(&usage?.layers))),
+        categories: contents::categories(pair),
+        modules: contents::modules(pair),
         libraries: libraries(usages.map(|usage| usage.map_or(&[][..], |usage| &usage.libraries))),
         sites: sites::changes(usages.map(|usage| usage.map_or(&[][..], |usage| &usage.sites)), same_run),
     }

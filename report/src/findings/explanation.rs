@@ -6,11 +6,10 @@ use std::collections::BTreeMap;
 use super::finding::{Evidence, Finding, line_of};
 use super::settings::FRAGMENTS;
 use super::{OutOfMemory, growth, settings};
-use crate::diagnosis;
 use crate::format::{Category, Cause, Holder, Layer, Share, total};
 use crate::sites::{Holding, Label};
 use crate::text::Size;
-use crate::wording;
+use crate::{diagnosis, wording};
 
 impl OutOfMemory<'_> {
     /// The likely cause. None for a report that gives none.

@@ -49,7 +49,7 @@ impl Evidence {
     }
 
     pub(super) fn of_holdings(holdings: &[Holding]) -> Vec<Self> {
-        Self::few(holdings.iter().map(|one| Self::new(one.bytes, one.label.place(), &*one.label.function)), "site")
+        Self::few(holdings.iter().map(|one| Self::new(one.bytes, one.label.place(), one.label.detail())), "site")
     }
 
     /// The first of them, and one row for the rest.

@@ -1,6 +1,7 @@
 //! The part of the saved format that says what the memory is. Its comments become descriptions in the schema.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
@@ -42,6 +43,13 @@ pub struct Largest {
     pub shape: Vec<u64>,
     /// Such as "float32".
     pub dtype: String,
+}
+
+/// Such as `float32[8, 2048]`.
+impl fmt::Display for Largest {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{}{:?}", self.dtype, self.shape)
+    }
 }
 
 /// `path` with `*` for each index, so that repeated layers have one name: `transformer.h.*.mlp`.

@@ -27,7 +27,10 @@ impl Usage {
             pools.map(|library| library.live_bytes.saturating_add(library.reclaimed_bytes)).reduce(u64::saturating_add)
         } else {
             let pools = self.sites_of(layer).filter(|site| layer.is_framework() && site.is_cache());
-            pools.map(Site::unfreed_bytes).reduce(u64::saturating_add)
+            // Where no site is known to fill them, they still hold what they have handed out.
+            let children = self.layers.iter().filter(|(child, _)| child.parent().as_ref() == Some(layer));
+            let handed_out = children.map(|(_, counter)| counter.live_bytes).reduce(u64::saturating_add);
+            pools.map(Site::unfreed_bytes).reduce(u64::saturating_add).max(handed_out.filter(|_| layer.is_framework()))
         }
     }
 }
@@ -58,11 +61,16 @@ impl Site {
 
     /// It fills a pool.
     pub fn is_cache(&self) -> bool {
+        if self.layer.is_framework() {
+            // A pool that reports its own events is their caller, and the library that asked it is further out.
+            let mut libraries = self.stack.iter().filter_map(|frame| frame.library.as_ref()).chain(&self.library);
+            return libraries.any(|library| fills_a_pool_on(&self.layer, library));
+        }
         let Some(library) = &self.library else { return false };
         if self.opaque_pool().is_some() {
             return true;
         }
-        if self.layer == Layer::DRIVER || self.layer.is_framework() {
+        if self.layer == Layer::DRIVER {
             return fills_a_pool_on(&self.layer, library);
         }
         // Frameworks pool their pinned and managed memory too. PyTorch does the first in a library of its own.

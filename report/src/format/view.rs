@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
-use super::{Counter, Device, Doubt, Exit, Layer, Process, Report, Site, Usage, folded_path};
+use super::{CategoryUsage, Counter, Device, Doubt, Exit, Layer, Process, Report, Site, Usage, folded_path};
 
 /// A sum that cannot overflow: a report's numbers may have been scribbled on or edited.
 pub fn total(bytes: impl IntoIterator<Item = u64>) -> u64 {
@@ -70,6 +70,10 @@ impl Usage {
 
     pub fn sites_of<'a>(&'a self, layer: &'a Layer) -> impl Iterator<Item = &'a Site> {
         self.sites.iter().filter(move |site| site.layer == *layer)
+    }
+
+    pub fn categories_of<'a>(&'a self, layer: &'a Layer) -> impl Iterator<Item = &'a CategoryUsage> {
+        self.categories.iter().filter(move |category| category.layer == *layer)
     }
 
     /// The layer that says most about what the program needs: its largest framework, else `driver`, else any that

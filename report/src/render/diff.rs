@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use crate::diff::{Change, Diff, Part};
+use crate::diff::{Change, Diff, LineChange, Part};
 use crate::format::{Layer, Report};
 use crate::text::layout::{Cell, Layout, Tone};
 use crate::text::{Size, Style};
@@ -10,6 +10,10 @@ use crate::wording;
 
 const MOST_PARTS: usize = 3;
 const MOST_ROWS: usize = 8;
+const MOST_MODULES: usize = 4;
+const MOST_INSIDE: usize = 3;
+/// A site whose change is less than one part in this many of the largest is not taken apart.
+const LARGE_PART: u128 = 10;
 
 pub fn render(old: &Report, new: &Report, diff: &Diff, style: Style) -> String {
     let mut layout = Layout::new(style);
@@ -58,6 +62,10 @@ impl Figure {
         if self.is_live { live } else { peak }
     }
 
+    fn of_line(self, line: &LineChange) -> Change {
+        self.of(line.at_peak_bytes, line.live_bytes)
+    }
+
     /// Among the layers that are counted, not sampled.
     fn largest_change(self, part: &Part) -> u128 {
         let counted = part.layers.iter().filter(|layer| layer.layer != Layer::NVML);
@@ -65,8 +73,9 @@ impl Figure {
     }
 
     fn moved(self, part: &Part) -> bool {
-        let site_moved = part.sites.iter().any(|site| self.of(site.at_peak_bytes, site.live_bytes).change != 0);
-        site_moved || self.largest_change(part) > 0
+        let site_moved = part.sites.iter().any(|site| self.of_line(&site.line).change != 0);
+        let category_moved = part.categories.iter().any(|one| self.of(one.at_peak_bytes, one.live_bytes).change != 0);
+        site_moved || category_moved || self.largest_change(part) > 0
     }
 
     /// It changed, and not just along with `other`, as a pool does that is never given back.
@@ -93,7 +102,7 @@ impl Figure {
                 name,
                 Cell::size(change.old),
                 Cell::size(change.new),
-                signed(change),
+                signed(change.change),
                 Cell::figure(percent),
             ]);
         }
@@ -101,46 +110,84 @@ impl Figure {
         layout.titled_table(rows);
     }
 
-    /// The libraries and sites behind a change. A pool's sites only repeat those of the framework above it.
+    /// What is behind a change. A pool's sites only repeat those of the framework above it.
     fn causes(self, layout: &mut Layout, part: &Part) {
-        let libraries = part
-            .libraries
-            .iter()
-            .map(|library| (self.of(library.at_peak_bytes, library.live_bytes), library.name.clone(), String::new()));
-        list(layout, "By library", libraries.collect());
+        let categories = part.categories.iter().map(|one| {
+            Row::new(self.of(one.at_peak_bytes, one.live_bytes), &one.name, if one.exact { "" } else { "not exact" })
+        });
+        list(layout, "By category", MOST_ROWS, categories.collect());
+        let modules = part.modules.iter().filter(|_| !self.is_live).map(|one| {
+            Row::new(one.at_peak_bytes, if one.path.is_empty() { "the outermost module" } else { &one.path }, "")
+        });
+        list(layout, "By module", MOST_MODULES, modules.collect());
+        let libraries =
+            part.libraries.iter().map(|one| Row::new(self.of(one.at_peak_bytes, one.live_bytes), &one.name, ""));
+        list(layout, "By library", MOST_ROWS, libraries.collect());
+
+        let of_line = |line: &LineChange| Row::new(self.of_line(line), line.label().place(), line.label().detail());
         let mut layers: Vec<&Layer> = part.layers.iter().map(|layer| &layer.layer).collect();
         layers.sort_by_key(|layer| layer.order());
         for layer in layers {
-            let sites = part.sites.iter().filter(|site| site.layer == *layer && !site.is_cache).map(|site| {
-                (self.of(site.at_peak_bytes, site.live_bytes), site.label().place(), site.function.clone())
-            });
-            list(layout, &format!("By site ({layer})"), sites.collect());
+            let sites = part.sites.iter().filter(|site| site.layer == *layer && !site.is_cache);
+            let sites =
+                sites.map(|site| Row { inside: site.inside.iter().map(of_line).collect(), ..of_line(&site.line) });
+            list(layout, &format!("By site ({layer})"), MOST_ROWS, sites.collect());
         }
     }
 }
 
-/// Rows of a change, a place and a function, the largest changes first.
-fn list(layout: &mut Layout, title: &str, mut changes: Vec<(Change, String, String)>) {
-    changes.retain(|(change, ..)| change.change != 0);
-    if changes.is_empty() {
-        return;
+struct Row {
+    change: Change,
+    name: String,
+    detail: String,
+    inside: Vec<Row>,
+}
+
+impl Row {
+    fn new(change: Change, name: impl ToString, detail: impl ToString) -> Self {
+        Self { change, name: name.to_string(), detail: detail.to_string(), inside: Vec::new() }
     }
-    changes.sort_by_key(|(change, ..)| Reverse((change.change.unsigned_abs(), change.change)));
-    let rows = changes.iter().take(MOST_ROWS).map(|(change, place, function)| {
-        let span = Cell::figure(format_args!("{} → {}", Size(change.old), Size(change.new))).toned(Tone::Faint);
-        vec![signed(*change), Cell::text(place), Cell::text(function), span]
-    });
-    layout.gap();
-    layout.say(2, Tone::Strong, title);
-    layout.table(4, &rows.collect::<Vec<_>>());
-    if changes.len() > MOST_ROWS {
-        layout.say(4, Tone::Faint, format_args!("… and {} more", changes.len() - MOST_ROWS));
+
+    fn cells(&self, prefix: &str) -> Vec<Cell> {
+        let tone = if prefix.is_empty() { Tone::Plain } else { Tone::Faint };
+        let span = Cell::figure(format_args!("{} → {}", Size(self.change.old), Size(self.change.new)));
+        let [name, detail] = [&format!("{prefix}{}", self.name), &self.detail].map(|text| Cell::text(text).toned(tone));
+        vec![signed(self.change.change), name, detail, span.toned(Tone::Faint)]
     }
 }
 
-fn signed(change: Change) -> Cell {
-    let size = Size(change.new.abs_diff(change.old));
-    match change.change {
+fn largest_changes_first(mut rows: Vec<Row>) -> Vec<Row> {
+    rows.retain(|row| row.change.change != 0);
+    rows.sort_by_key(|row| Reverse((row.change.change.unsigned_abs(), row.change.change)));
+    rows
+}
+
+/// The rows add up to the whole change, and those beneath a row to that row's.
+fn list(layout: &mut Layout, title: &str, most: usize, rows: Vec<Row>) {
+    let mut rows = largest_changes_first(rows);
+    let Some(largest) = rows.first().map(|row| row.change.change.unsigned_abs()) else { return };
+    let rest = rows.split_off(most.min(rows.len()));
+    let sum = |rows: &[Row]| rows.iter().map(|row| row.change.change).sum::<i128>();
+    let remainder = |change, words: &str| vec![signed(change), Cell::text(words).toned(Tone::Faint)];
+    let mut table = Vec::new();
+    for row in rows {
+        table.push(row.cells(""));
+        let mut inside = largest_changes_first(row.inside);
+        inside.truncate(if row.change.change.unsigned_abs() >= largest / LARGE_PART { MOST_INSIDE } else { 0 });
+        table.extend(inside.iter().map(|row| row.cells("└ ")));
+        if !inside.is_empty() && sum(&inside) != row.change.change {
+            table.push(remainder(row.change.change - sum(&inside), "└ the rest"));
+        }
+    }
+    table.extend((!rest.is_empty()).then(|| remainder(sum(&rest), &format!("{} more", rest.len()))));
+    layout.gap();
+    layout.say(2, Tone::Strong, title);
+    layout.table(4, &table);
+}
+
+fn signed(change: i128) -> Cell {
+    let size = Size(change.unsigned_abs().try_into().unwrap_or(u64::MAX));
+    match change {
         0 => Cell::figure("none").toned(Tone::Faint),
         1.. => Cell::figure(format_args!("+{size}")).toned(Tone::Alarm),
         _ => Cell::figure(format_args!("-{size}")).toned(Tone::Good),

@@ -32,10 +32,31 @@ fn distort(key: &str, value: &mut Value, choices: &mut impl Iterator<Item = usiz
     }
 }
 
+/// The sample is older than these keys.
+fn add_contents(report: &mut Value) {
+    for process in report["processes"].as_array_mut().unwrap() {
+        process["steps"] = json!(2);
+        for usage in process["devices"].as_array_mut().unwrap() {
+            let layer = usage["breakdowns"][0]["layer"].as_str().unwrap_or("driver").to_owned();
+            let names = ["activations", "temporaries"];
+            let row =
+                |name| json!({ "layer": layer, "name": name, "live_bytes": 1, "at_peak_bytes": 2, "exact": true });
+            usage["categories"] = names.map(row).into();
+            let module = |path| json!({ "path": path, "class": "A", "at_peak_bytes": { "activations": 1 } });
+            usage["modules"] = ["", "a.0", "a.1"].map(module).into();
+            for (site, name) in usage["sites"].as_array_mut().unwrap().iter_mut().zip(names.iter().cycle()) {
+                site["category"] = json!(name);
+                site["largest"] = json!({ "bytes": 512, "shape": [2, 3], "dtype": "int8" });
+            }
+        }
+    }
+}
+
 fn distorted() -> impl Strategy<Value = Report> {
     let frameworks = prop::sample::select(&["\"torch\"", "\"jax\"", "\"tensorflow\""][..]);
     (frameworks, prop::collection::vec(0..7usize, 1..50)).prop_map(|(framework, choices)| {
-        let mut value = serde_json::from_str(&SAMPLE.replace("\"torch\"", framework)).unwrap();
+        let mut value: Value = serde_json::from_str(&SAMPLE.replace("\"torch\"", framework)).unwrap();
+        add_contents(&mut value);
         distort("", &mut value, &mut choices.into_iter().cycle());
         serde_json::from_value(value).unwrap()
     })
@@ -56,6 +77,9 @@ proptest! {
         prop_assert!(diff::render(&old, &new, &Diff::between(&old, &new), style).starts_with("old: "));
         for report in [merge(vec![old.clone(), new]), old] {
             prop_assert!(summary::render(&report, style).len() < 20_000);
+            for by in summary::By::NAMES {
+                prop_assert!(summary::render_by(&report, by.parse().unwrap(), 2, style).starts_with("gpualloc: "));
+            }
             prop_assert!(html::render(&report).ends_with("</html>\n"));
             prop_assert!(serde_json::from_slice::<Value>(&perfetto::render(&report)).is_ok());
         }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::Label;
+use super::{Label, Namesakes};
 use crate::format::{Frame, Holder, Site};
 
 pub struct Holding {
@@ -46,7 +46,7 @@ struct Group {
 impl Groups {
     fn add(&mut self, stack: &[Frame], library: Option<&str>, bytes: u64, allocs: Option<u64>) {
         let label = Label::of(stack, library);
-        let inside = (bytes > 0).then(|| Label::inside_packages(stack)).flatten().filter(|inside| *inside != label);
+        let inside = (bytes > 0).then(|| Label::beneath(stack, library)).flatten();
         let group = self.0.entry(label).or_default();
         group.bytes = group.bytes.saturating_add(bytes);
         group.allocs = allocs.map(|allocs| allocs.saturating_add(group.allocs.unwrap_or(0)));
@@ -57,10 +57,11 @@ impl Groups {
     }
 
     fn into_holdings(self) -> Vec<Holding> {
-        let mut holdings = Vec::new();
-        for (label, Group { bytes, allocs, inside }) in self.0.into_iter().filter(|(_, group)| group.bytes > 0) {
+        let (mut holdings, namesakes) = (Vec::new(), Namesakes::among(self.0.keys()));
+        for (mut label, Group { bytes, allocs, inside }) in self.0.into_iter().filter(|(_, group)| group.bytes > 0) {
             let mut inside: Vec<_> = inside.into_iter().collect();
             inside.sort_by_key(|(_, bytes)| Reverse(*bytes));
+            namesakes.rename(&mut label);
             holdings.push(Holding { label, bytes, allocs, inside });
         }
         holdings.sort_by_key(|holding| Reverse(holding.bytes));

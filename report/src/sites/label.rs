@@ -2,72 +2,65 @@
 
 use std::fmt;
 
+use super::Namesakes;
+use super::origin::{Origin, is_users, within_packages};
 use crate::format::Frame;
 
-/// Parts of the paths of Python code that is installed or generated, and of native code from a toolchain or registry.
-const FOREIGN_PATHS: &[&str] = &[
-    "site-packages/",
-    "dist-packages/",
-    "/lib/python3",
-    "/lib64/python3",
-    "<frozen ",
-    "<JAX>",
-    "<eval_with_key>",
-    "/torchinductor_",
-    "/rustc/",
-    "/rustlib/",
-    "/registry/src/",
-    "/git/checkouts/",
-    "/usr/include/",
-    "/usr/lib/gcc/",
-    "/include/c++/",
-    "/usr/local/cuda",
-    "/targets/x86_64-linux/include/",
-    "/sysdeps/",
-    "/nptl/",
-    "/csu/",
-];
-
-/// The packages whose frames only say that a tensor was made, not what for.
-const FRAMEWORK_PACKAGES: &[&str] = &["-packages/torch/", "-packages/tensorflow/"];
-
 const BACKWARD_PASS: &str = "backward pass";
+const GENERATED_CODE: &str = "compiled code";
 
 /// What a site is called. It holds a program's text as it is, so make it printable before showing it.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Label {
-    /// A file's name without its folders, a library's name, or words such as "backward pass".
+    /// A file's name, with its package if it is in one. Else a library's name, or words such as "backward pass".
     pub source: String,
+    /// In full, for a file of the user's.
+    pub path: Option<String>,
     pub line: Option<u32>,
     /// Empty if unknown.
     pub function: String,
+    /// The line's source text.
+    pub text: Option<String>,
 }
 
 impl Label {
     /// For a stack, innermost frame first, and the library that made the call, if known.
     pub fn of(stack: &[Frame], library: Option<&str>) -> Self {
-        if let Some(frame) = nearest_user_frame(stack) {
+        if let Some(frame) = stack.iter().find(|frame| is_users(frame)) {
             return Self::of_frame(frame);
         }
-        if let Some(label) = backward_pass(stack) {
-            return label;
-        }
         let named = || stack.iter().find(|frame| frame.function.is_some() && frame.library.as_deref() == library);
-        match stack.iter().find(|frame| is_telling(frame)).or_else(named).or(stack.first()) {
-            Some(frame) => Self::of_frame(frame),
-            None => Self::words(library.unwrap_or("(no stack)"), ""),
-        }
+        let native = || named().or(stack.first()).map(Self::of_frame);
+        let label = native_backward_pass(stack).or_else(|| Self::inside_packages(stack)).or_else(native);
+        label.unwrap_or_else(|| Self::words(library.unwrap_or("(no stack)"), ""))
     }
 
     /// Where a stack is within the Python packages that the user's code called, if it went into any.
     pub fn inside_packages(stack: &[Frame]) -> Option<Self> {
-        let mut inside = stack.iter().take_while(|frame| !is_users(frame)).filter(|frame| frame.library.is_none());
-        inside.clone().find(|frame| is_telling(frame)).or_else(|| inside.next()).map(Self::of_frame)
+        let inside =
+            stack.iter().map(|frame| (Origin::of(frame), frame)).take_while(|(origin, _)| *origin != Origin::User);
+        let rank = |origin| match origin {
+            Origin::BackwardPass | Origin::JaxExecutable | Origin::Generated => Some(0),
+            Origin::Package => Some(1),
+            // Its frames only say that a tensor was made, not what for.
+            Origin::Framework => Some(2),
+            Origin::PythonLibrary => Some(3),
+            Origin::User | Origin::Native => None,
+        };
+        let ranked = inside.filter_map(|(origin, frame)| Some((rank(origin)?, frame)));
+        ranked.min_by_key(|(rank, _)| *rank).map(|(_, frame)| Self::of_frame(frame))
+    }
+
+    /// The same, unless that is what the site is called anyway.
+    pub fn beneath(stack: &[Frame], library: Option<&str>) -> Option<Self> {
+        Self::inside_packages(stack).filter(|inside| *inside != Self::of(stack, library))
     }
 
     /// The way to a site, innermost first: the package that was called, if any, and then the user's own frames.
     pub fn trail(stack: &[Frame]) -> Vec<Self> {
-        let own: Vec<Self> = stack.iter().filter(|frame| is_users(frame)).map(Self::of_frame).collect();
+        let mut own: Vec<Self> = stack.iter().filter(|frame| is_users(frame)).map(Self::of_frame).collect();
+        let namesakes = Namesakes::among(&own);
+        own.iter_mut().for_each(|label| namesakes.rename(label));
         match own[..] {
             [] if stack.is_empty() => own,
             [] => vec![Self::of(stack, None)],
@@ -76,14 +69,36 @@ impl Label {
     }
 
     pub fn of_frame(frame: &Frame) -> Self {
-        let source = frame.file.as_deref().or(frame.library.as_deref()).map_or("(unknown)", file_name);
         let function = frame.function.as_deref().unwrap_or_default();
-        let function = if frame.library.is_some() { without_signature(function) } else { function.to_owned() };
-        Self { source: source.to_owned(), line: frame.file.as_ref().and(frame.line), function }
+        let file = frame.file.as_deref().or(frame.library.as_deref()).unwrap_or("(unknown)");
+        let origin = Origin::of(frame);
+        let source = match origin {
+            Origin::BackwardPass => return Self::words(BACKWARD_PASS, function),
+            Origin::JaxExecutable => return Self::words("JAX", function),
+            Origin::Generated => return Self::words(GENERATED_CODE, ""),
+            Origin::Package | Origin::Framework => with_package(within_packages(file).unwrap_or(file)),
+            Origin::User | Origin::PythonLibrary | Origin::Native => file_name(file).to_owned(),
+        };
+        Self {
+            source,
+            path: (origin == Origin::User).then(|| file.to_owned()),
+            line: frame.file.as_ref().and(frame.line),
+            function: if frame.library.is_some() { without_signature(function) } else { as_written(function).into() },
+            text: frame.text.clone(),
+        }
     }
 
     fn words(source: &str, function: &str) -> Self {
-        Self { source: source.to_owned(), line: None, function: function.to_owned() }
+        Self { source: source.to_owned(), function: function.to_owned(), ..Self::default() }
+    }
+
+    /// What follows its place in a table, such as `step: loss = model(batch)`.
+    pub fn detail(&self) -> String {
+        match &self.text {
+            Some(text) if ["", "<module>"].contains(&self.function.as_str()) => text.clone(),
+            Some(text) => format!("{}: {text}", self.function),
+            None => self.function.clone(),
+        }
     }
 
     pub fn is_backward_pass(&self) -> bool {
@@ -94,6 +109,11 @@ impl Label {
     pub fn place(&self) -> String {
         self.line.map_or_else(|| self.source.clone(), |line| format!("{}:{line}", self.source))
     }
+
+    /// The same without its package.
+    pub fn short_place(&self) -> String {
+        Self { source: file_name(&self.source).to_owned(), line: self.line, ..Self::default() }.place()
+    }
 }
 
 /// Such as `model.py:88 attention`.
@@ -103,24 +123,8 @@ impl fmt::Display for Label {
     }
 }
 
-fn nearest_user_frame(stack: &[Frame]) -> Option<&Frame> {
-    stack.iter().find(|frame| is_users(frame))
-}
-
-pub fn is_users(frame: &Frame) -> bool {
-    let Some(file) = &frame.file else { return false };
-    let located = frame.library.is_none() || frame.line.is_some();
-    located && !FOREIGN_PATHS.iter().any(|part| file.contains(part))
-}
-
-/// A Python frame outside the framework itself.
-fn is_telling(frame: &Frame) -> bool {
-    let in_framework = |file: &str| FRAMEWORK_PACKAGES.iter().any(|package| file.contains(package));
-    frame.library.is_none() && frame.file.as_deref().is_some_and(|file| !in_framework(file))
-}
-
-/// PyTorch runs it on threads of its own, which have no Python frames.
-fn backward_pass(stack: &[Frame]) -> Option<Label> {
+/// Where no categories are recorded, the backward pass has only native frames.
+fn native_backward_pass(stack: &[Frame]) -> Option<Label> {
     let names = stack.iter().filter_map(|frame| Some(frame.function.as_deref()?.split_once("torch::autograd::")?.1));
     // The functions that Python calls in the forward pass share the namespace.
     if names.clone().next().is_none() || names.clone().any(|name| name.starts_with("THPVariable")) {
@@ -128,6 +132,23 @@ fn backward_pass(stack: &[Frame]) -> Option<Label> {
     }
     let node = names.filter_map(|name| name.trim_start_matches("generated::").split_once("::apply")).next();
     Some(Label::words(BACKWARD_PASS, node.map_or("", |(node, _)| node)))
+}
+
+/// Such as `transformers/activations.py`, or `transformers/…/modeling_gpt2.py` for a file that lies deeper.
+fn with_package(path: &str) -> String {
+    let name = file_name(path);
+    match path[..path.len() - name.len()].split_once('/') {
+        Some((package, folders)) if !folders.is_empty() => format!("{package}/…/{name}"),
+        _ => path.to_owned(),
+    }
+}
+
+/// After a graph break, `torch.compile` goes on in a copy of the function that has a name of its own.
+fn as_written(mut function: &str) -> &str {
+    while let Some(rest) = function.strip_prefix("torch_dynamo_resume_in_") {
+        function = rest.rsplit_once("_at_").map_or(rest, |(name, _)| name);
+    }
+    function
 }
 
 /// The last part of a path, or two where the last says nothing.
@@ -187,6 +208,47 @@ mod tests {
         assert_eq!(Label::inside_packages(&stack).unwrap().to_string(), "einops.py:3 rearrange");
         assert_eq!(label(&stack[..4]), "einops.py:3 rearrange");
         assert_eq!(Label::inside_packages(&stack[4..]), None);
+    }
+
+    #[test]
+    fn a_frame_in_a_package_is_named_with_it() {
+        let named = |file: &str| label(&[python(&format!("/env/lib/python3.12/site-packages/{file}"), 6, "forward")]);
+        assert_eq!(named("llm/activations.py"), "llm/activations.py:6 forward");
+        assert_eq!(named("llm/models/gpt/modeling.py"), "llm/…/modeling.py:6 forward");
+        assert_eq!(named("llm/__init__.py"), "llm/__init__.py:6 forward");
+    }
+
+    #[test]
+    fn a_worker_without_a_frame_of_the_users_is_named_by_its_work() {
+        let stack = [
+            python("/usr/lib/python3.12/copy.py", 2, "copy"),
+            python("/env/site-packages/torch/serialization.py", 7, "load"),
+            python("/usr/lib/python3.12/concurrent/futures/thread.py", 58, "run"),
+            python("/usr/lib/python3.12/threading.py", 1030, "_bootstrap"),
+        ];
+        assert_eq!(label(&stack), "torch/serialization.py:7 load");
+    }
+
+    #[test]
+    fn generated_code_is_not_the_users_in_any_folder() {
+        let hash = "g3".repeat(25) + "a";
+        for file in [format!("/scratch/cache/g3/c{hash}.py"), "/tmp/torchinductor_ada/x.py".to_owned()] {
+            let stack = [python(&file, 318, "call"), python("/a/train.py", 5, "torch_dynamo_resume_in_step_at_4")];
+            assert_eq!(label(&stack), "train.py:5 step");
+            assert_eq!(Label::inside_packages(&stack).unwrap().to_string(), "compiled code");
+        }
+    }
+
+    #[test]
+    fn a_block_of_the_backward_pass_is_named_by_its_forward_line() {
+        let node = Frame { line: None, ..python("<backward pass>", 0, "MmBackward0") };
+        let stack = [node, python("/env/site-packages/llm/mlp.py", 3, "forward"), python("/a/train.py", 5, "step")];
+        assert_eq!(label(&stack), "train.py:5 step");
+        assert_eq!(Label::beneath(&stack, None).unwrap().to_string(), "backward pass MmBackward0");
+        assert_eq!(
+            (label(&stack[..1]).as_str(), Label::beneath(&stack[..1], None)),
+            ("backward pass MmBackward0", None)
+        );
     }
 
     #[test]

@@ -2,6 +2,10 @@
 
 mod holdings;
 mod label;
+mod namesakes;
+mod origin;
 
 pub use holdings::Holding;
-pub use label::{Label, is_users};
+pub use label::Label;
+pub use namesakes::Namesakes;
+pub use origin::{is_on_programs_thread, is_users};

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use gpualloc_report::text::printable;
-use gpualloc_report::{Counter, Layer, Layers, Process};
+use gpualloc_report::{CategoryUsage, Counter, Layer, Layers, Process, total};
 
 use crate::machine::survey::{Device, Survey, tracked_on};
 use crate::system::pids::program_name;
 
-const GAUGES: [(&str, &str); 9] = [
+const GAUGES: [(&str, &str); 10] = [
     ("simulated", "1 if the GPUs are simulated."),
     ("device_up", "1 if the GPU can be read."),
     ("device_total_bytes", "Memory of the GPU."),
@@ -17,6 +17,7 @@ const GAUGES: [(&str, &str); 9] = [
     ("device_utilization_ratio", "Share of the last sampling period in which a kernel ran."),
     ("process_live_bytes", "Memory that a running process holds, by layer."),
     ("process_peak_bytes", "The most that a running, tracked process has held, by layer."),
+    ("process_category_bytes", "Memory that a running, tracked process holds in its framework, by what it is for."),
     ("queue_waiting", "Requests that wait for a GPU."),
 ];
 
@@ -58,11 +59,13 @@ impl Samples {
         let tracked: Vec<_> = tracked_on(&survey.jobs, &device.uuid).collect();
         for at in &tracked {
             self.layers(uuid, at.process, &at.usage.layers);
+            self.categories(uuid, at.process, &at.usage.categories);
         }
         for occupant in &device.processes {
             let known = tracked.iter().find(|at| occupant.tracked && at.process.pid == occupant.pid);
             let (rank, words) = known.map_or((None, &occupant.words), |at| (at.process.rank, &at.process.command));
-            let series = Series { uuid, pid: occupant.pid, rank, words, layer: &Layer::NVML };
+            let nvml = Layer::NVML;
+            let series = Series { uuid, pid: occupant.pid, rank, words, last: ("layer", nvml.name()) };
             self.process("process_live_bytes", &series, occupant.used_bytes);
             // This reading is newer than the job's own last sample.
             let sampled = known.and_then(|at| at.usage.layers.get(&Layer::NVML)).map(|counter| counter.peak_bytes);
@@ -72,9 +75,30 @@ impl Samples {
 
     fn layers(&mut self, uuid: &str, process: &Process, layers: &Layers<Counter>) {
         for (layer, counter) in layers {
-            let series = Series { uuid, pid: process.pid, rank: process.rank, words: &process.command, layer };
+            let series = Series {
+                uuid,
+                pid: process.pid,
+                rank: process.rank,
+                words: &process.command,
+                last: ("layer", layer.name()),
+            };
             self.process("process_live_bytes", &series, Some(counter.live_bytes));
             self.process("process_peak_bytes", &series, Some(counter.peak_bytes));
+        }
+    }
+
+    /// Summed over the layers that have them.
+    fn categories(&mut self, uuid: &str, process: &Process, categories: &[CategoryUsage]) {
+        for name in categories.iter().map(|category| &category.name) {
+            let bytes = total(categories.iter().filter(|one| one.name == *name).map(|one| one.live_bytes));
+            let series = Series {
+                uuid,
+                pid: process.pid,
+                rank: process.rank,
+                words: &process.command,
+                last: ("category", name.name()),
+            };
+            self.process("process_category_bytes", &series, Some(bytes));
         }
     }
 
@@ -84,7 +108,7 @@ impl Samples {
             ("pid", &series.pid.to_string()),
             ("rank", &series.rank.map(|rank| rank.to_string()).unwrap_or_default()),
             ("command", &series.words.first().map(|word| program_name(word)).unwrap_or_default()),
-            ("layer", series.layer.name()),
+            series.last,
         ];
         self.set(name, &labels, bytes.map(|bytes| bytes as f64));
     }
@@ -101,7 +125,8 @@ struct Series<'a> {
     pid: u32,
     rank: Option<u32>,
     words: &'a [String],
-    layer: &'a Layer,
+    /// The label that tells a process's series apart.
+    last: (&'static str, &'a str),
 }
 
 /// Controls are spelled out first, since the text may be going to a terminal.

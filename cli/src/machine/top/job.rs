@@ -1,10 +1,10 @@
-//! One tracked process in full: its layers, its threads and its largest sites.
+//! One tracked process in full: its layers, categories, threads and its largest sites.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use gpualloc_report::findings::describe_growth;
-use gpualloc_report::sites::Label;
+use gpualloc_report::sites::{Label, Namesakes};
 use gpualloc_report::text::layout::{Cell, Layout};
 use gpualloc_report::text::{Style, printable};
 use gpualloc_report::wording::{in_layer_order, short_command};
@@ -26,11 +26,12 @@ pub fn lines(survey: &Survey, opened: &Opened, width: usize) -> Vec<Line<'static
     let Some((device, tracked)) = found else { return vec!["The process has ended.".into()] };
     let (process, usage) = (tracked.process, tracked.usage);
     let rank = process.rank.map(|rank| format!(", rank {rank}")).unwrap_or_default();
+    let step = process.steps.map(|steps| format!("; step {}", steps.saturating_add(1))).unwrap_or_default();
     let last_alloc = Inside::of(tracked).last_alloc();
     let mut lines = vec![
         Line::styled(printable(&short_command(&process.command)).into_owned(), STRONG),
         format!(
-            "pid {}{rank}, on GPU {} (cuda:{}); last alloc: {last_alloc}",
+            "pid {}{rank}, on GPU {} (cuda:{}); last alloc: {last_alloc}{step}",
             process.pid, device.label, usage.ordinal
         )
         .into(),
@@ -38,7 +39,10 @@ pub fn lines(survey: &Survey, opened: &Opened, width: usize) -> Vec<Line<'static
     let growing = usage.growth.iter().take(MOST_GROWING).map(|line| format!("Growing: {}", describe_growth(line)));
     lines.extend(growing.map(|line| Line::styled(printable(&line).into_owned(), STRONG)));
     let layer = usage.main_layer().map_or(&Layer::DRIVER, |(layer, _)| layer);
-    for rows in [layers(usage), threads(usage, layer), sites(usage, layer)].iter().filter(|rows| rows.len() > 1) {
+    for rows in [layers(usage), categories(usage, layer), threads(usage, layer), sites(usage, layer)]
+        .iter()
+        .filter(|rows| rows.len() > 1)
+    {
         let mut layout = Layout::new(Style { colour: false, width: Some(width) });
         layout.table(0, rows);
         lines.push(Line::default());
@@ -62,6 +66,21 @@ fn layers(usage: &Usage) -> Vec<Vec<Cell>> {
     rows
 }
 
+fn categories(usage: &Usage, layer: &Layer) -> Vec<Vec<Cell>> {
+    let mut categories: Vec<_> =
+        usage.categories_of(layer).filter(|one| one.live_bytes.max(one.at_peak_bytes) > 0).collect();
+    // By the peak, which seldom changes, so that the rows keep their places during a step.
+    categories.sort_by_key(|one| Reverse(one.at_peak_bytes));
+    let note = if categories.iter().all(|one| one.exact) { "" } else { ", not exact" };
+    let mut rows = heading("At peak", &format!("Category ({layer}{note})"));
+    rows.extend(
+        categories
+            .iter()
+            .map(|one| vec![Cell::size(one.live_bytes), Cell::size(one.at_peak_bytes), Cell::text(&one.name)]),
+    );
+    rows
+}
+
 fn threads(usage: &Usage, layer: &Layer) -> Vec<Vec<Cell>> {
     let layer = if usage.threads.iter().any(|t| t.layers.contains_key(layer)) { layer } else { &Layer::DRIVER };
     let mut threads: Vec<_> = usage.threads.iter().filter_map(|at| Some((at, at.layers.get(layer)?))).collect();
@@ -82,10 +101,14 @@ fn sites(usage: &Usage, layer: &Layer) -> Vec<Vec<Cell>> {
         let (live, at_peak) = sums.entry(Label::of(&site.stack, site.library.as_deref())).or_default();
         (*live, *at_peak) = (live.saturating_add(site.live_bytes), at_peak.saturating_add(site.at_peak_bytes));
     }
+    let namesakes = Namesakes::among(sums.keys());
     let mut sums: Vec<_> = sums.into_iter().filter(|(_, bytes)| *bytes != (0, 0)).collect();
     sums.sort_by_key(|&(_, bytes)| Reverse(bytes));
     let mut rows = heading("At peak", &format!("Site ({layer})"));
-    let row = |(label, (live, at_peak)): (Label, _)| vec![Cell::size(live), Cell::size(at_peak), Cell::text(label)];
+    let row = |(mut label, (live, at_peak)): (Label, _)| {
+        namesakes.rename(&mut label);
+        vec![Cell::size(live), Cell::size(at_peak), Cell::text(format_args!("{} {}", label.place(), label.detail()))]
+    };
     rows.extend(sums.into_iter().take(MOST_SITES).map(row));
     rows
 }

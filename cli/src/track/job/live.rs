@@ -25,9 +25,18 @@ pub fn list() -> Result<Vec<Live>> {
 
 /// The reports of the jobs that use any of these cards. Live state that cannot be listed gives none, and no error.
 pub fn reports_on(cards: &[&Uuid], simulated: bool, in_full: Option<&str>) -> Vec<Report> {
+    read_on(cards, simulated, in_full, Detail::Totals)
+}
+
+/// The same, with each running process's categories.
+pub fn categories_on(cards: &[&Uuid], simulated: bool, in_full: Option<&str>) -> Vec<Report> {
+    read_on(cards, simulated, in_full, Detail::Categories)
+}
+
+fn read_on(cards: &[&Uuid], simulated: bool, in_full: Option<&str>, detail: Detail) -> Vec<Report> {
     let is_here = |report: &Report| report.devices.iter().any(|device| cards.contains(&&device.uuid));
     let read = |live: &Live| {
-        let totals = Some(live.totals()).filter(is_here)?;
+        let totals = Some(live.read(detail)).filter(is_here)?;
         let wanted = totals.processes.iter().any(|process| Some(process.id.as_str()) == in_full);
         Some(if wanted { live.report() } else { totals })
     };
@@ -44,11 +53,6 @@ pub fn reports_on(cards: &[&Uuid], simulated: bool, in_full: Option<&str>) -> Ve
 impl Live {
     pub fn report(&self) -> Report {
         self.read(Detail::Everything)
-    }
-
-    /// Without threads, sites and timelines, which makes it cheap enough to poll.
-    pub fn totals(&self) -> Report {
-        self.read(Detail::Totals)
     }
 
     pub fn description(&self) -> &Description {

@@ -13,6 +13,7 @@ mod monitor;
 mod sampler;
 mod samples;
 mod server;
+mod sources;
 mod symbols;
 mod untracked;
 
@@ -23,7 +24,7 @@ pub use background::Background;
 pub use descendants::adopt_orphans;
 pub use folder::Folder;
 use jiff::Timestamp;
-pub use live::{Live, list, reports_on};
+pub use live::{Live, categories_on, list, reports_on};
 pub use monitor::{Detail, Monitor};
 use serde::{Deserialize, Serialize};
 

@@ -26,6 +26,8 @@ pub enum Detail {
     /// Processes and their layers.
     Totals,
     Everything,
+    /// The totals, and the categories of running processes. It reads whole segments, but names no frames.
+    Categories,
 }
 
 pub struct Monitor {
@@ -166,7 +168,7 @@ impl Monitor {
         self.poll_with(Urgency::Now);
         let names: Vec<String> = self.running.keys().cloned().collect();
         let mut entries = self.ended.entries(detail);
-        entries.extend(names.iter().map(|name| self.entry(name, detail, true)));
+        entries.extend(names.iter().map(|name| self.entry(name, detail, detail == Detail::Everything)));
         entries.sort_by_cached_key(|entry| entry.order);
 
         let job = &self.description;

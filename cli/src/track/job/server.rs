@@ -34,7 +34,8 @@ pub fn serve(listener: UnixListener, report: impl Fn(Detail) -> Report) -> impl 
         let mut wanted = [0];
         stream.read_exact(&mut wanted)?;
         stream.write_all(b" ")?;
-        let detail = if wanted[0] == Detail::Totals as u8 { Detail::Totals } else { Detail::Everything };
+        let lesser = [Detail::Totals, Detail::Categories].into_iter().find(|detail| *detail as u8 == wanted[0]);
+        let detail = lesser.unwrap_or(Detail::Everything);
         Ok(serde_json::to_writer(io::BufWriter::new(stream), &report(detail))?)
     };
     move || {

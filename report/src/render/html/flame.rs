@@ -38,7 +38,7 @@ impl<'a> Frames<'a> {
                     None => "package",
                     Some(_) => "native",
                 };
-                let name = format!("{} {}", label.function, label.place());
+                let name = format!("{} {}", label.function, label.short_place());
                 json!([
                     name.trim_start(),
                     frame.file.as_ref().or(frame.library.as_ref()).map_or("", String::as_str),

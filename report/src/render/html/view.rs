@@ -96,7 +96,7 @@ fn colour(layer: &Layer) -> String {
 /// Rows of a place, a function, bytes and a count of allocations. Those past `most` become one.
 pub fn holdings(holdings: &[Holding], most: usize) -> Value {
     let (shown, rest) = holdings.split_at(most.min(holdings.len()));
-    let rows = shown.iter().map(|one| json!([one.label.place(), one.label.function, one.bytes, one.allocs]));
+    let rows = shown.iter().map(|one| json!([one.label.place(), one.label.detail(), one.bytes, one.allocs]));
     let rest_bytes = total(rest.iter().map(|one| one.bytes));
     rows.chain((!rest.is_empty()).then(|| json!([wording::count(rest.len(), "more site"), "", rest_bytes, null])))
         .collect()

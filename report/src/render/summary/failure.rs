@@ -41,7 +41,7 @@ pub fn write(layout: &mut Layout, out_of_memory: &OutOfMemory) {
         layout.gap();
         layout.say(2, Tone::Strong, "Asked for at");
         let rows =
-            asker.iter().take(MOST_FRAMES).map(|label| vec![Cell::text(label.place()), Cell::text(&label.function)]);
+            asker.iter().take(MOST_FRAMES).map(|label| vec![Cell::text(label.place()), Cell::text(label.detail())]);
         layout.table(4, &rows.collect::<Vec<_>>());
     }
     if failure.holders.iter().any(|holder| !holder.stack.is_empty()) {

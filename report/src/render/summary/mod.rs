@@ -1,11 +1,15 @@
 //! The text that `run` prints at the end, and `stats` and `report` print again. A section with nothing to say is
 //! left out.
 
+mod categories;
 mod failure;
 mod finding;
 mod holdings;
+mod listing;
 mod ranks;
 mod usage;
+
+pub use listing::{By, render_by};
 
 use crate::findings::OutOfMemory;
 use crate::format::{Placed, Report};
@@ -75,8 +79,14 @@ fn header(layout: &mut Layout, report: &Report) {
         (true, None) => "; no CUDA use has been seen so far",
         (true, Some(_)) => "; no CUDA use was seen",
     };
+    let steps = report.processes.iter().filter_map(|process| process.steps).max();
+    let steps = steps.map_or_else(String::new, |steps| format!(", {}", wording::count(steps as usize, "step")));
     let command = wording::short_command(&report.command);
-    layout.say(0, Tone::Strong, format_args!("gpualloc: {command} {}{simulated}{unused}", wording::outcome(report)));
+    layout.say(
+        0,
+        Tone::Strong,
+        format_args!("gpualloc: {command} {}{steps}{simulated}{unused}", wording::outcome(report)),
+    );
     if !report.complete {
         layout.say(0, Tone::Caution, wording::INCOMPLETE);
     }

@@ -2,15 +2,17 @@
 
 use std::cmp::Reverse;
 
-use super::holdings;
-use crate::format::{Counter, Layer, Placed, Site, Usage};
-use crate::sites::Holding;
+use super::{categories, holdings};
+use crate::format::{Counter, Layer, Placed, Process, Site, Usage};
+use crate::sites::{Holding, is_on_programs_thread};
 use crate::text::Size;
 use crate::text::layout::{Cell, Layout, Tone};
 use crate::wording::Names;
 use crate::{findings, wording};
 
 const MOST_ROWS: usize = 8;
+/// How the names start of the threads on which PyTorch runs the backward pass.
+const AUTOGRAD_THREAD: &str = "pt_autograd";
 
 pub fn layers(layout: &mut Layout, placed: Placed, names: Names) {
     let layers = wording::in_layer_order(&placed.usage.layers);
@@ -39,8 +41,17 @@ pub fn layers(layout: &mut Layout, placed: Placed, names: Names) {
 
 pub fn details(layout: &mut Layout, placed: Placed) {
     let usage = placed.usage;
-    breakdowns(layout, usage);
     let Some((main, _)) = usage.main_layer() else { return };
+    if categories::are_telling(usage, main) {
+        categories::write(layout, placed, main);
+        breakdowns(layout, usage, Some(main));
+    } else {
+        if let Some(moment) = wording::peak_moment(placed, main) {
+            layout.gap();
+            layout.say(2, Tone::Plain, format_args!("The peak came {moment}."));
+        }
+        breakdowns(layout, usage, None);
+    }
     sites(layout, "Held at the peak", usage, main, |site| site.at_peak_bytes);
     if placed.process.running && usage.sites_of(main).any(|site| site.live_bytes != site.at_peak_bytes) {
         sites(layout, "Held now", usage, main, |site| site.live_bytes);
@@ -49,8 +60,9 @@ pub fn details(layout: &mut Layout, placed: Placed) {
     regions(layout, usage, main);
 }
 
-fn breakdowns(layout: &mut Layout, usage: &Usage) {
-    for breakdown in &usage.breakdowns {
+/// `shown` is the layer whose breakdown has been given with its categories.
+fn breakdowns(layout: &mut Layout, usage: &Usage, shown: Option<&Layer>) {
+    for breakdown in usage.breakdowns.iter().filter(|breakdown| Some(&breakdown.layer) != shown) {
         let terms = findings::breakdown_terms(breakdown).into_iter().flatten();
         let terms: Vec<String> = terms.map(|(words, bytes)| format!("{} {words}", Size(bytes))).collect();
         if terms.len() > 1 {
@@ -68,11 +80,21 @@ fn sites(layout: &mut Layout, title: &str, usage: &Usage, layer: &Layer, bytes: 
     }
 }
 
-/// Only for a process in which more than one thread allocates.
+/// Whether several threads allocate that the program itself started, unlike those of a framework or a package.
+fn has_own_threads(process: &Process, layer: &Layer) -> bool {
+    let threads = process.devices.iter().flat_map(|usage| &usage.threads);
+    let threads =
+        threads.filter(|thread| thread.layers.contains_key(layer) && !thread.name.starts_with(AUTOGRAD_THREAD));
+    let mut tids = threads.map(|thread| thread.tid);
+    let are_several = tids.next().is_some_and(|first| tids.any(|tid| tid != first));
+
+    let stacks = || process.devices.iter().flat_map(|usage| usage.sites_of(layer)).map(|site| &site.stack);
+    let is_python = layer.is_framework() && stacks().flatten().any(|frame| frame.library.is_none());
+    are_several && (!is_python || stacks().any(|stack| is_on_programs_thread(stack)))
+}
+
 fn threads(layout: &mut Layout, placed: Placed, layer: &Layer) {
-    let everywhere = placed.process.devices.iter().flat_map(|usage| &usage.threads);
-    let mut tids = everywhere.filter(|thread| thread.layers.contains_key(layer)).map(|thread| thread.tid);
-    if tids.next().is_none_or(|first| tids.all(|tid| tid == first)) {
+    if !has_own_threads(placed.process, layer) {
         return;
     }
     let rows = placed.usage.threads.iter().filter_map(|thread| {

@@ -92,7 +92,10 @@ impl Split {
         let (own, mut other_libraries): (Vec<_>, Vec<_>) =
             shares.partition(|share| Layer::pooled_by(&share.name).as_ref() == Some(framework));
         let own_bytes = total(own.iter().map(|share| share.bytes));
-        let pool_bytes = parent_usage.pool_bytes.unwrap_or(own_bytes).min(parent_usage.total_bytes);
+        // A parent that is a pool itself may not tell which library asked it.
+        let on_pool = framework.parent().is_some_and(|parent| parent.is_framework());
+        let least_bytes = own_bytes.max(if on_pool { in_use_bytes } else { 0 });
+        let pool_bytes = parent_usage.pool_bytes.unwrap_or(least_bytes).min(parent_usage.total_bytes);
         let other_libraries_bytes = parent_usage.total_bytes - pool_bytes;
 
         // A framework's library can allocate outside its pool, and another library can fill it.

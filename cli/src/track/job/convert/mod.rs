@@ -18,6 +18,7 @@ pub use usage::OTHER_THREADS;
 pub use warnings::{about_job, state_lost};
 
 use super::member::Member;
+use super::sources::Sources;
 use super::symbols::Symbols;
 use super::{Description, Detail, clock};
 use crate::simulate::Machine;
@@ -80,6 +81,7 @@ struct Context<'a> {
     job: &'a Description,
     /// None if stacks are left out.
     symbols: Option<&'a Symbols>,
+    sources: Sources,
     detail: Detail,
     started_ns: u64,
     /// Its end, or now.
@@ -92,7 +94,9 @@ struct Context<'a> {
 
 impl Context<'_> {
     fn frames(&self, stack: &[read::Frame]) -> Vec<Frame> {
-        self.symbols.map(|symbols| symbols.frames(stack)).unwrap_or_default()
+        let mut frames = self.symbols.map(|symbols| symbols.frames(stack)).unwrap_or_default();
+        self.sources.add_text(&mut frames, stack);
+        frames
     }
 
     fn step_and_phase(&self, moment: Moment) -> (Option<u64>, Option<Open<Phase>>) {
@@ -129,8 +133,16 @@ fn convert(source: &Source, snapshot: &Snapshot, running: bool, detail: Detail, 
     let exit_figures = snapshot.exit_figures.filter(|_| !running);
     let until_ns = exit_figures.map_or(now_ns, |exit_figures| exit_figures.ended_ns.clamp(started_ns, now_ns));
     let progress = Progress { steps: snapshot.steps, passes: snapshot.passes, ..Progress::default() };
-    let context =
-        Context { progress, job, symbols, detail, started_ns, until_ns, trains: categories::shows_training(snapshot) };
+    let context = Context {
+        progress,
+        job,
+        symbols,
+        sources: Sources::new(job.started_at),
+        detail,
+        started_ns,
+        until_ns,
+        trains: categories::shows_training(snapshot),
+    };
 
     let at_exit = exit_figures
         .map(|exit_figures| (exit_figures.rss_bytes, exit_figures.peak_rss_bytes))
@@ -152,8 +164,8 @@ fn convert(source: &Source, snapshot: &Snapshot, running: bool, detail: Detail, 
         rss_bytes,
         peak_rss_bytes,
         layers: context.counters(&snapshot.counter_sets),
-        sites: context.sites(&snapshot.counter_sets),
-        growth: context.growth(&snapshot.counter_sets),
+        sites: if detail == Detail::Everything { context.sites(&snapshot.counter_sets) } else { Vec::new() },
+        growth: if detail == Detail::Everything { context.growth(&snapshot.counter_sets) } else { Vec::new() },
         settings: snapshot
             .settings
             .iter()

@@ -34,6 +34,7 @@ impl Context<'_> {
                 .filter_map(|counter_set| counter_set.last_alloc_ns)
                 .max()
                 .map(|at_ns| self.seconds(at_ns)),
+            categories: categories::categories(counter_sets),
             ..Usage::default()
         };
         if let Some(((at_ns, peak_bytes), live_bytes)) =
@@ -44,7 +45,7 @@ impl Context<'_> {
             let whole = at_least_driver(sampled, usage.layers.get(&Layer::DRIVER));
             usage.layers.insert(Layer::NVML, whole);
         }
-        if self.detail == Detail::Totals {
+        if self.detail != Detail::Everything {
             return usage;
         }
         let failures = self.failures(device, samples);
@@ -52,7 +53,6 @@ impl Context<'_> {
             threads: self.threads(counter_sets),
             libraries: device.counter_set(Layer::DRIVER.name()).map(libraries).unwrap_or_default(),
             sites: self.sites(counter_sets),
-            categories: categories::categories(counter_sets),
             modules: categories::modules(counter_sets),
             growth: self.growth(counter_sets),
             pool_use: pool_use(counter_sets),
