@@ -39,7 +39,7 @@ def test_buffers_and_temporaries_are_charged_to_their_lines(gpualloc, environmen
     run = lines(gpualloc, environment)
     account = run.printed
     on_first = dict(weights=0, train=account["weights"], batch=account["batch"], odd=1024, deleted=0, offloaded=0)
-    on_first |= dict(sharded=4 * MIB, doubled=4 * MIB)
+    on_first |= dict(retried=account["batch"], sharded=4 * MIB, doubled=4 * MIB)
     assert {marker: total(sites(run, 0, marker)) for marker in on_first} == on_first
     on_second = dict(copied=account["batch"], sharded=4 * MIB, doubled=4 * MIB)
     assert {marker: total(sites(run, 1, marker)) for marker in on_second} == on_second

@@ -24,6 +24,9 @@ pub struct Args {
     /// Save one job's report, for `gpualloc diff`
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+    /// For notebooks: print only these parts, and only about that process
+    #[arg(long, hide = true, value_delimiter = ',', requires = "pid", conflicts_with = "json")]
+    parts: Vec<summary::Part>,
 }
 
 pub fn execute(args: Args) -> Result<ExitCode> {
@@ -52,6 +55,9 @@ pub fn execute(args: Args) -> Result<ExitCode> {
         _ if file.is_some_and(|file| file.is_stdout()) => String::new(),
         _ if args.json => json_line(&reports)?,
         _ if reports.is_empty() => format!("gpualloc: {NONE_RUNNING}\n"),
+        _ if !args.parts.is_empty() => {
+            summary::render_parts(&reports[0], args.pid.unwrap_or_default(), &args.parts, terminal::stdout_style())
+        }
         _ => reports
             .iter()
             .map(|report| summary::render(report, terminal::stdout_style()))

@@ -45,6 +45,12 @@ impl<'a> OutOfMemory<'a> {
         all.into_iter().next().map(|first| Self { other_processes, ..first })
     }
 
+    /// One process's last failure on one device, to be told in full whether or not the process has gone on.
+    pub fn last_on(report: &'a Report, placed: Placed<'a>) -> Option<Self> {
+        let (failure, usages) = (last_failure(&placed.usage.failures)?, report.usages().into());
+        Some(Self { placed, failure, survived: false, other_processes: 0, names: Names::of(report), usages })
+    }
+
     pub fn headline(&self) -> String {
         let Failure { requested_bytes, tid, thread_name, at_s, .. } = self.failure;
         let thread = match (thread_name.as_deref().filter(|name| !name.is_empty()), tid) {

@@ -1,5 +1,6 @@
 """Makes and drops buffers in each way that JAX has, prints JAX's own figures, and ends without freeing anything."""
 
+import contextlib
 import json
 import os
 
@@ -46,6 +47,21 @@ sharded = jax.device_put(ones(2, MIB), halves)  # sharded
 doubled = jax.jit(lambda array: array * 2)(sharded)  # doubled
 shared = jnp.from_dlpack(batch)  # shared
 jax.block_until_ready((odd, copied, offloaded, doubled, shared))
+
+
+refusals = [RuntimeError("refused")]
+
+
+def refuse_once(array):
+    if refusals:
+        raise refusals.pop()
+    return array
+
+
+retry = jax.jit(lambda array: jax.pure_callback(refuse_once, array, array) + 1)
+with contextlib.suppress(Exception):
+    retry(batch).block_until_ready()
+retried = retry(batch).block_until_ready()  # retried
 
 spare = jax.block_until_ready(jax.tree.map(jnp.copy, weights))
 ballast = jax.device_put(ones(4, MIB), first).block_until_ready()

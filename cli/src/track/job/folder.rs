@@ -104,11 +104,16 @@ impl Folder {
     }
 
     pub(super) fn description(&self) -> Result<Description> {
-        let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
-        let file = File::options().read(true).custom_flags(flags).open(self.file(DESCRIPTION))?;
+        Ok(serde_json::from_slice(&self.read(DESCRIPTION, MOST_DESCRIPTION_BYTES)?)?)
+    }
+
+    /// The start of a file, which the program may have replaced with a link or a pipe.
+    pub(super) fn read(&self, name: &str, most_bytes: u64) -> Result<Vec<u8>> {
+        let file =
+            File::options().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(self.file(name))?;
         let mut text = Vec::new();
-        file.take(MOST_DESCRIPTION_BYTES).read_to_end(&mut text)?;
-        Ok(serde_json::from_slice(&text)?)
+        file.take(most_bytes).read_to_end(&mut text)?;
+        Ok(text)
     }
 
     pub(super) fn segment_names(&self) -> impl Iterator<Item = String> + use<> {

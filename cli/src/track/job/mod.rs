@@ -1,6 +1,7 @@
 //! A tracked job: its folder of segments, and the way from there to a report.
 
 mod background;
+mod cells;
 mod clock;
 mod convert;
 mod descendants;

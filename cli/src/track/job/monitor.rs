@@ -152,7 +152,11 @@ impl Monitor {
 
     fn entry(&mut self, name: &str, detail: Detail, with_stacks: bool) -> Entry {
         let (member, job, machine) = (&self.running[name], &self.description, self.machine.as_ref());
-        let mut entry = convert::entry(&Source { name, member, job, machine, with_stacks }, detail, &mut self.symbols);
+        let mut entry = convert::entry(
+            &Source { name, member, job, folder: self.folder.as_deref(), machine, with_stacks },
+            detail,
+            &mut self.symbols,
+        );
         for (device, raw) in std::mem::take(&mut entry.devices) {
             if self.cards.iter().all(|(known, _)| known.uuid != device.uuid) {
                 self.cards.push((device, raw));

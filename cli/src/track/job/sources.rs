@@ -66,7 +66,9 @@ fn lines(path: &Path, loaded_at: Timestamp) -> Option<Vec<String>> {
     let found = file.metadata().ok()?;
     (Timestamp::new(found.ctime(), found.ctime_nsec() as i32).ok()? <= loaded_at).then_some(())?;
     let text = String::from_utf8_lossy(&bytes).replace("\r\n", "\n");
-    let shortened =
-        |line: &str| line.trim_start_matches('\u{feff}').trim().chars().take(MOST_LINE_CHARACTERS).collect();
     Some(text.split(['\n', '\r']).map(shortened).collect())
+}
+
+pub fn shortened(line: &str) -> String {
+    line.trim_start_matches('\u{feff}').trim().chars().take(MOST_LINE_CHARACTERS).collect()
 }

@@ -62,7 +62,7 @@ impl Clients {
     ) -> Option<()> {
         let Self(lock) = CLIENTS.of(tracker)?;
         // Learning can take long for a large program, so it is done outside the lock.
-        if lock.lock().1.get_mut(loaded).is_none() {
+        if lock.lock().1.get_mut(loaded).is_none_or(|known| known.as_ref().is_some_and(|known| known.has_failed)) {
             let learnt = learn();
             lock.lock().1.replace(loaded, learnt)?;
         }

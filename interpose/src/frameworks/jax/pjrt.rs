@@ -180,13 +180,19 @@ impl Api {
         })
     }
 
-    /// None for a buffer in host memory.
+    /// 0 for a buffer in host memory. None for one that stands for an error, and so has no memory.
     pub fn device_bytes(self, buffer: u64) -> Option<u64> {
         // Versions without memory spaces have only the device's.
         let memory = self.ask(BUFFER_MEMORY, buffer).map(|[memory, _]| memory).filter(|&memory| memory != 0);
         // SAFETY: the client owns this text.
         let kind = memory.and_then(|memory| unsafe { self.ask_list::<u8>(MEMORY_KIND, memory) });
-        kind.is_none_or(|kind| kind == b"device").then(|| Some(self.ask(BUFFER_SIZE, buffer)?[0]))?
+        if kind.is_some_and(|kind| kind != b"device") {
+            return Some(0);
+        }
+        let is_empty = |shape: Shape| {
+            shape.dtype == "token" || shape.extents.iter().take(shape.dimensions).any(|&extent| extent == 0)
+        };
+        Some(self.ask(BUFFER_SIZE, buffer)?[0]).filter(|&bytes| bytes != 0 || self.shape(buffer).is_none_or(is_empty))
     }
 
     pub fn device_of(self, buffer: u64) -> Option<u64> {

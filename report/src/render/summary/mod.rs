@@ -6,10 +6,12 @@ mod failure;
 mod finding;
 mod holdings;
 mod listing;
+mod parts;
 mod ranks;
 mod usage;
 
 pub use listing::{By, render_by};
+pub use parts::{Part, render_parts};
 
 use crate::findings::OutOfMemory;
 use crate::format::{Placed, Report};

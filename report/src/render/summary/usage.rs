@@ -72,7 +72,7 @@ fn breakdowns(layout: &mut Layout, usage: &Usage, shown: Option<&Layer>) {
     }
 }
 
-fn sites(layout: &mut Layout, title: &str, usage: &Usage, layer: &Layer, bytes: fn(&Site) -> u64) {
+pub fn sites(layout: &mut Layout, title: &str, usage: &Usage, layer: &Layer, bytes: fn(&Site) -> u64) {
     if usage.sites_of(layer).any(|site| bytes(site) > 0 && (site.library.is_some() || !site.stack.is_empty())) {
         layout.gap();
         layout.say(2, Tone::Strong, title);

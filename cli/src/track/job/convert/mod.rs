@@ -17,10 +17,11 @@ use serde::{Deserialize, Serialize};
 pub use usage::OTHER_THREADS;
 pub use warnings::{about_job, state_lost};
 
+use super::cells::Cells;
 use super::member::Member;
 use super::sources::Sources;
 use super::symbols::Symbols;
-use super::{Description, Detail, clock};
+use super::{Description, Detail, Folder, clock};
 use crate::simulate::Machine;
 
 pub struct Source<'a> {
@@ -28,6 +29,7 @@ pub struct Source<'a> {
     pub name: &'a str,
     pub member: &'a Member,
     pub job: &'a Description,
+    pub folder: Option<&'a Folder>,
     pub machine: Option<&'a Machine>,
     /// Naming frames is most of the work, and is wasted on a process that will be folded.
     pub with_stacks: bool,
@@ -82,6 +84,7 @@ struct Context<'a> {
     /// None if stacks are left out.
     symbols: Option<&'a Symbols>,
     sources: Sources,
+    cells: Cells<'a>,
     detail: Detail,
     started_ns: u64,
     /// Its end, or now.
@@ -96,6 +99,7 @@ impl Context<'_> {
     fn frames(&self, stack: &[read::Frame]) -> Vec<Frame> {
         let mut frames = self.symbols.map(|symbols| symbols.frames(stack)).unwrap_or_default();
         self.sources.add_text(&mut frames, stack);
+        self.cells.name(&mut frames);
         frames
     }
 
@@ -138,6 +142,7 @@ fn convert(source: &Source, snapshot: &Snapshot, running: bool, detail: Detail, 
         job,
         symbols,
         sources: Sources::new(job.started_at),
+        cells: Cells::new(source.folder),
         detail,
         started_ns,
         until_ns,
