@@ -1,8 +1,16 @@
 import contextlib
+import subprocess
 from pathlib import Path
 
 import pytest
+from harness import system
 from harness.processes import state_of
+
+
+@pytest.fixture(scope="session")
+def user_namespaces():
+    if subprocess.run([system.program("unshare"), "-Urm", "true"], capture_output=True, timeout=60).returncode:
+        pytest.skip("this user cannot have mounts of its own")
 
 
 @pytest.fixture

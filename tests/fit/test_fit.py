@@ -16,7 +16,7 @@ LARGEST = {"1GiB": 1024 - 128 - 100, "2GiB": 2048 - 256 - 100}
 
 
 @pytest.fixture(autouse=True)
-def own_folders(gpualloc):
+def own_folders(gpualloc, user_namespaces):
     for name in "HOME", "TMPDIR":
         gpualloc.env[name] = str(gpualloc.folder / name.lower())
         os.mkdir(gpualloc.env[name])
@@ -86,6 +86,11 @@ def test_only_the_steps_that_were_asked_for_decide(fit):
 def test_a_program_that_grows_is_said_to_within_the_usual_steps(fit):
     card = cards(fit("--on 1GiB --json", "--keep 4 --last-step 10"))["1GiB"]
     assert card["fits"] and codes(card) == ["growing"] and "4.00 MiB more each step" in card["warnings"][0]["message"]
+
+
+def test_a_program_that_skips_every_batch_for_ever_is_ended(fit):
+    card = cards(fit("--on 1GiB --json", "--batch 2000 --skip", status=124))["1GiB"]
+    assert codes(card) == ["caught-out-of-memory"]
 
 
 def test_tries_share_their_downloads_and_nothing_else(gpualloc, fit):

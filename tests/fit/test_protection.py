@@ -69,7 +69,7 @@ class User:
 
 
 @pytest.fixture
-def user(gpualloc):
+def user(gpualloc, user_namespaces):
     with tempfile.TemporaryDirectory(dir="/tmp") as top, tempfile.TemporaryDirectory(dir="/var/tmp") as far:
         yield User(gpualloc, Path(top), Path(far))
         gpualloc.close()

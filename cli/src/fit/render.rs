@@ -25,9 +25,13 @@ pub fn answer(question: &Question, answer: &Answer, style: Style) -> String {
     layout.gap();
     if answer.was_ended_early() {
         let steps = wording::count(question.steps as usize, "step");
-        let sentence =
-            format!("Tries were ended after {steps}, so anything later, such as an evaluation, was not seen.");
-        layout.say(0, Tone::Faint, sentence);
+        let unseen = "Anything later, such as an evaluation, was not seen.";
+        layout.say(0, Tone::Faint, format_args!("Tries were ended once they had taken {steps}. {unseen}"));
+    }
+    let main_layer = report.usages_by_need().first().and_then(|fullest| fullest.usage.main_layer());
+    if let Some((layer, _)) = main_layer.filter(|(_, counter)| best.fits && counter.limit_bytes.is_some()) {
+        let sentence = "takes memory before it needs it, so the peak can be far above what its arrays held.";
+        layout.say(0, Tone::Faint, format_args!("{} {sentence}", layer.owner()));
     }
     remarks(&mut layout, answer, "warning", |card| card.warnings.iter().map(|remark| &*remark.message).collect());
     remarks(&mut layout, answer, "doubt", |card| card.doubts.iter().map(|doubt| &*doubt.message).collect());

@@ -25,6 +25,8 @@ const POLL_EVERY: Duration = Duration::from_millis(40);
 const FULL_REPORT_EVERY: Duration = Duration::from_secs(3);
 /// A program that skips each batch which does not fit never ends a step. One that dies of the error takes less.
 const PATIENCE_AFTER_FAILURE_S: f64 = 15.0;
+/// A process that waits for a lost disk, or that has become another user's, cannot be killed.
+const PATIENCE_WITH_KILLED: Duration = Duration::from_secs(30);
 const OUTPUT_KEPT_BYTES: usize = 16 << 10;
 
 /// Set unless the user has set them.
@@ -152,7 +154,8 @@ impl Program {
 
     /// A killed process's children become this one's, so it goes on until there are none.
     fn end(&mut self) {
-        while !pids::own_children().is_empty() {
+        let began = Instant::now();
+        while !pids::own_children().is_empty() && began.elapsed() < PATIENCE_WITH_KILLED {
             pids::own_descendants().into_iter().for_each(|pid| signals::send(pid, libc::SIGKILL));
             self.listen(Duration::from_millis(5));
             self.reap();

@@ -15,6 +15,7 @@ parser.add_argument("--batch", type=int, default=2)
 parser.add_argument("--samples", type=int, default=1 << 40)
 parser.add_argument("--keep", type=int, default=0, help="MiB that each step never frees")
 parser.add_argument("--catch", action="store_true", help="halve the batch until it fits")
+parser.add_argument("--skip", action="store_true", help="go on with an equal batch if one does not fit")
 parser.add_argument("--hang", action="store_true", help="with a child in a session of its own")
 parser.add_argument("--last-step", type=int, help="after which it only waits")
 parser.add_argument("--files", action="store_true")
@@ -34,9 +35,10 @@ def train_step():
         try:
             return runtime.cudaFree(allocate(options.batch))
         except MemoryError:
-            if not options.catch:
+            if not options.catch and not options.skip:
                 raise
-            options.batch //= 2
+            time.sleep(0.01)
+            options.batch //= 2 if options.catch else 1
 
 
 def wait_for_ever():
