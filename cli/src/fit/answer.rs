@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use gpualloc_report::{Doubt, Report, findings, wording};
+use gpualloc_report::{Doubt, Placed, Report, findings, wording};
 use serde::Serialize;
 
 use super::Question;
@@ -131,6 +131,15 @@ impl CardAnswer {
         if best.verdict == Verdict::FitsAtFirst {
             let steps = wording::count(best.steps as usize, "step");
             remark("later-out-of-memory", format!("{}it ran out of memory after {steps}; raise --steps", with(best)));
+        }
+        // With no pool to speak for it, a program's own smaller retry looks like an allocator's.
+        let has_retried = |placed: &Placed| {
+            let usage = placed.usage;
+            usage.main_layer().is_some_and(|(layer, _)| !layer.is_framework()) && !usage.failures.is_empty()
+        };
+        if best.verdict == Verdict::Fits && report.usages().iter().any(has_retried) {
+            let message = "a request failed and its retry succeeded; if that asked for less, the value does not fit";
+            remark("retried", format!("{}{message}", with(best)));
         }
         if open_end == Some(OpenEnd::NoEffect) {
             remark("no-effect", "the peak does not rise with {}, so the search was given up".to_owned());

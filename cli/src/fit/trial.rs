@@ -44,8 +44,10 @@ pub struct Outcome {
 pub enum Ending {
     ByItself,
     AfterItsSteps,
-    /// It ran out of memory, and was still running well after that.
-    AfterRunningOut,
+    /// It ran out of memory, and was still running well after that. If it ran out `again`, it had caught the error.
+    AfterRunningOut {
+        again: bool,
+    },
     /// With the stack of its main thread, if it is Python's. Innermost first.
     AtTimeout(Vec<Frame>),
 }

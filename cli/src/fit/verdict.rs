@@ -1,7 +1,7 @@
 //! What a try's outcome means.
 
 use gpualloc_report::findings::OutOfMemory;
-use gpualloc_report::{Failure, Layer, Placed, Report, total};
+use gpualloc_report::{Layer, Placed, Report, total};
 
 use super::search::Sample;
 use super::trial::{Ending, Outcome};
@@ -35,14 +35,12 @@ impl Verdict {
         if let Some(found) = OutOfMemory::of(report) {
             let failures = report.usages().into_iter().flat_map(|placed| &placed.usage.failures);
             let first_step = failures.filter(|failure| !failure.recovered).filter_map(|failure| failure.step).min();
-            let is_earlier = |other: &Failure| !other.recovered && other.at_s < found.failure.at_s;
-            let usage = found.placed.usage;
-            let failed_before =
-                usage.failures.iter().any(|other| other.layer == found.failure.layer && is_earlier(other));
             let went_on =
-                found.survived || *ending == Ending::AfterItsSteps || (*ending != Ending::ByItself && failed_before);
+                found.survived || matches!(ending, Ending::AfterItsSteps | Ending::AfterRunningOut { again: true });
+            // Only the newest failures are kept.
+            let may_have_failed_sooner = went_on && found.placed.usage.failures_dropped > 0;
             return Ok(match first_step {
-                Some(step) if step > steps => Self::FitsAtFirst,
+                Some(step) if step > steps && !may_have_failed_sooner => Self::FitsAtFirst,
                 _ if went_on => Self::CaughtRunningOut,
                 _ => Self::RanOut,
             });

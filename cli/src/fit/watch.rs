@@ -65,14 +65,15 @@ pub fn watch(trial: &Trial, is_unwanted: impl Fn() -> bool) -> Result<Outcome> {
         let is_due = checked_at.elapsed() >= FULL_REPORT_EVERY;
         let report = monitor.report(if is_due { Detail::Everything } else { Detail::Totals }, None);
         checked_at = if is_due { Instant::now() } else { checked_at };
-        ran_out_at_s = ran_out_at_s.or_else(|| OutOfMemory::of(&report).map(|found| found.failure.at_s));
+        let last_failure_s = OutOfMemory::of(&report).map(|found| found.failure.at_s);
+        ran_out_at_s = ran_out_at_s.or(last_failure_s);
         trial.progress.show(steps_taken(&report), report.duration_s);
         if program.reap() {
             break Ending::ByItself;
         } else if steps_taken(&report) >= trial.question.steps {
             break Ending::AfterItsSteps;
-        } else if ran_out_at_s.is_some_and(|at_s| report.duration_s > at_s + PATIENCE_AFTER_FAILURE_S) {
-            break Ending::AfterRunningOut;
+        } else if is_due && ran_out_at_s.is_some_and(|at_s| report.duration_s > at_s + PATIENCE_AFTER_FAILURE_S) {
+            break Ending::AfterRunningOut { again: last_failure_s > ran_out_at_s };
         } else if report.duration_s >= trial.question.timeout.as_secs_f64() {
             break Ending::AtTimeout(hang::python_stack(&report, machine.folder()));
         }
