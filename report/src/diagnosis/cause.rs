@@ -51,9 +51,7 @@ pub(super) fn decide(usages: &[Placed], placed: Placed, failure: &Failure) -> Ca
         None if failure.device_free_bytes.is_some_and(|free| free >= wanted.saturating_add(ROUNDING_BYTES)) => {
             Cause::Unknown
         }
-        None if unexplained_bytes(usages, placed, failure) > MOST_UNATTRIBUTED_BYTES.min(capacity_bytes / 2) => {
-            Cause::Unknown
-        }
+        None if rest_bytes(placed, failure) > MOST_UNATTRIBUTED_BYTES.min(capacity_bytes / 2) => Cause::Unknown,
         None => Cause::Size,
     }
 }
@@ -122,15 +120,15 @@ fn rest_bytes(placed: Placed, failure: &Failure) -> u64 {
     placed.capacity_bytes().unwrap_or(0).saturating_sub(known)
 }
 
-/// A timeline has each interval's highest value, so it is held against what others are known to have had.
-fn own_job_bytes(usages: &[Placed], placed: Placed, failure: &Failure) -> u64 {
-    let held = total(siblings(usages, placed, failure.at_s).into_iter().map(|(_, bytes)| bytes));
-    held.min(failure.other_processes_bytes.unwrap_or_else(|| rest_bytes(placed, failure)))
-}
-
-fn unexplained_bytes(usages: &[Placed], placed: Placed, failure: &Failure) -> u64 {
-    let own_job = failure.other_processes_bytes.map_or_else(|| own_job_bytes(usages, placed, failure), |_| 0);
-    rest_bytes(placed, failure).saturating_sub(own_job)
+/// What the failure's own figures leave for other processes is known for that instant, and their timelines are not: one
+/// may have died just before. So a process counts if there was room for it, or as far as NVML's sample vouches for it.
+pub(super) fn own_job_bytes(usages: &[Placed], placed: Placed, failure: &Failure) -> u64 {
+    let sampled = failure.other_processes_bytes.unwrap_or(0);
+    let room = sampled.saturating_add(rest_bytes(placed, failure));
+    let held = siblings(usages, placed, failure.at_s).into_iter().map(|(_, bytes)| bytes);
+    let fitting =
+        held.clone().fold(0, |sum: u64, bytes| sum.checked_add(bytes).filter(|sum| *sum <= room).unwrap_or(sum));
+    total(held).min(sampled).max(fitting)
 }
 
 fn is_first_forward_pass(failure: &Failure) -> bool {

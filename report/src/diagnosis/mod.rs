@@ -10,7 +10,7 @@ pub use growing::{Growing, growing};
 pub use off_device::{OffDevice, off_device};
 pub use siblings::siblings;
 
-use crate::format::{Report, Warning, WarningCode};
+use crate::format::{Failure, Placed, Report, Warning, WarningCode};
 use crate::sites::Label;
 use crate::text::Size;
 use crate::wording::Names;
@@ -18,12 +18,16 @@ use crate::wording::Names;
 /// Call it once, when all of the job's processes are in the report.
 pub fn diagnose(report: &mut Report) {
     let usages = report.usages();
-    let causes =
-        usages.iter().flat_map(|placed| placed.usage.failures.iter().map(|one| cause::decide(&usages, *placed, one)));
-    let (causes, warnings): (Vec<_>, _) = (causes.collect(), warnings(report));
+    let decide = |placed: Placed, failure: &Failure| {
+        // NVML is sampled, and may not have shown yet what the job's other processes are known to have held.
+        let own_job = Some(cause::own_job_bytes(&usages, placed, failure)).filter(|bytes| *bytes > 0);
+        (cause::decide(&usages, placed, failure), failure.other_processes_bytes.max(own_job))
+    };
+    let each = usages.iter().flat_map(|placed| placed.usage.failures.iter().map(|one| decide(*placed, one)));
+    let (decisions, warnings): (Vec<_>, _) = (each.collect(), warnings(report));
     let usages = report.processes.iter_mut().flat_map(|process| &mut process.devices);
-    for (failure, cause) in usages.flat_map(|usage| &mut usage.failures).zip(causes) {
-        failure.cause = Some(cause.into());
+    for (failure, (cause, other_processes_bytes)) in usages.flat_map(|usage| &mut usage.failures).zip(decisions) {
+        (failure.cause, failure.other_processes_bytes) = (Some(cause.into()), other_processes_bytes);
     }
     report.warnings.extend(warnings);
 }

@@ -77,7 +77,7 @@ impl OutOfMemory<'_> {
         let Some(first) = lines.first() else { return said("growth.", [""; 0], 0) };
         let mut finding = growth::of_lines(&lines);
         let has_steps = self.placed.process.steps.is_some() || self.failure.phase.is_some();
-        if first.live_blocks > 1 && !has_steps && first.category.as_ref().is_none_or(|one| *one == Category::Other) {
+        if first.live_blocks > 2 && !has_steps && first.category.as_ref().is_none_or(|one| *one == Category::Other) {
             finding.sentences.push("If that line only loads a model, the model is too large for the card.".to_owned());
         }
         Finding { title: format!("growth. Memory grew steadily: {}.", growth::describe(first)), ..finding }

@@ -66,7 +66,7 @@ pub(super) fn of_lines(lines: &[Growth]) -> Finding {
 pub fn describe(line: &Growth) -> String {
     let (place, rate, size) = (place(line), rate(line), Size(line.grown_bytes));
     match line.live_blocks {
-        ..=1 => format!("{place} keeps replacing a block by a larger one, {rate} ({size} so far)"),
+        ..=2 => format!("{place} keeps replacing a block by a larger one, {rate} ({size} so far)"),
         _ => format!("{place} keeps {rate} ({}, {size})", blocks(line)),
     }
 }
@@ -100,8 +100,8 @@ fn blocks(line: &Growth) -> String {
 fn remedy(line: &Growth) -> &'static str {
     match line.category.as_ref().and_then(|category| category.known()) {
         Some(Category::Activations) => {
-            "These are saved for a backward pass, so a loss or an output is kept with its graph. Keep its `.item()` or \
-             `.detach()`, and evaluate under `torch.no_grad()`."
+            "These were saved for a backward pass. If a loss or an output is kept with its graph, keep its `.item()` or \
+             `.detach()`, and evaluate under `torch.no_grad()`. Move what you do need off the card with `.cpu()`."
         }
         _ if line.layer == Layer::TORCH => {
             "Keep only what you need of these tensors, or move them off the card with `.cpu()`."

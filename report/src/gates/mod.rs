@@ -8,7 +8,7 @@ pub use growing::check_growth;
 pub use growth::Growth;
 pub use limit::Limit;
 
-use crate::format::{Counter, Layer, Layers, Report, Site, WarningCode, total};
+use crate::format::{Category, Counter, Layer, Layers, Report, Site, WarningCode, total};
 use crate::sites::Holding;
 use crate::text::Size;
 use crate::wording::Names;
@@ -40,10 +40,17 @@ pub fn check_leak(report: &Report, limit: &Limit) -> Option<String> {
     }
     let readings = unfreed(report, limit.layer.as_ref());
     if let Some((reading, excess)) = breach(&readings, limit) {
-        let holdings = Holding::of_sites(reading.sites.iter().copied(), Site::unfreed_bytes);
+        let is_workspace = |site: &Site| site.category == Some(Category::Workspace.into());
+        let holdings =
+            Holding::of_sites(reading.sites.iter().copied().filter(|site| !is_workspace(site)), Site::unfreed_bytes);
         let largest = holdings.first().filter(|_| reading.sites.iter().any(|site| !site.stack.is_empty()));
+        let workspaces = reading.sites.iter().filter(|site| is_workspace(site));
+        let workspaces = match total(workspaces.map(|site| site.unfreed_bytes())) {
+            0 => String::new(),
+            bytes => format!("; {} is cuBLAS's workspaces, which PyTorch keeps and which are no leak", Size(bytes)),
+        };
         return Some(format!(
-            "--max-leak {limit} is broken: {} was never freed ({}), {excess}{}",
+            "--max-leak {limit} is broken: {} was never freed ({}), {excess}{}{workspaces}",
             Size(reading.bytes),
             reading.place,
             largest.map_or_else(String::new, |holding| format!(

@@ -6,7 +6,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use gpualloc_report::sites::Label;
+use gpualloc_report::sites::{Label, is_users};
 use gpualloc_report::{Category, Frame, Growth, Layer, total};
 use gpualloc_stats::layout::{Held, Progress};
 use gpualloc_stats::read::{self, CounterSet};
@@ -22,6 +22,8 @@ const BLOCKS_OF_A_LOOP: u64 = 12;
 const BLOCKS_OF_MORE_THAN_A_MODEL: u64 = 256;
 /// What PyTorch, Keras and Flax call a layer's function.
 const LAYER_FUNCTIONS: [&str; 3] = ["forward", "call", "__call__"];
+/// The most blocks that loading frees for each one that it keeps.
+const CONVERSIONS: u64 = 6;
 const MOST_LINES: usize = 64;
 
 /// A site with a history.
@@ -69,6 +71,8 @@ impl Context<'_> {
         }
         let mut found: Vec<(Rise, &Candidate)> = lines.values().filter_map(|line| rise_of_line(line, run)).collect();
         found.sort_by_key(|(rise, _)| Reverse(rise.grown_bytes));
+        found.truncate(MOST_LINES);
+        self.drop_loading(counter_set, &mut found);
 
         // Blocks that take the place of another line's, as in a full buffer or a conversion, add nothing.
         let lost = |since| total(lines.values().flatten().map(|one| rise::steady_fall(&one.history, since)));
@@ -88,7 +92,23 @@ impl Context<'_> {
             released: rise.released,
             stack: candidate.stack.clone(),
         };
-        found.into_iter().take(MOST_LINES).map(convert).collect()
+        found.into_iter().map(convert).collect()
+    }
+
+    /// A line that loads a model frees the few blocks that it converts from. In a loop, other lines free theirs too.
+    fn drop_loading(&self, counter_set: &CounterSet, found: &mut Vec<(Rise, &Candidate)>) {
+        let own = |stack: Vec<Frame>| stack.into_iter().filter(is_users).collect::<Vec<_>>();
+        let mut allocs: BTreeMap<Vec<Frame>, u64> = BTreeMap::new();
+        for site in counter_set.sites.iter().take_while(|_| found.iter().any(|(rise, _)| rise.frees.is_some())) {
+            let sum = allocs.entry(own(self.frames(&site.stack))).or_default();
+            *sum = sum.saturating_add(site.allocs);
+        }
+        found.retain(|(rise, candidate)| {
+            let line = Some(own(candidate.stack.clone())).filter(|line| !line.is_empty());
+            let Some((frees, allocs)) = rise.frees.zip(line.and_then(|line| allocs.get(&line))) else { return true };
+            let own_frees = allocs.saturating_sub(rise.blocks);
+            own_frees / CONVERSIONS > rise.blocks || frees.saturating_sub(own_frees) > rise.blocks / 16
+        });
     }
 
     fn candidates<'a>(

@@ -45,6 +45,8 @@ pub struct Rise {
     pub bytes_per_s: f64,
     pub since: Progress,
     pub released: bool,
+    /// How many blocks the process freed meanwhile, where nothing else shows that there is a loop.
+    pub frees: Option<u64>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -153,6 +155,15 @@ impl Window<'_> {
         self.top().held.last_blocks.saturating_sub(self.points[0].held.last_blocks)
     }
 
+    /// Its blocks become larger, and not more.
+    fn is_replacement(&self) -> bool {
+        self.blocks_gained() < (self.rises() as u64 / 4).max(2)
+    }
+
+    fn frees(&self) -> u64 {
+        self.last().0.frees.saturating_sub(self.first().0.frees)
+    }
+
     fn span(&self, clock: Clock) -> u64 {
         clock.between(self.first().0, self.last().0)
     }
@@ -181,7 +192,7 @@ impl Series<'_> {
             let indexes = [first - 1].into_iter().chain(rises[skipped..].iter().copied());
             let mut levels: Vec<_> = indexes.map(|index| (self.points[index].from, kept[index])).collect();
             // A block that was to be replaced by a larger one would have been the next rise.
-            let replaced = self.subject.requested_bytes.filter(|_| self.points[top].held.last_blocks == 1);
+            let replaced = self.subject.requested_bytes.filter(|_| self.points[top].held.last_blocks <= 2);
             levels.extend(replaced.filter(|bytes| *bytes > kept[top]).map(|bytes| (self.run.end, bytes)));
             let noise_bytes = (first..=top).map(|index| bytes(&self.points[index]) - kept[index]).max()?;
             let (before, points) = self.points[..=top].split_at(first);
@@ -209,6 +220,8 @@ impl Series<'_> {
             bytes_per_s: gain / (window.span_ns().max(1) as f64 / 1e9),
             since: before,
             released,
+            frees: (self.clock == Clock::Allocs && !window.is_replacement() && !self.is_pile(window))
+                .then(|| window.frees()),
         })
     }
 
@@ -216,7 +229,7 @@ impl Series<'_> {
     fn repeats(&self, window: &Window) -> bool {
         let (rises, blocks, few) = (window.rises(), window.blocks_gained(), if self.run.failed { 3 } else { 5 });
         let without_passes = self.subject.blocks_without_passes;
-        if blocks < 2 || blocks < rises as u64 / 4 {
+        if window.is_replacement() {
             let is_loop = self.clock != Clock::Allocs || self.subject.lasting;
             return is_loop && window.noise_bytes == 0 && (rises >= 8 || rises >= few && window.is_regular());
         }
@@ -224,15 +237,14 @@ impl Series<'_> {
         if self.clock != Clock::Allocs {
             return steady && rises >= few;
         }
-        let frees = window.last().0.frees.saturating_sub(window.first().0.frees);
-        let is_loop = frees >= rises as u64 / 2 || blocks >= PILE_BLOCKS && self.is_pile(window);
+        let is_loop = window.frees() >= rises as u64 / 2 || self.is_pile(window);
         steady && is_loop && rises >= 6 && without_passes.is_some_and(|least| blocks >= least)
     }
 
     fn is_pile(&self, window: &Window) -> bool {
         let mut sizes = window.points.iter().map(|point| point.held.last_bytes / point.held.last_blocks.max(1));
-        let first = sizes.next();
-        sizes.all(|size| Some(size) == first) && (self.subject.requested_bytes.is_some() || window.span_ns() >= PILE_NS)
+        let (first, lasts) = (sizes.next(), self.subject.requested_bytes.is_some() || window.span_ns() >= PILE_NS);
+        window.blocks_gained() >= PILE_BLOCKS && lasts && sizes.all(|size| Some(size) == first)
     }
 
     /// A cache that is filling slows down, and noise has its rises all at the end.
@@ -249,7 +261,7 @@ impl Series<'_> {
         let long = window.span(self.clock) >= self.clock.read(self.run.end) / 3;
         let height = |point: &Stretch| if long { point.held.least_bytes } else { point.held.most_bytes };
         let earlier_bytes = window.before.iter().map(height).max().unwrap_or(0);
-        let large = window.rises() >= 8 && window.gain() >= self.run.peak_bytes / 10;
+        let large = window.blocks_gained().max(window.rises() as u64) >= 8 && window.gain() >= self.run.peak_bytes / 10;
         window.last().1.saturating_sub(earlier_bytes) >= window.gain().div_ceil(4) && (long || large || self.run.failed)
     }
 
@@ -264,10 +276,13 @@ impl Series<'_> {
         if released && (self.run.failed || halfway > 1) {
             return None;
         }
+        // A block that doubles is replaced half as often each time.
+        let next_gap =
+            |gap: u64| if window.is_replacement() && window.is_regular() { gap.saturating_mul(2) } else { gap };
         let recent = |clock: Clock| {
             let gaps = window.levels[1..].windows(2).map(|pair| clock.between(pair[0].0, pair[1].0));
             let allowed = if released { window.span(clock) * 2 / 3 } else { window.span(clock).div_ceil(4) };
-            clock.between(last, end) <= allowed.max(gaps.max().unwrap_or(0))
+            clock.between(last, end) <= allowed.max(next_gap(gaps.max().unwrap_or(0)))
         };
         let idle_ns = end.at_ns.saturating_sub(last.at_ns);
         let in_time = self.clock == Clock::Steps || released || idle_ns < IDLE_NS.max(10 * window.span_ns());

@@ -1,0 +1,1 @@
+../../frameworks/programs/forking.py

@@ -1,0 +1,105 @@
+/* Native programs whose memory grows, seems to, or runs out. The first argument names one. */
+#include "../../tracking/programs/program.h"
+
+static void work(void) { OK(cuMemFree(allocate(8 * MIB))); }
+
+static void leaks(void) {
+    CUdeviceptr kept[300];
+    for (int round = 0; round < COUNT(kept); round++) {
+        work();
+        OK(cuMemAlloc(&kept[round], MIB)); /* # leaked */
+    }
+    check();
+    for (int round = 0; round < COUNT(kept); round++) OK(cuMemFree(kept[round]));
+}
+
+static void pins(void) {
+    void *kept;
+    for (int round = 0; round < 100; round++) {
+        work();
+        OK(cuMemAllocHost(&kept, MIB));
+    }
+}
+
+static void replaces(void) {
+    CUdeviceptr buffer = 0;
+    for (size_t round = 1; round <= 100; round++) {
+        if (buffer) OK(cuMemFree(buffer));
+        OK(cuMemAlloc(&buffer, round * MIB)); /* # replaced */
+    }
+    OK(cuMemFree(buffer));
+}
+
+/* A hundred thousand rounds, so that the history has been merged again and again. */
+static void leaks_late(void) {
+    for (int round = 0; round < 100000; round++) {
+        work();
+        if (round >= 90000 && round % 10 == 0) allocate(MIB);
+    }
+}
+
+static void loads(void) {
+    for (int layer = 0; layer < 200; layer++) allocate(MIB);
+}
+
+static void converts_then_works(void) {
+    for (int layer = 0; layer < 200; layer++) work(), allocate(MIB);
+    for (int round = 0; round < 400; round++) work();
+}
+
+static void takes_over(void) {
+    CUdeviceptr slots[200];
+    for (int slot = 0; slot < COUNT(slots); slot++) OK(cuMemAlloc(&slots[slot], MIB));
+    for (int slot = 0; slot < COUNT(slots); slot++) {
+        OK(cuMemFree(slots[slot]));
+        OK(cuMemAlloc(&slots[slot], MIB));
+    }
+}
+
+static void leaks_until_full(void) {
+    CUdeviceptr address;
+    do work();
+    while (cuMemAlloc(&address, 100 * MIB) == CUDA_SUCCESS);
+    exit(1);
+}
+
+static void ask(void) {
+    CUdeviceptr address;
+    if (cuMemAlloc(&address, 2048 * MIB) != CUDA_SUCCESS) exit(1);
+}
+
+static void holds(void) {
+    allocate(3072 * MIB);
+    check();
+}
+
+/* The card is filled by a child, which a second argument puts on another card. */
+static void crowded_by_child(int ordinal) {
+    int ready[2], done[2];
+    char byte;
+    REQUIRE(!pipe(ready) && !pipe(done));
+    if (fork() == 0) {
+        use_device(ordinal);
+        allocate(3072 * MIB);
+        close(done[1]);
+        _exit(write(ready[1], "", 1) + read(done[0], &byte, 1) != 1);
+    }
+    REQUIRE(read(ready[0], &byte, 1) == 1);
+    use_device(0);
+    ask();
+}
+
+int main(int argc, char **argv) {
+    if (strcmp(argv[1], "crowded_by_child") == 0) return crowded_by_child(argc > 2), 0;
+    use_device(0);
+    CASE(leaks);
+    CASE(pins);
+    CASE(replaces);
+    CASE(leaks_late);
+    CASE(loads);
+    CASE(converts_then_works);
+    CASE(takes_over);
+    CASE(leaks_until_full);
+    CASE(ask);
+    CASE(holds);
+}

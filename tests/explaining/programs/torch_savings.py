@@ -1,0 +1,126 @@
+"""Programs that fit, and could take much less. `NAME+cure` is one with the remedy that it should be given."""
+
+import functools
+import random
+import threading
+
+import forking
+import torch
+import torch._dynamo
+from torch import nn
+from torch.utils.checkpoint import checkpoint
+
+MIB = 1 << 20
+
+
+def layers(count, width):
+    with torch.device("cuda"):
+        return nn.Sequential(*[nn.Sequential(nn.Linear(width, width, bias=False), nn.GELU()) for _ in range(count)])
+
+
+def train(optimizer, loss, accumulation=1, steps=2):
+    for _ in range(steps):
+        for _ in range(accumulation):
+            loss().backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+
+def half_the_batch(cure):
+    model = layers(40, 256)
+    rows = 32768 if cure else 65536
+    train(torch.optim.SGD(model.parameters()), lambda: model(torch.ones(rows, 256, device="cuda")).sum(), 1 + cure)
+
+
+def checkpointing(cure):
+    model = layers(64, 256)
+
+    def loss():
+        x = torch.ones(65536, 256, device="cuda")
+        for start in range(0, 64, 4):
+            x = checkpoint(model[start : start + 4], x, use_reentrant=False) if cure else model[start : start + 4](x)
+        return x.sum()
+
+    train(torch.optim.SGD(model.parameters()), loss)
+
+
+def optimizer_state(cure):
+    model = layers(24, 4096)
+    optimizer = (torch.optim.Adafactor if cure else torch.optim.Adam)(model.parameters(), foreach=False)
+    train(optimizer, lambda: model(torch.ones(8, 4096, device="cuda")).sum())
+
+
+def optimizer_temporaries(cure):
+    model = layers(32, 2048)
+    optimizer = torch.optim.Adam(model.parameters(), foreach=not cure)
+    train(optimizer, lambda: model(torch.ones(8, 2048, device="cuda")).sum())
+
+
+def logits(cure):
+    head = nn.Linear(64, 32000, bias=False, device="cuda")
+
+    def loss():
+        return head(torch.ones(4096 if cure else 8192, 64, device="cuda")).log_softmax(-1).sum()
+
+    train(torch.optim.SGD(head.parameters()), loss, 1 + cure)
+
+
+def changing_sizes(cure):
+    rng, model = random.Random(0), layers(8, 512)
+    rows = iter(sorted(rng.randrange(8192, 65536) for _ in range(4)) * 4)
+    train(
+        torch.optim.SGD(model.parameters()), lambda: model(torch.ones(next(rows), 512, device="cuda")).sum(), steps=16
+    )
+
+
+def streams(cure):
+    for stream in [torch.cuda.Stream() for _ in range(4)]:
+        with torch.cuda.stream(stream):
+            torch.empty(512 * MIB, dtype=torch.uint8, device="cuda")  # on a stream
+        if cure:
+            torch.cuda.empty_cache()
+
+
+def workspaces(cure):
+    def multiply():
+        for stream in pool:
+            with torch.cuda.stream(stream):
+                torch.ones(2, 2, device="cuda") @ torch.ones(2, 2, device="cuda")
+        together.wait()
+
+    pool, together = [torch.cuda.Stream() for _ in range(4)], threading.Barrier(4)
+    threads = [threading.Thread(target=multiply) for _ in range(4)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+
+
+def pinned(cure):
+    torch.ones(1, device="cuda")
+    tensors = [torch.empty(130 * MIB // 2, dtype=torch.float16, pin_memory=not cure) for _ in range(3)]
+    for tensor in tensors if cure else []:
+        torch.cuda.cudart().cudaHostRegister(tensor.data_ptr(), tensor.nbytes, 0)
+
+
+def exported(cure):
+    torch.empty(256 * MIB, dtype=torch.uint8, device="cuda").untyped_storage()._share_cuda_()  # sent
+
+
+def modest(cure):
+    model = layers(4, 512)
+    train(torch.optim.Adam(model.parameters()), lambda: model(torch.ones(64, 512, device="cuda")).sum())
+
+
+def peaks(program, cure):
+    program(cure)
+    return {"peak": torch.cuda.max_memory_allocated(), "reserved": torch.cuda.max_memory_reserved()}
+
+
+PROGRAMS = {name: program for name, program in globals().items() if callable(program)}
+SCENARIOS = {
+    name + "+cure" * cure: functools.partial(peaks, program, cure)
+    for name, program in PROGRAMS.items()
+    for cure in (False, True)
+}
+forking.run(SCENARIOS, dict)

@@ -1,0 +1,107 @@
+"""Each cause is named for at least two programs, and each remedy makes its program fit."""
+
+import pytest
+from harness import programs
+from harness.binary import GIB, MIB
+
+CARD, SCRIPT = "4GiB", "torch_failures.py"
+EXPANDABLE = {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"}
+# Each program's cause, and the words of the remedy that its cure applies.
+CURED = {
+    "large_batch": ("size", "a smaller batch"),
+    "deep_model": ("size", "activation checkpointing"),
+    "full_precision": ("size", "lower precision"),
+    "large_model": ("size", "a smaller batch will not help"),
+    "kept_outputs": ("growth", ".cpu()"),
+    "kept_graphs": ("growth", ".detach()"),
+    "concatenation": ("growth", "Keep only what you need"),
+    "retry_in_handler": ("earlier-failure", "after the `except` block"),
+    "kept_exceptions": ("earlier-failure", "no reference to the exception"),
+    "graphs": ("private-pools", "graph_pool_handle"),
+    "memory_pool": ("private-pools", "Delete the `MemPool`"),
+    "second_library": ("other-library", "libsecond_library.so held 3.00 GiB"),
+    "cache_starves_library": ("other-library", "torch.cuda.empty_cache()"),
+    "fraction": ("limit", "set_per_process_memory_fraction"),
+}
+FRAGMENTED = ["pinned_segments", "other_stream"]
+
+
+@pytest.fixture(scope="module")
+def failed(play):
+    library = programs.build("frameworks/second_library.c", shared=True, driver=True)
+    names = [*CURED, *FRAGMENTED, "small_cache_in_first_pass", "churn", *(f"{name}+cure" for name in CURED)]
+    return play(SCRIPT, names, CARD, env={"SECOND_LIBRARY": str(library)})
+
+
+@pytest.fixture(scope="module")
+def expandable(play):
+    return play(SCRIPT, [*FRAGMENTED, "churn"], CARD, env=EXPANDABLE)
+
+
+@pytest.mark.parametrize("name", CURED)
+def test_the_cause_is_named_and_its_remedy_makes_the_program_fit(failed, name):
+    cause, remedy = CURED[name]
+    assert failed[name].facts["ran_out"] and failed[name].failure["cause"] == cause
+    assert remedy in failed[name].summary
+    assert not failed[f"{name}+cure"].facts["ran_out"]
+
+
+@pytest.mark.parametrize("name", FRAGMENTED)
+def test_fragmentation_is_cured_by_expandable_segments(failed, expandable, name):
+    assert failed[name].failure["cause"] == "fragmentation" and "expandable_segments:True" in failed[name].summary
+    assert not expandable[name].facts["ran_out"]
+
+
+def test_a_cache_that_may_not_have_sufficed_gives_no_cause(failed):
+    undecided = failed["small_cache_in_first_pass"]
+    assert undecided.failure["cause"] == "unknown" and "498 MiB was cached" in undecided.summary
+
+
+def test_holders_add_up_to_what_pytorch_had_in_use(failed):
+    for name in [*CURED.keys() - {"cache_starves_library"}, *FRAGMENTED]:
+        held = sum(holder["live_bytes"] for holder in failed[name].failure["holders"])
+        assert held == failed[name].failure["live_bytes"], name
+    assert failed["large_model"].failure["live_bytes"] > 3 * GIB
+    assert failed["pinned_segments"].failure["live_bytes"] == failed["pinned_segments"].facts["live"]
+
+
+def test_a_failure_has_its_step_its_phase_and_the_growing_line(failed):
+    assert "in the forward pass of step 1" in failed["large_batch"].summary
+    outputs, gathered = failed["kept_outputs"], failed["concatenation"]
+    (growth,) = outputs.failure["growth"]
+    assert outputs.line("kept outputs") in outputs.lines(growth["stack"]) and growth["bytes_per_step"] == 128 * MIB
+    (growth,) = gathered.failure["growth"]
+    assert gathered.lines(growth["stack"])[0] == gathered.line("concatenated") and growth["live_blocks"] == 1
+
+
+def test_only_the_failed_attempt_is_laid_to_an_earlier_failure(failed):
+    retried = failed["retry_in_handler"]
+    earlier = retried.failure["earlier_failure"]
+    (holder,) = earlier["holders"]
+    assert earlier["held_bytes"] == 2 * GIB and retried.line("the attempt") in retried.lines(holder["stack"])
+
+
+def figures(failure):
+    return {key: value for key, value in failure["pool"].items() if isinstance(value, int)}
+
+
+def test_the_pools_map_equals_pytorchs_snapshot(failed, expandable):
+    for name in [*FRAGMENTED, "graphs", "memory_pool"]:
+        assert figures(failed[name].failure) == failed[name].facts["map"], name
+    for churned in failed["churn"], expandable["churn"]:
+        maps = [figures(failure) for failure in churned.usage["failures"] if failure["layer"] == "torch"]
+        assert maps == churned.facts["maps"] and len(maps) == 12
+
+
+def test_the_lines_that_pin_segments_or_keep_private_pools_are_named(failed):
+    pinned, captured = failed["pinned_segments"], failed["graphs"]
+    (pin,) = pinned.failure["pool"]["pinned_by"]
+    assert (pin["pinned_bytes"], pin["live_bytes"]) == (13 * 256 * MIB, 13 * 2 * MIB)
+    assert pinned.line("the pinning line") in pinned.lines(pin["stack"])
+    assert f"torch_failures.py:{captured.line('captured')}" in captured.summary
+
+
+def test_the_older_pytorch_has_the_same_map(play):
+    old = play(SCRIPT, ["churn", "graphs"], CARD, environment="torch-old")
+    assert [figures(one) for one in old["churn"].usage["failures"] if one["pool"]] == old["churn"].facts["maps"]
+    assert figures(old["graphs"].failure) == old["graphs"].facts["map"]

@@ -1,0 +1,83 @@
+"""What a run that fits is told it could save, it saves."""
+
+import re
+
+import pytest
+from harness.binary import GIB, MIB
+
+CARD, SCRIPT = "24GiB", "torch_savings.py"
+SIZE = r"([\d.]+) ([MG])iB"
+# The words that hold each promise, and the peak of PyTorch's that it is about.
+PROMISES = {
+    "half_the_batch": (f"Activations take .*? saves about {SIZE}", "peak"),
+    "logits": (f"Logits .*?float32.8192, 32000.*? saves about {SIZE}", "peak"),
+    "optimizer_state": (f"state takes {SIZE}.*?Adafactor", "peak"),
+    "optimizer_temporaries": (f"in _multi_tensor_adam, take {SIZE}.*?foreach=False", "peak"),
+    "streams": (f"{SIZE} is cache.*?Each of 4 streams.*?empty_cache", "reserved"),
+}
+KEEP_WORKSPACES = {"TORCH_CUBLAS_WORKSPACE_CACHE": "1"}
+
+
+@pytest.fixture(scope="module")
+def runs(play):
+    cured = [*PROMISES, "checkpointing", "pinned"]
+    names = [*cured, *(f"{name}+cure" for name in cured), "changing_sizes", "workspaces", "exported", "modest"]
+    return play(SCRIPT, names, CARD, env=KEEP_WORKSPACES)
+
+
+@pytest.fixture(scope="module")
+def with_settings(play):
+    settings = {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True", "CUBLAS_WORKSPACE_CONFIG": ":16:8"}
+    return play(SCRIPT, ["changing_sizes", "workspaces", "streams"], CARD, env=KEEP_WORKSPACES | settings)
+
+
+def stated(pattern, scenario):
+    found = re.search(pattern, scenario.summary)
+    assert found, scenario.summary
+    return float(found[1]) * {"M": MIB, "G": GIB}[found[2]]
+
+
+@pytest.mark.parametrize("name", PROMISES)
+def test_the_remedy_saves_what_was_promised(runs, name):
+    pattern, figure = PROMISES[name]
+    saved = runs[name].facts[figure] - runs[f"{name}+cure"].facts[figure]
+    assert saved == pytest.approx(stated(pattern, runs[name]), rel=0.1)
+
+
+def test_checkpointing_saves_most_activations_and_is_not_advised_again(runs):
+    before, after = runs["checkpointing"], runs["checkpointing+cure"]
+    activations = stated(f"Activations take {SIZE}.*?checkpointing", before)
+    assert before.facts["peak"] - after.facts["peak"] > 0.7 * activations
+    assert "Activations take" in after.summary and "checkpointing (" not in after.summary
+
+
+def test_expandable_segments_need_what_was_promised_and_are_not_advised_again(runs, with_settings):
+    promised = stated(f"expandable_segments:True it would need about {SIZE}", runs["changing_sizes"])
+    assert with_settings["changing_sizes"].facts["reserved"] == pytest.approx(promised, rel=0.1)
+    assert runs["changing_sizes"].usage["growth"] == []
+    assert all("expandable" not in scenario.summary for scenario in with_settings.values())
+
+
+def test_workspaces_are_named_and_their_setting_shrinks_them(runs, with_settings):
+    promised = stated(f"workspaces take {SIZE}.*?CUBLAS_WORKSPACE_CONFIG=:16:8", runs["workspaces"])
+    saved = runs["workspaces"].facts["peak"] - with_settings["workspaces"].facts["peak"]
+    assert saved == pytest.approx(promised, rel=0.1) and "=:16:8" not in with_settings["workspaces"].summary
+
+
+def test_max_leak_does_not_lay_workspaces_to_the_users_line(runs):
+    message = runs["workspaces"].reported("--max-leak", "0", status=123).stderr
+    assert "cuBLAS's workspaces" in message and "came from" not in message
+
+
+def test_registering_saves_what_pinned_memory_loses_to_rounding(runs):
+    before, after = (runs[name].process["layers"]["pinned"]["peak_bytes"] for name in ["pinned", "pinned+cure"])
+    assert before - after == pytest.approx(stated(f"cudaHostRegister` saves {SIZE}", runs["pinned"]), rel=0.1)
+
+
+def test_a_tensor_that_was_sent_to_another_process_is_pointed_out(runs):
+    sender = runs["exported"]
+    assert "256 MiB was exported" in sender.summary and f"torch_savings.py:{sender.line('sent')}" in sender.summary
+
+
+def test_a_modest_run_is_told_nothing(runs):
+    assert not re.search("of the peak [(]|is cache|Growing", runs["modest"].summary)
