@@ -22,6 +22,8 @@ const BLOCKS_OF_A_LOOP: u64 = 12;
 const BLOCKS_OF_MORE_THAN_A_MODEL: u64 = 256;
 /// What PyTorch, Keras and Flax call a layer's function.
 const LAYER_FUNCTIONS: [&str; 3] = ["forward", "call", "__call__"];
+/// Every operation passes through a function of such a name in these.
+const RUNTIMES: [&str; 2] = ["/jax/_src/", "/tensorflow/python/"];
 /// The most blocks that loading frees for each one that it keeps.
 const CONVERSIONS: u64 = 6;
 const MOST_LINES: usize = 64;
@@ -104,9 +106,10 @@ impl Context<'_> {
             *sum = sum.saturating_add(site.allocs);
         }
         found.retain(|(rise, candidate)| {
-            let line = Some(own(candidate.stack.clone())).filter(|line| !line.is_empty());
-            let Some((frees, allocs)) = rise.frees.zip(line.and_then(|line| allocs.get(&line))) else { return true };
-            let own_frees = allocs.saturating_sub(rise.blocks);
+            let line = own(candidate.stack.clone());
+            let Some(frees) = rise.frees.filter(|_| !line.is_empty()) else { return true };
+            let beneath = allocs.iter().filter(|(stack, _)| stack.ends_with(&line));
+            let own_frees = total(beneath.map(|(_, allocs)| *allocs)).saturating_sub(rise.blocks);
             own_frees / CONVERSIONS > rise.blocks || frees.saturating_sub(own_frees) > rise.blocks / 16
         });
     }
@@ -147,7 +150,9 @@ pub(super) fn main_category(site: &read::Site) -> Category {
 }
 
 fn subject(stack: &[Frame], category: Option<Category>, requested_bytes: Option<u64>) -> Subject {
-    let functions = stack.iter().filter(|frame| frame.library.is_none()).filter_map(|frame| frame.function.as_deref());
+    let in_runtime = |frame: &Frame| frame.file.iter().any(|file| RUNTIMES.iter().any(|path| file.contains(path)));
+    let frames = stack.iter().filter(|frame| frame.library.is_none() && !in_runtime(frame));
+    let functions = frames.filter_map(|frame| frame.function.as_deref());
     let in_layer = functions.filter_map(|name| name.rsplit('.').next()).any(|name| LAYER_FUNCTIONS.contains(&name));
     let blocks_without_passes = match category {
         None if in_layer => Some(BLOCKS_OF_MORE_THAN_A_MODEL),
