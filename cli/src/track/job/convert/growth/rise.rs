@@ -87,12 +87,17 @@ pub fn find(history: &[Stretch], run: Run, subject: Subject) -> Option<Rise> {
     clocks.into_iter().find_map(|clock| floors(clock).or_else(|| ceilings(clock)))
 }
 
-/// What a site has lost since then, if it has kept losing.
+/// What a site has lost since then, if it was still losing in the later half of that time. The activations of one early
+/// backward pass also fall steadily, but not for long.
 pub fn steady_fall(history: &[Stretch], since: Progress) -> u64 {
-    let floors: Vec<u64> = history.iter().filter(|one| one.to.allocs > since.allocs).map(bytes).collect();
-    let floors = &floors[floors.iter().take(3).enumerate().max_by_key(|(_, bytes)| **bytes).map_or(0, |(at, _)| at)..];
-    let falls = floors.windows(2).filter(|pair| pair[1] < pair[0]).count();
-    if falls >= 4 && floors.is_sorted_by(|a, b| a >= b) { floors[0] - floors[floors.len() - 1] } else { 0 }
+    let later = &history[history.partition_point(|one| one.to.allocs <= since.allocs)..];
+    let highest = later.iter().take(3).enumerate().max_by_key(|(_, one)| bytes(one));
+    let later = &later[highest.map_or(0, |(index, _)| index)..];
+    let (Some(first), Some(last)) = (later.first(), later.last()) else { return 0 };
+    let middle = first.from.allocs.midpoint(last.to.allocs);
+    let late_falls = later.windows(2).filter(|pair| bytes(&pair[1]) < bytes(&pair[0]) && pair[1].to.allocs > middle);
+    let steady = late_falls.count() >= 2 && later.is_sorted_by(|a, b| bytes(a) >= bytes(b));
+    if steady { bytes(first) - bytes(last) } else { 0 }
 }
 
 fn bytes(stretch: &Stretch) -> u64 {
