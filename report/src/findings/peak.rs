@@ -63,7 +63,9 @@ fn activations(usage: &Usage) -> Option<Finding> {
     } else {
         " Activation checkpointing (`torch.utils.checkpoint`) saves most of them, for one more forward pass."
     };
-    Some(part.finding("activations", "Activations take", part.half_the_batch() + checkpointing))
+    let has_logits = usage.sites.iter().any(|site| is(site, Category::Activations) && is_logits(site, words));
+    let subject = if has_logits { "Activations other than the logits take" } else { "Activations take" };
+    Some(part.finding("activations", subject, part.half_the_batch() + checkpointing))
 }
 
 /// The rows of the largest parameter, if it has the proportions of an embedding and not those of a hidden layer.
