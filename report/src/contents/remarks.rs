@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Branch, branches};
 use crate::format::{Category, CategoryUsage, Largest, Site, Usage, folded_path, total};
-use crate::sites::Label;
+use crate::sites::{Label, package_function};
 use crate::text::Size;
 
 /// A part of a category is worth naming if it is at least one in this many of its bytes.
@@ -96,13 +96,11 @@ fn place_of(usage: &Usage, site: &Site) -> String {
         let start = folded_path(path) + ".";
         !usage.modules.iter().any(|module| folded_path(&module.path).starts_with(&start))
     };
-    let module = site.module.as_ref().filter(|path| path.contains(char::is_alphabetic));
-    // The frames after a node of the backward pass are those of the forward pass that made the node.
+    let module = site.module.as_deref().filter(|path| path.contains(char::is_alphabetic));
+    // A node of the backward pass is followed by the frames of the forward pass that made it.
     let is_backward = site.stack.first().is_some_and(|frame| Label::of_frame(frame).is_backward_pass());
-    let forward = &site.stack[usize::from(is_backward)..];
-    let function = Label::inside_packages(forward).map(|label| label.function);
-    let function = function.filter(|name| !["", "forward", "__call__"].contains(&name.as_str()));
-    match module.filter(|path| is_innermost(path)).or(function.as_ref()).or(module) {
+    let function = package_function(&site.stack).filter(|name| !["forward", "__call__"].contains(name));
+    match module.filter(|path| is_innermost(path)).or(function).or(module) {
         Some(name) if is_backward => format!("in the backward of {name}"),
         Some(name) => format!("in {name}"),
         None => format!("at {}", Label::of(&site.stack, None).place()),

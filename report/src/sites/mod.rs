@@ -8,4 +8,4 @@ mod origin;
 pub use holdings::Holding;
 pub use label::Label;
 pub use namesakes::Namesakes;
-pub use origin::{is_on_programs_thread, is_users};
+pub use origin::{is_on_programs_thread, is_users, package_function};

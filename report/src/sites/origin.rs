@@ -71,6 +71,12 @@ pub fn is_users(frame: &Frame) -> bool {
     Origin::of(frame) == Origin::User
 }
 
+/// The innermost function that the user's code reached in a package. A framework's own internals do not count.
+pub fn package_function(stack: &[Frame]) -> Option<&str> {
+    let mut inside = stack.iter().take_while(|frame| !is_users(frame));
+    inside.find(|frame| Origin::of(frame) == Origin::Package)?.function.as_deref()
+}
+
 /// The part of an installed file's path that starts with its package.
 pub fn within_packages(file: &str) -> Option<&str> {
     PACKAGE_FOLDERS.iter().find_map(|folder| Some(file.rsplit_once(folder)?.1))
