@@ -7,10 +7,10 @@ use gpualloc_stats::field;
 use gpualloc_stats::layout::{CATEGORIES, Id, Label, ParentUsage, Share, SiteBytes, ThreadRow, UNKNOWN};
 use gpualloc_stats::write::{self, CategoryWriter, Change, CounterSetWriter, Lock, Segment, Tally};
 
-use crate::history::Stretches;
 use crate::map::Map;
 use crate::rows::{RowIndex, Rows, SiteIndex};
 use crate::stream_pools::StreamPools;
+use crate::stretches::Stretches;
 use crate::{Ordinal, heap};
 
 #[repr(align(64))]

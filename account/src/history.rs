@@ -11,6 +11,7 @@ use gpualloc_stats::write::{Segment, StretchWriter};
 use crate::Process;
 use crate::counter_set::State;
 use crate::rows::Site;
+use crate::stretches::{Extremes, Stretches};
 
 /// A stretch is at least this part of the allocations so far.
 const PART: u64 = 512;
@@ -22,28 +23,6 @@ const PATIENCE: u64 = 3;
 /// In a counter set. Those beyond the first are only for sites that have reached a new height again and again.
 const HISTORIES: [usize; 2] = [1024, 4096];
 const HEIGHTS_FOR_A_LATE_HISTORY: u8 = 5;
-
-#[derive(Default)]
-pub struct Stretches {
-    /// The number of allocations at which the stretch ends, unless a step ends it sooner.
-    pub due_allocs: u64,
-    /// The allocations and frees at the end of the last stretch, and the allocations at the end of the last step.
-    ended: (u64, u64),
-    step_ended: u64,
-    histories: usize,
-    writer: Option<StretchWriter>,
-}
-
-/// What a site has held in the current stretch, and what decides whether that is worth recording.
-#[derive(Clone, Copy, Default)]
-pub struct Extremes {
-    pub least_bytes: u64,
-    pub most_bytes: u64,
-    highest_bytes: u64,
-    /// In how many stretches it was higher than ever before.
-    heights: u8,
-    history: Id,
-}
 
 impl State {
     pub fn end_step(&mut self, process: &Process) {

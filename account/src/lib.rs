@@ -24,6 +24,7 @@ mod process;
 mod references;
 mod rows;
 mod stream_pools;
+mod stretches;
 mod tracker;
 
 pub use event::{Caller, Description, DeviceProperties, Host, Ordinal, Owner, Place, Shape, Wanted};

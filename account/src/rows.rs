@@ -7,8 +7,8 @@ use gpualloc_stats::layout::{self, Id, Label, SiteRow};
 use gpualloc_stats::write::Segment;
 
 use crate::heap;
-use crate::history::Extremes;
 use crate::map::Map;
+use crate::stretches::Extremes;
 
 /// In a counter set. Later rows lose the part of the model that they belong to.
 const MAX_ROWS: usize = 1 << 17;
