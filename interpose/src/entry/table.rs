@@ -112,7 +112,8 @@ hooks! {
         _ZN5torch8autograd13SavedVariableC1ERKN2at6TensorEbb => torch::autograd::save,
         _ZN3c1010TensorImpl12mutable_gradEv => torch::autograd::mutable_grad,
         _ZN3c1010TensorImpl17set_requires_gradEb => torch::census::set_requires_grad,
-        _Z16THPVariable_WrapRKN2at10TensorBaseE | _Z16THPVariable_WrapON2at10TensorBaseE => torch::census::wrap,
+        _Z16THPVariable_WrapN2at10TensorBaseE | _Z16THPVariable_WrapRKN2at10TensorBaseE
+        | _Z16THPVariable_WrapON2at10TensorBaseE => torch::census::wrap,
         _ZN2at14RecordFunction3endEv => torch::optimizers::end_of_range,
     }
     Framework {

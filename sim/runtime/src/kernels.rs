@@ -69,6 +69,7 @@ export! {
 
     // Frameworks import these, and run without them.
     fn cudaGraphAddNode | cudaGraphAddNode_v2 | cudaGraphConditionalHandleCreate | cudaGraphDebugDotPrint
+        | cudaGraphAddEmptyNode | cudaGraphNodeGetType
         | cudaGraphNodeGetDependencies | cudaGraphNodeGetDependencies_v2 | cudaGraphRetainUserObject
         | cudaLibraryGetGlobal | cudaLibraryGetKernelCount | cudaLibraryGetManaged
         | cudaLibraryGetUnifiedFunction | cudaStreamBeginCaptureToGraph | cudaStreamGetCaptureInfo_v3
