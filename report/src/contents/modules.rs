@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::format::{Categories, Module, folded_path, total};
+use crate::format::{Categories, Category, Module, Open, folded_path, total};
 
 /// No model is deeper, and each level of an edited report's path would cost a copy of it.
 const MOST_DEPTH: usize = 32;
@@ -14,7 +14,7 @@ pub struct Branch<'a> {
     pub path: String,
     pub at_peak_bytes: Categories<u64>,
     /// Known only for those that hold something of their own.
-    classes: BTreeSet<&'a str>,
+    modules: Vec<&'a Module>,
     /// Largest first.
     pub children: Vec<Branch<'a>>,
 }
@@ -38,7 +38,7 @@ impl<'a> Branch<'a> {
             }
             match names.get(depth) {
                 Some(child) => by_child.entry(child).or_default().push((names, module)),
-                None => branch.classes.extend([module.class.as_str()]),
+                None => branch.modules.push(module),
             }
         }
         for (name, members) in by_child {
@@ -55,11 +55,20 @@ impl<'a> Branch<'a> {
 
     /// Such as `Linear`, or `GELU, Linear` for the layers of a `Sequential`. Empty if it is not known.
     pub fn class(&self) -> String {
-        Vec::from_iter(self.classes.iter().copied()).join(", ")
+        classes_of(self.modules.iter().copied())
+    }
+
+    /// The same, of those that hold something of this category.
+    pub fn class_holding(&self, category: &Open<Category>) -> String {
+        classes_of(self.modules.iter().copied().filter(|module| module.at_peak_bytes.get(category) > Some(&0)))
     }
 
     /// It holds nothing but its one child.
     pub fn only_wraps(&self) -> bool {
         matches!(&self.children[..], [child] if child.bytes() == self.bytes())
     }
+}
+
+fn classes_of<'a>(modules: impl Iterator<Item = &'a Module>) -> String {
+    Vec::from_iter(modules.map(|module| module.class.as_str()).collect::<BTreeSet<_>>()).join(", ")
 }

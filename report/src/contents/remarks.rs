@@ -48,7 +48,7 @@ fn module(usage: &Usage, category: &CategoryUsage) -> Option<String> {
     {
         deepest = child;
     }
-    let class = Some(deepest.class()).filter(|class| !class.is_empty());
+    let class = Some(deepest.class_holding(&category.name)).filter(|class| !class.is_empty());
     let name = match class {
         _ if deepest.path.is_empty() => return None,
         // The layers of a `Sequential` have only numbers for names.
