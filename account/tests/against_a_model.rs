@@ -151,7 +151,7 @@ fn play(account: &'static Account, events: &[Event]) -> Model {
                 model.lives.push(life);
             }
             Event::Fail(request) => {
-                on(request.thread).failed(&Line(request.line), 1000 << instant % 30, place(request), false).unwrap();
+                on(request.thread).failed(&Line(request.line), 1000 << (instant % 30), place(request), false).unwrap();
                 model.failures.push((request, instant));
             }
             Event::Free(_) | Event::Relabel(..) if live.is_empty() => {}

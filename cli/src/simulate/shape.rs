@@ -23,7 +23,7 @@ impl Shape {
 
     /// With no count, the machine is one of the equal servers that would hold this many ranks.
     pub fn for_world(self, ranks: u32) -> Self {
-        let server = (1..=NODE_CARDS).rfind(|cards| ranks % cards == 0);
+        let server = (1..=NODE_CARDS).rfind(|cards| ranks.is_multiple_of(*cards));
         Self { count: self.count.or(server), ..self }
     }
 

@@ -19,7 +19,9 @@ static BY_CALLERS: PerProcess<Lock<Map<bool>>> = PerProcess::new();
 pub fn is_workspace(tracker: &Tracker, call: &Call) -> Option<bool> {
     let (mut callers, mut count, mut key) = ([0; FRAMES], 0, loader::epoch()?);
     native::walk(call, FRAMES, true, |address| {
-        callers.get_mut(count).map(|slot| *slot = address);
+        if let Some(slot) = callers.get_mut(count) {
+            *slot = address;
+        }
         (count, key) = (count + 1, mix(key, address as u64));
     });
     BY_CALLERS.of(tracker)?.lock().get_or_make(key, || {

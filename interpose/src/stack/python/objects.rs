@@ -242,8 +242,8 @@ impl Gil {
 
     /// A variable that an inner function uses is kept in a cell.
     pub fn out_of_cell<'a>(&'a self, object: Object<'a>) -> Option<Object<'a>> {
-        // SAFETY: a cell holds null or an object.
         if object.class() == self.python.api.cell_type {
+            // SAFETY: a cell holds null or an object.
             unsafe { Object::at(field(object.0, 16)) }
         } else {
             Some(object)
