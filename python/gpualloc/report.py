@@ -214,11 +214,18 @@ class Region:
 
 
 @dataclass(frozen=True)
+class StepEnd:
+    step: int
+    ended_s: float
+
+
+@dataclass(frozen=True)
 class Timeline:
     start_s: float
     interval_s: float
     layers: dict[str, list[Optional[int]]]
     categories: dict[str, list[int]] = field(default_factory=dict)
+    steps: list[StepEnd] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -139,6 +139,7 @@ fn rebase(report: &mut Report, started_at: Timestamp) {
         process.growth.iter_mut().for_each(|line| shift(&mut line.since_s));
         for usage in &mut process.devices {
             shift(&mut usage.timeline.start_s);
+            usage.timeline.steps.iter_mut().for_each(|end| shift(&mut end.ended_s));
             usage.last_alloc_s.iter_mut().for_each(shift);
             shift_peaks(&mut usage.layers);
             usage.threads.iter_mut().for_each(|thread| shift_peaks(&mut thread.layers));

@@ -368,4 +368,15 @@ pub struct Timeline {
     /// What each category held when the framework's layer was highest in each interval.
     #[serde(default)]
     pub categories: Categories<Vec<u64>>,
+    /// When training steps ended, oldest first. At most 64 are kept, and most of those are recent.
+    #[serde(default)]
+    pub steps: Vec<StepEnd>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct StepEnd {
+    /// The first is 1.
+    pub step: u64,
+    pub ended_s: f64,
 }

@@ -77,6 +77,7 @@ fn growth(lines: &mut [Growth]) {
 }
 
 fn timeline(timeline: &mut Timeline) {
+    timeline.steps = Vec::new();
     timeline.interval_s *= timeline.layers.values().map(Vec::len).max().unwrap_or(1) as f64;
     let intervals = timeline.categories.values().map(Vec::len).min().unwrap_or(0);
     let sum_at = |index: &usize| total(timeline.categories.values().map(|values| values[*index]));

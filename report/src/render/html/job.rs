@@ -1,13 +1,10 @@
 //! What the page says about the job as a whole.
 
-use std::ptr;
-
 use serde_json::{Value, json};
 
-use super::view::holdings;
+use super::{failure, holdings};
 use crate::findings::OutOfMemory;
 use crate::format::{Placed, Report};
-use crate::sites::{Holding, Label};
 use crate::wording::Names;
 use crate::{findings, wording};
 
@@ -19,42 +16,32 @@ pub fn describe(report: &Report, usages: &[Placed]) -> Value {
     let names = Names::of(report);
     let leaks = findings::leaks(report);
     let leaks = leaks.iter().take(MOST_LEAKS);
-    let leaks = leaks.map(|leak| json!({ "title": leak.title, "sites": holdings(&leak.holdings(), MOST_SITES) }));
-    let mut warnings = findings::warnings(report);
-    warnings.splice(0..0, (!report.complete).then(|| wording::INCOMPLETE.to_owned()));
+    let leaks = leaks.map(|leak| json!({ "title": leak.title, "sites": holdings::rows(&leak.holdings(), MOST_SITES) }));
+    let host_memory = findings::host_memory(report)
+        .map(|(title, sites)| json!({ "title": title, "sites": holdings::rows(&sites, MOST_SITES) }));
+    let steps = report.processes.iter().filter_map(|process| process.steps).max();
+    let remarks = findings::tensors_held_at_exit(report).into_iter().chain(findings::left_in_opaque_pools(report));
     json!({
         "command": wording::short_command(&report.command),
         "fullCommand": wording::command_line(&report.command),
         "outcome": wording::outcome(report),
+        "steps": steps.map(|steps| wording::count(steps as usize, "step")),
         "host": if names.several_hosts { "several hosts" } else { &report.host },
         "started": report.started_at.strftime("%Y-%m-%d %H:%M UTC").to_string(),
         "simulated": report.simulated,
-        "complete": report.complete,
+        "incomplete": (!report.complete).then_some(wording::INCOMPLETE),
         "usedCuda": !report.processes.is_empty(),
-        "failure": OutOfMemory::of(report).map(|failure| out_of_memory(&failure, usages)),
-        "warnings": warnings,
-        "findings": findings::findings(report).iter().map(|one| json!([one.is_fault, one.text()])).collect::<Vec<_>>(),
+        "failure": OutOfMemory::of(report).map(|failure| failure::describe(&failure, usages)),
+        "warnings": findings::warnings(report),
+        "doubts": report.doubts().iter().map(|doubt| &doubt.message).collect::<Vec<_>>(),
+        "findings": findings::findings(report),
         "advice": findings::advice(report),
         "balance": findings::balance(usages, names),
         "shared": findings::shared_devices(report, names).iter().take(MOST_SHARED_DEVICES).collect::<Vec<_>>(),
         "leaks": leaks.collect::<Vec<_>>(),
-        "heldAtExit": findings::tensors_held_at_exit(report),
+        "hostMemory": host_memory,
+        "remarks": remarks.collect::<Vec<_>>(),
         "rows": usages.iter().map(|placed| row(*placed, names)).collect::<Vec<_>>(),
-    })
-}
-
-fn out_of_memory(out_of_memory: &OutOfMemory, usages: &[Placed]) -> Value {
-    let failure = out_of_memory.failure;
-    let trail =
-        Label::trail(&failure.stack).into_iter().take(MOST_SITES).map(|label| json!([label.place(), label.function]));
-    json!({
-        "headline": out_of_memory.headline(),
-        "survived": out_of_memory.survived,
-        "state": out_of_memory.state(),
-        "cause": out_of_memory.explanation().map(|explanation| explanation.text()),
-        "trail": trail.collect::<Vec<_>>(),
-        "holders": holdings(&Holding::of_holders(&failure.holders), MOST_SITES),
-        "view": usages.iter().position(|placed| ptr::eq(placed.usage, out_of_memory.placed.usage)),
     })
 }
 

@@ -1,10 +1,16 @@
 //! The report as one web page that needs no network. This side decides what is shown; `page/` draws it.
 
+mod colours;
+mod failure;
 mod flame;
+mod frames;
+mod holdings;
 mod job;
+mod timeline;
+mod tree;
 mod view;
 
-use flame::Frames;
+use frames::Frames;
 use serde_json::Value;
 
 use crate::format::Report;
@@ -12,14 +18,21 @@ use crate::render::summary;
 use crate::text::{Style, printable};
 use crate::wording;
 
-const STYLES: &str = concat!(include_str!("vendor/uplot.min.css"), include_str!("page/page.css"));
+const STYLES: &str = concat!(include_str!("vendor/uplot.min.css"), include_str!("page/page.css"), include_str!("page/charts.css"));
 const CHART_LICENCE: &str = include_str!("vendor/LICENSE-uplot");
 const CHART_LIBRARY: &str = include_str!("vendor/uplot.min.js");
 const SCRIPTS: &str = concat!(
+    include_str!("page/figures.js"),
     include_str!("page/elements.js"),
+    include_str!("page/tables.js"),
+    include_str!("page/marks.js"),
+    include_str!("page/cursor.js"),
     include_str!("page/timeline.js"),
+    include_str!("page/tree.js"),
     include_str!("page/flame.js"),
     include_str!("page/view.js"),
+    include_str!("page/findings.js"),
+    include_str!("page/ranks.js"),
     include_str!("page/job.js"),
 );
 

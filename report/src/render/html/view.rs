@@ -4,10 +4,11 @@ use std::cmp::Reverse;
 
 use serde_json::{Value, json};
 
-use super::flame::{self, Frames};
-use crate::format::{Counter, Layer, Placed, Site, Timeline, Usage, total};
+use super::frames::Frames;
+use super::{colours, flame, holdings, timeline};
+use crate::format::{Counter, Layer, Placed, Site, Usage};
 use crate::sites::{Holding, Label};
-use crate::{findings, wording};
+use crate::{contents, findings, wording};
 
 /// How much of a view is kept, so that a page of a thousand ranks opens as fast as a page of one.
 #[derive(Clone, Copy)]
@@ -34,7 +35,7 @@ pub fn describe<'a>(placed: Placed<'a>, detail: Detail, frames: &mut Frames<'a>)
     let layers = layers.into_iter().map(|(name, counter)| layer(placed, name, counter, detail, frames));
     let breakdowns = usage.breakdowns.iter();
     let breakdowns = breakdowns.map(
-        |one| json!({ "layer": one.layer, "colour": colour(&one.layer), "terms": findings::breakdown_terms(one) }),
+        |one| json!({ "layer": one.layer, "colour": colours::of_layer(&one.layer), "terms": findings::breakdown_terms(one) }),
     );
     let failures = usage.failures.iter().rev().take(detail.table_rows).rev().map(|failure| {
         json!({
@@ -52,7 +53,8 @@ pub fn describe<'a>(placed: Placed<'a>, detail: Detail, frames: &mut Frames<'a>)
         "running": process.running,
         "main": usage.main_layer().map(|(layer, _)| layer),
         "layers": layers.collect::<Vec<_>>(),
-        "timeline": timeline(&usage.timeline, detail.timeline_points),
+        "timeline": timeline::describe(usage, detail.timeline_points),
+        "categories": categories(placed),
         "breakdowns": breakdowns.collect::<Vec<_>>(),
         "failures": failures.collect::<Vec<_>>(),
         "failuresDropped": usage.failures_dropped,
@@ -63,43 +65,46 @@ pub fn describe<'a>(placed: Placed<'a>, detail: Detail, frames: &mut Frames<'a>)
 fn layer<'a>(placed: Placed<'a>, name: &Layer, counter: &Counter, detail: Detail, frames: &mut Frames<'a>) -> Value {
     let sites: Vec<&Site> =
         placed.usage.sites.iter().chain(&placed.process.sites).filter(|site| site.layer == *name).collect();
-    let held = |bytes: fn(&Site) -> u64| holdings(&Holding::of_sites(sites.iter().copied(), bytes), detail.table_rows);
+    let held = |bytes: fn(&Site) -> u64| holdings::rows(&Holding::of_sites(sites.iter().copied(), bytes), detail.table_rows);
     json!({
         "name": name,
         "title": name.title(),
-        "colour": colour(name),
+        "colour": colours::of_layer(name),
         "onDevice": placed.usage.layers.contains_key(name),
         "peak": counter.peak_bytes,
         "peakText": wording::peak(placed.usage, name, counter),
         "peakAt": counter.peak_at_s,
+        "peakMoment": wording::peak_moment(placed, name),
         "live": counter.live_bytes,
         "allocs": counter.allocs,
-        "flame": flame::tree(&sites, detail.flame_nodes, frames),
+        "flame": flame::by_line(&sites).describe(detail.flame_nodes, frames),
+        "modules": flame::by_module(placed.usage, name).map(|tree| tree.describe(detail.flame_nodes, frames)),
         "sites": { "peak": held(|site| site.at_peak_bytes), "live": held(|site| site.live_bytes) },
         "threads": threads(placed.usage, name, detail.table_rows),
         "regions": regions(placed.usage, name, detail.table_rows),
     })
 }
 
-/// The name of a colour in `page.css`. Pools take theirs in the order in which they are declared.
-fn colour(layer: &Layer) -> String {
-    const POOL_COLOURS: usize = 6;
-    match Layer::frameworks().position(|pool| pool == *layer) {
-        Some(place) => format!("pool-{}", place % POOL_COLOURS),
-        None if *layer == Layer::DRIVER => "taken".into(),
-        None if *layer == Layer::NVML => "whole".into(),
-        None if *layer == Layer::MANAGED => "foreign".into(),
-        None => "other".into(),
-    }
-}
-
-/// Rows of a place, a function, bytes and a count of allocations. Those past `most` become one.
-pub fn holdings(holdings: &[Holding], most: usize) -> Value {
-    let (shown, rest) = holdings.split_at(most.min(holdings.len()));
-    let rows = shown.iter().map(|one| json!([one.label.place(), one.label.detail(), one.bytes, one.allocs]));
-    let rest_bytes = total(rest.iter().map(|one| one.bytes));
-    rows.chain((!rest.is_empty()).then(|| json!([wording::count(rest.len(), "more site"), "", rest_bytes, null])))
-        .collect()
+fn categories(placed: Placed) -> Option<Value> {
+    let usage = placed.usage;
+    let layer = usage.layers.keys().find(|layer| contents::are_telling(usage, layer))?;
+    let moment = wording::peak_moment(placed, layer).map_or_else(String::new, |moment| format!(", {moment}"));
+    let mut all: Vec<_> = usage.categories_of(layer).filter(|one| one.at_peak_bytes.max(one.live_bytes) > 0).collect();
+    all.sort_by_key(|one| Reverse((one.at_peak_bytes, one.live_bytes)));
+    let rows = all.iter().map(|one| {
+        json!({
+            "name": one.name,
+            "colour": colours::of_category(&one.name),
+            "peak": one.at_peak_bytes,
+            "live": one.live_bytes,
+            "remark": contents::remark(usage, one),
+        })
+    });
+    Some(json!({
+        "title": format!("At the {layer} peak{moment}"),
+        "exact": all.iter().all(|one| one.exact),
+        "rows": rows.collect::<Vec<_>>(),
+    }))
 }
 
 fn threads(usage: &Usage, layer: &Layer, most: usize) -> Value {
@@ -118,14 +123,4 @@ fn regions(usage: &Usage, layer: &Layer, most: usize) -> Value {
         usage.regions.iter().filter_map(|region| Some((region, region.layers.get(layer)?))).collect();
     regions.sort_by_key(|(_, peak)| Reverse(peak.peak_bytes));
     regions.iter().take(most).map(|(region, peak)| json!([region.name, region.count, peak.peak_bytes])).collect()
-}
-
-/// Neighbouring intervals merge into their highest value, so a spike keeps its height.
-fn timeline(timeline: &Timeline, most_points: usize) -> Value {
-    let merged = timeline.layers.values().map(Vec::len).max().unwrap_or(0).div_ceil(most_points).max(1);
-    let highest =
-        |values: &[Option<u64>]| values.chunks(merged).map(|run| run.iter().flatten().max().copied()).collect();
-    let series: Vec<(&Layer, Vec<Option<u64>>)> =
-        timeline.layers.iter().map(|(layer, values)| (layer, highest(values))).collect();
-    json!({ "start": timeline.start_s, "interval": timeline.interval_s * merged as f64, "series": series })
 }

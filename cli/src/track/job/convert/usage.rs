@@ -136,7 +136,17 @@ impl Context<'_> {
                 .chain(sampled)
                 .collect(),
             categories: categories::timeline(counter_sets, elapsed_ns),
+            steps: self.step_ends(counter_sets),
         }
+    }
+
+    /// From the stretches of the layer that allocates most often, which end with steps where they can.
+    fn step_ends(&self, counter_sets: &[CounterSet]) -> Vec<StepEnd> {
+        let busiest = counter_sets.iter().map(|set| &set.stretches).max_by_key(|all| all.last().map(|end| end.allocs));
+        // Where several stretches have one count, some ended within a step, and the one at its end may be merged away.
+        let by_step = busiest.into_iter().flat_map(|all| all.chunk_by(|a, b| a.steps == b.steps));
+        let ends = by_step.filter_map(|run| run.first().filter(|end| run.len() == 1 && end.steps > 0));
+        ends.map(|end| StepEnd { step: end.steps, ended_s: self.seconds(end.at_ns) }).collect()
     }
 }
 

@@ -1,161 +1,149 @@
-// The flame graph of what each call stack held, outermost frame on top, and the table of the same by site.
+// The flame graph of what each call stack or module held, outermost on top, and the table of the same.
 
 const ROW_HEIGHT = 22;
-// As a part of the graph's width. Zooming in shows what is narrower.
+// As parts of the graph's width. Zooming in shows what is narrower, and lets Tab reach it.
 const NARROWEST = 0.002;
+const NARROWEST_FOR_TAB = 0.02;
+const MOST_FOUND_ROWS = 100;
 
 class Flame {
-  constructor(view, frames) {
-    this.frames = frames;
-    const layers = view.layers.filter((layer) => layer.flame.nodes.length > 4);
-    if (!layers.length) return;
-    this.state = {
-      layer: layers.find((layer) => layer.name === view.main) ?? layers[0],
-      moment: "peak",
-      ownOnly: false,
-      search: "",
-    };
-    const set = (key) => (value) => {
-      this.state[key] = value;
-      if (key !== "search") this.build();
-      this.draw();
-    };
-    this.tally = el("b", { id: "found" });
-    const controls = [
-      this.tally,
-      layers.length > 1 &&
-        chooser(
-          layers.map((layer) => [layer, layer.name]),
-          this.state.layer,
-          set("layer"),
-        ),
-      chooser(
-        [
-          ["peak", "At the peak"],
-          ["live", view.running ? "Now" : "At the end"],
-        ],
-        "peak",
-        set("moment"),
-      ),
-      checkbox("Only my code", false, set("ownOnly")),
-      el("input", {
-        type: "search",
-        placeholder: "Search",
-        ariaLabel: "Search",
-        oninput: (event) => set("search")(event.target.value),
-      }),
-    ];
+  // `choices` outlives this graph, so that they hold for every rank.
+  constructor(view, frames, choices) {
+    Object.assign(this, { view, frames, choices });
+    this.layers = view.layers.filter((layer) => layer.flame.nodes.length > 4);
+    if (!this.layers.length) return;
+    // For each tree, the node that is zoomed into.
+    this.zooms = new Map();
+    this.tally = el("b", { id: "found", role: "status" });
     this.graph = el("div.flame", { onmouseleave: () => this.describe() });
+    this.scroller = el("div.scroll.tall", {}, this.graph);
     this.status = el("p.status", {});
     this.sites = el("div", { id: "sites" });
-    this.element = card(
-      "flame",
-      "Who held it",
-      controls,
-      el("div.scroll.tall", {}, this.graph),
-      this.status,
-      this.sites,
-    );
+    this.element = card("flame", "Who held it", this.controls(), this.scroller, this.status, this.sites);
     this.build();
+  }
+
+  get layer() {
+    const named = (name) => this.layers.find((layer) => layer.name === name);
+    return named(this.choices.layer) ?? named(this.view.main) ?? this.layers[0];
+  }
+
+  get isByModule() {
+    return this.choices.by === "module" && this.layer.modules != null;
+  }
+
+  get search() {
+    return this.choices.search.trim().toLowerCase();
+  }
+
+  controls() {
+    const { choices } = this;
+    const set = (key) => (value) => {
+      choices[key] = value;
+      this.build();
+      if (this.search) this.revealMatch();
+    };
+    const names = this.layers.map(({ name }) => [name, name]);
+    const groupings = ["line", "module"].map((by) => [by, `By ${by}`]);
+    const moments = Object.entries({ peak: "At the peak", live: this.view.running ? "Now" : "At the end" });
+    this.grouping = chooser("Grouping", groupings, choices.by, set("by"));
+    this.forLines = [
+      chooser("Moment", moments, choices.moment, set("moment")),
+      checkbox("Fold wrappers", choices.folds, set("folds")),
+      checkbox("Only my code", choices.ownOnly, set("ownOnly")),
+    ];
+    const oninput = (event) => set("search")(event.target.value);
+    return [
+      this.tally,
+      ...this.forLines.slice(1),
+      this.forLines[0],
+      this.grouping,
+      names.length > 1 && chooser("Layer", names, this.layer.name, set("layer")),
+      el("input", { type: "search", placeholder: "Search", ariaLabel: "Search", value: choices.search, oninput }),
+    ];
+  }
+
+  build() {
+    const { layer, search, isByModule } = this;
+    const { moment, folds, ownOnly } = isByModule ? { moment: "peak" } : this.choices;
+    const isHidden = ({ kind }) => (ownOnly ? !["own", "heading"].includes(kind) : folds && kind === "wrapper");
+    const matches = ({ name, location, text }) =>
+      search !== "" && [name, location, text].some((words) => words?.toLowerCase().includes(search));
+    this.source = isByModule ? layer.modules : layer.flame;
+    this.tree = new Tree(this.source, this.frames, moment, isHidden, matches);
+
+    this.grouping.hidden = layer.modules == null;
+    for (const control of this.forLines) control.hidden = isByModule;
+    this.tally.textContent = search && `${this.share(this.tree.foundBytes)} matches`;
+    const sites = search || isByModule ? this.tree.sites(search !== "", MOST_FOUND_ROWS) : layer.sites[moment];
+    const titles = isByModule ? ["Module, without its children", "Class"] : undefined;
+    this.sites.replaceChildren(sites.length ? siteTable(sites, layer.colour, titles) : "");
     this.draw();
   }
 
-  // Frames that are hidden pass their children up, where those of one name merge.
-  build() {
-    const { layer, moment, ownOnly } = this.state;
-    const numbers = layer.flame.nodes;
-    const column = moment === "peak" ? 2 : 3;
-    this.root = this.focus = { frame: this.frames[numbers[1]], bytes: numbers[column], children: new Map() };
-    const stands = [this.root];
-    for (let at = 4; at < numbers.length; at += 4) {
-      const parent = stands[numbers[at]];
-      const frame = this.frames[numbers[at + 1]];
-      const bytes = numbers[at + column];
-      if (!bytes || (ownOnly && !["own", "heading"].includes(frame[2]))) {
-        stands.push(parent);
-        continue;
-      }
-      if (!parent.children.has(frame)) parent.children.set(frame, { frame, parent, bytes: 0, children: new Map() });
-      stands.push(parent.children.get(frame));
-      stands.at(-1).bytes += bytes;
-    }
-  }
-
-  matches(...texts) {
-    const search = this.state.search.trim().toLowerCase();
-    return search !== "" && texts.some((text) => text.toLowerCase().includes(search));
-  }
-
+  // Boxes come largest first, which is the order in which Tab visits them.
   draw() {
+    const focus = this.tree.boxes[this.zooms.get(this.source) ?? 0];
     const above = [];
-    for (let node = this.focus.parent; node; node = node.parent) above.unshift(node);
-    const boxes = above.map((node, depth) => this.box(node, depth, 0, 1, ".above"));
+    for (let node = focus.parent; node; node = node.parent) above.unshift(node);
+    this.buttons = new Map(above.map((node, depth) => [node, this.box(node, depth, 0, 1, ".above")]));
     let deepest = 0;
-    for (const pending = this.root.bytes ? [[this.focus, above.length, 0]] : []; pending.length;) {
+    for (const pending = focus.bytes ? [[focus, above.length, 0]] : []; pending.length; ) {
       let [node, depth, left] = pending.pop();
-      boxes.push(this.box(node, depth, left, node.bytes / this.focus.bytes, ""));
+      this.buttons.set(node, this.box(node, depth, left, node.bytes / focus.bytes, ""));
       deepest = Math.max(deepest, depth + 1);
+      const children = [];
       for (const child of [...node.children.values()].sort((a, b) => b.bytes - a.bytes)) {
-        if (child.bytes / this.focus.bytes >= NARROWEST) pending.push([child, depth + 1, left]);
-        left += child.bytes / this.focus.bytes;
+        if (child.bytes / focus.bytes >= NARROWEST) children.push([child, depth + 1, left]);
+        left += child.bytes / focus.bytes;
       }
+      pending.push(...children.reverse());
     }
     this.graph.style.height = `${deepest * ROW_HEIGHT}px`;
-    this.graph.classList.toggle("searching", this.state.search.trim() !== "");
+    this.graph.classList.toggle("searching", this.search !== "");
     this.graph.replaceChildren();
-    for (const box of boxes) this.graph.append(box);
-    this.tally.textContent = this.state.search.trim() && `${this.share(this.bytesFound())} matches`;
+    for (const button of this.buttons.values()) this.graph.append(button);
     this.describe();
-
-    const { layer, moment, search } = this.state;
-    const sites = layer.sites[moment].filter(([place, name]) => !search.trim() || this.matches(`${name} ${place}`));
-    this.sites.replaceChildren(sites.length ? siteTable(sites, layer.colour) : "");
   }
 
   box(node, depth, left, width, extra) {
-    const [name, location, kind] = node.frame;
+    const { name, kind, colour } = node.frame;
+    const tint = colour ? `; --tint: var(--${colour})` : "";
     const properties = {
-      style: `top: ${depth * ROW_HEIGHT}px; left: ${left * 100}%; width: ${width * 100}%`,
+      style: `top: ${depth * ROW_HEIGHT}px; left: ${left * 100}%; width: ${width * 100}%${tint}`,
+      tabIndex: width < NARROWEST_FOR_TAB ? -1 : 0,
+      ariaLabel: `${name}, ${size(node.bytes)}`,
       onmouseenter: () => this.describe(node),
       onfocus: () => this.describe(node),
       onclick: () => {
-        this.focus = node;
+        this.zooms.set(this.source, node.id);
         this.draw();
+        this.buttons.get(node).focus({ preventScroll: true });
       },
     };
-    const found = this.matches(name, location) ? ".found" : "";
-    return el(
-      `button.${kind}${extra}${found}`,
-      properties,
-      width > 0.025 && [el("span", {}, name), width > 0.15 && el("small", {}, size(node.bytes))],
-    );
+    const words = width > NARROWEST_FOR_TAB && [el("span", {}, name), el("small", {}, size(node.bytes))];
+    return el(`button.${kind}${extra}${node.found ? ".found" : ""}`, properties, words);
   }
 
-  // A match inside a match counts once.
-  bytesFound() {
-    let bytes = 0;
-    for (const pending = this.state.search.trim() ? [...this.root.children.values()] : []; pending.length;) {
-      const node = pending.pop();
-      if (this.matches(node.frame[0], node.frame[1])) bytes += node.bytes;
-      else for (const child of node.children.values()) pending.push(child);
-    }
-    return bytes;
+  // Scrolls the graph, and not the page, to the largest match.
+  revealMatch() {
+    const [match] = [...this.buttons.keys()].filter((node) => node.found).sort((a, b) => b.bytes - a.bytes);
+    if (match) this.scroller.scrollTop = this.buttons.get(match).offsetTop - this.scroller.clientHeight / 2;
   }
 
   share(bytes) {
-    return `${size(bytes)} (${percent(bytes, this.root.bytes)})`;
+    return `${size(bytes)} (${percent(bytes, this.tree.root.bytes)})`;
   }
 
   describe(node) {
-    const pruned = this.state.layer.flame.pruned ? " The smallest stacks are counted in their callers." : "";
-    const help = this.root.bytes
-      ? `Click a frame to zoom in, and one above it to zoom out.${pruned}`
-      : "Nothing was held.";
-    const [name, location] = node?.frame ?? ["", help];
+    const pruned = this.source.pruned ? " The smallest are counted in their callers." : "";
+    const help = this.tree.root.bytes ? `Choose a box to zoom in, and one above it to zoom out.${pruned}` : "Nothing was held.";
+    const { name, location, text } = node?.frame ?? { name: "", location: help };
     this.status.replaceChildren(
       el("b", {}, node && this.share(node.bytes)),
       ` ${name} `,
-      el("span.hint", {}, location),
+      el("code", {}, text),
+      el("span.hint", {}, ` ${location ?? ""}`),
     );
   }
 }

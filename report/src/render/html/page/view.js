@@ -1,8 +1,8 @@
 // One process on one device.
 
 class View {
-  constructor(row, view, frames) {
-    this.timeline = new Timeline(view, row.capacity);
+  constructor(row, view, frames, choices) {
+    this.timeline = new Timeline(view, row.capacity, choices.timeline);
     const held = view.running ? "Now" : "At the end";
     const about = [
       row.card,
@@ -20,8 +20,9 @@ class View {
         view.layers.map((layer) => tile(layer, row.capacity, view.running)),
       ),
       this.timeline.element,
+      view.categories && categoryCard(view.categories, held),
       view.breakdowns.map(breakdownCard),
-      new Flame(view, frames).element,
+      new Flame(view, frames, choices.flame).element,
       el("div.columns", {}, tables),
     );
   }
@@ -41,7 +42,21 @@ function tile(layer, capacity, running) {
       el("span.hint", {}, ["peak", ...remarks].filter((part) => part).join(" · ")),
     ),
     onCard && meter(layer.peak, capacity, layer.colour),
+    layer.peakAt != null && el("p.hint", {}, [`after ${time(layer.peakAt)}`, layer.peakMoment].filter((part) => part).join(", ")),
   );
+}
+
+function categoryCard({ title, exact, rows }, held) {
+  const all = sum(rows.map((row) => row.peak));
+  const cells = ({ name, colour, peak, live, remark }) => [
+    `${exact ? "" : "~"}${size(peak)}`,
+    meter(peak, all, colour),
+    [swatch(colour), name],
+    remark,
+    size(live),
+  ];
+  const caveat = !exact && el("span.hint", {}, "The total is exact, its categories are not");
+  return card("categories", title, [caveat], listing(["Size", "", "Category", "", held], rows.map(cells)));
 }
 
 function breakdownCard({ layer, colour, terms }) {
@@ -102,7 +117,7 @@ function failureCard(view) {
     time(at),
     layer,
     size(requested),
-    site,
+    place(site),
     recovered ? "a retry succeeded" : "failed",
   ]);
   const columns = [

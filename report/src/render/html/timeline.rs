@@ -1,0 +1,73 @@
+//! What the chart of one process on one device shows.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::colours;
+use crate::format::{Growth, Layer, Timeline, Usage, total};
+use crate::sites::Label;
+use crate::text::Size;
+use crate::{contents, wording};
+
+/// Neighbouring intervals merge into their highest value, so a spike keeps its height.
+pub fn describe(usage: &Usage, most_points: usize) -> Value {
+    let timeline = &usage.timeline;
+    let merged = timeline.layers.values().map(Vec::len).max().unwrap_or(0).div_ceil(most_points).max(1);
+    let highest =
+        |values: &[Option<u64>]| values.chunks(merged).map(|run| run.iter().flatten().max().copied()).collect();
+    let series: Vec<(&Layer, Vec<Option<u64>>)> =
+        timeline.layers.iter().map(|(layer, values)| (layer, highest(values))).collect();
+    let is_stacked = usage.layers.keys().any(|layer| contents::are_telling(usage, layer));
+    json!({
+        "start": timeline.start_s,
+        "interval": timeline.interval_s * merged as f64,
+        "series": series,
+        "categories": if is_stacked { categories(timeline, merged) } else { Vec::new() },
+        "steps": timeline.steps.iter().map(|end| (end.step, end.ended_s)).collect::<Vec<_>>(),
+        "growth": growth(usage),
+    })
+}
+
+/// Merged intervals take all their categories from the one whose sum is highest, so that they still add up.
+fn categories(timeline: &Timeline, merged: usize) -> Vec<Value> {
+    let length = timeline.categories.values().map(Vec::len).min().unwrap_or(0);
+    let sum_at = |index: &usize| total(timeline.categories.values().map(|values| values[*index]));
+    let runs = (0..length).step_by(merged).map(|first| first..length.min(first + merged));
+    let chosen: Vec<usize> = runs.filter_map(|run| run.max_by_key(sum_at)).collect();
+    let series = timeline.categories.iter().map(|(category, values)| {
+        let values: Vec<u64> = chosen.iter().map(|index| values[*index]).collect();
+        json!({ "name": category, "colour": colours::of_category(category), "values": values })
+    });
+    series.collect()
+}
+
+/// One slope for each layer that grew. A program that died of it may have freed it all as it ended.
+fn growth(usage: &Usage) -> Vec<Value> {
+    let before_failure = usage.failures.iter().rev().map(|failure| &failure.growth).find(|lines| !lines.is_empty());
+    let lines = before_failure.filter(|_| usage.growth.is_empty()).unwrap_or(&usage.growth);
+    let mut by_layer: BTreeMap<&Layer, Vec<&Growth>> = BTreeMap::new();
+    lines.iter().for_each(|line| by_layer.entry(&line.layer).or_default().push(line));
+    by_layer.into_iter().map(|(layer, lines)| slope(layer, &lines)).collect()
+}
+
+/// `lines` has the largest first, and is not empty.
+fn slope(layer: &Layer, lines: &[&Growth]) -> Value {
+    let until_s = |line: &&Growth| line.since_s + line.grown_bytes as f64 / line.bytes_per_s.max(1) as f64;
+    let rate = match lines.iter().map(|line| line.bytes_per_step).collect::<Option<Vec<u64>>>() {
+        Some(rates) => format!("+{} each step", Size(total(rates))),
+        None => format!("+{} each second", Size(total(lines.iter().map(|line| line.bytes_per_s)))),
+    };
+    let place = Label::of(&lines[0].stack, lines[0].library.as_deref()).place();
+    let others = match lines.len() - 1 {
+        0 => String::new(),
+        others => format!(" and {}", wording::count(others, "other line")),
+    };
+    json!({
+        "layer": layer,
+        "from": lines.iter().map(|line| line.since_s).reduce(f64::min),
+        "to": lines.iter().map(until_s).reduce(f64::max),
+        "bytes": total(lines.iter().map(|line| line.grown_bytes)),
+        "words": format!("{rate} at {place}{others}"),
+    })
+}
