@@ -16,7 +16,7 @@ use serde_json::Value;
 use crate::format::Report;
 use crate::render::summary;
 use crate::text::{Style, printable};
-use crate::wording;
+use crate::{diagnosis, wording};
 
 const STYLES: &str = concat!(include_str!("vendor/uplot.min.css"), include_str!("page/page.css"), include_str!("page/charts.css"));
 const CHART_LICENCE: &str = include_str!("vendor/LICENSE-uplot");
@@ -38,11 +38,12 @@ const SCRIPTS: &str = concat!(
 
 pub fn render(report: &Report) -> String {
     let usages = report.usages_by_need();
+    let growing = diagnosis::growing(report);
     let mut frames = Frames::default();
     // Each view is a block of its own, parsed only when it is chosen.
     let mut data = String::new();
     for (place, placed) in usages.iter().enumerate() {
-        data += &block(&format!("view-{place}"), view::describe(*placed, view::Detail::at(place), &mut frames));
+        data += &block(&format!("view-{place}"), view::describe(*placed, &growing, view::Detail::at(place), &mut frames));
     }
     data += &block("frames", frames.into_json());
     data += &block("job", job::describe(report, &usages));

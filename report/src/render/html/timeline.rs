@@ -1,17 +1,18 @@
 //! What the chart of one process on one device shows.
 
-use std::collections::BTreeMap;
+use std::ptr;
 
 use serde_json::{Value, json};
 
 use super::colours;
-use crate::format::{Growth, Layer, Timeline, Usage, total};
+use crate::diagnosis::Growing;
+use crate::format::{Cause, Growth, Layer, Timeline, Usage, total};
 use crate::sites::Label;
 use crate::text::Size;
 use crate::{contents, wording};
 
 /// Neighbouring intervals merge into their highest value, so a spike keeps its height.
-pub fn describe(usage: &Usage, most_points: usize) -> Value {
+pub fn describe(usage: &Usage, growing: &[Growing], most_points: usize) -> Value {
     let timeline = &usage.timeline;
     let merged = timeline.layers.values().map(Vec::len).max().unwrap_or(0).div_ceil(most_points).max(1);
     let highest =
@@ -25,7 +26,7 @@ pub fn describe(usage: &Usage, most_points: usize) -> Value {
         "series": series,
         "categories": if is_stacked { categories(timeline, merged) } else { Vec::new() },
         "steps": timeline.steps.iter().map(|end| (end.step, end.ended_s)).collect::<Vec<_>>(),
-        "growth": growth(usage),
+        "growth": growth(usage, growing),
     })
 }
 
@@ -42,13 +43,16 @@ fn categories(timeline: &Timeline, merged: usize) -> Vec<Value> {
     series.collect()
 }
 
-/// One slope for each layer that grew. A program that died of it may have freed it all as it ended.
-fn growth(usage: &Usage) -> Vec<Value> {
-    let before_failure = usage.failures.iter().rev().map(|failure| &failure.growth).find(|lines| !lines.is_empty());
-    let lines = before_failure.filter(|_| usage.growth.is_empty()).unwrap_or(&usage.growth);
-    let mut by_layer: BTreeMap<&Layer, Vec<&Growth>> = BTreeMap::new();
-    lines.iter().for_each(|line| by_layer.entry(&line.layer).or_default().push(line));
-    by_layer.into_iter().map(|(layer, lines)| slope(layer, &lines)).collect()
+/// A slope for each layer that the findings say grew, be it to the end or until a failure.
+fn growth(usage: &Usage, growing: &[Growing]) -> Vec<Value> {
+    let own = growing.iter().filter(|one| one.placed.is_some_and(|placed| ptr::eq(placed.usage, usage)));
+    let slopes: Vec<Value> = own.map(|one| slope(one.layer, &one.lines)).collect();
+    let failures = usage.failures.iter().rev();
+    let mut grown = failures.filter(|one| one.cause == Some(Cause::Growth.into()) && !one.growth.is_empty());
+    match grown.next() {
+        Some(failure) if slopes.is_empty() => vec![slope(&failure.layer, &Vec::from_iter(&failure.growth))],
+        _ => slopes,
+    }
 }
 
 /// `lines` has the largest first, and is not empty.

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::frames::Frames;
 use super::{colours, flame, holdings, timeline};
+use crate::diagnosis::Growing;
 use crate::format::{Counter, Layer, Placed, Site, Usage};
 use crate::sites::{Holding, Label};
 use crate::{contents, findings, wording};
@@ -29,7 +30,7 @@ impl Detail {
     }
 }
 
-pub fn describe<'a>(placed: Placed<'a>, detail: Detail, frames: &mut Frames<'a>) -> Value {
+pub fn describe<'a>(placed: Placed<'a>, growing: &[Growing], detail: Detail, frames: &mut Frames<'a>) -> Value {
     let Placed { process, usage, .. } = placed;
     let layers = wording::in_layer_order(usage.layers.iter().chain(&process.layers));
     let layers = layers.into_iter().map(|(name, counter)| layer(placed, name, counter, detail, frames));
@@ -53,7 +54,7 @@ pub fn describe<'a>(placed: Placed<'a>, detail: Detail, frames: &mut Frames<'a>)
         "running": process.running,
         "main": usage.main_layer().map(|(layer, _)| layer),
         "layers": layers.collect::<Vec<_>>(),
-        "timeline": timeline::describe(usage, detail.timeline_points),
+        "timeline": timeline::describe(usage, growing, detail.timeline_points),
         "categories": categories(placed),
         "breakdowns": breakdowns.collect::<Vec<_>>(),
         "failures": failures.collect::<Vec<_>>(),
