@@ -17,7 +17,7 @@ def chromium():
 @contextlib.contextmanager
 def opened(browser, path, **options):
     faults = []
-    page = browser.new_page(offline=True, viewport=dict(width=1200, height=900), **options)
+    page = browser.new_page(offline=True, **{"viewport": dict(width=1200, height=900), **options})
     page.set_default_timeout(60_000)
     page.on("pageerror", lambda error: faults.append(error))
     page.on("console", lambda message: faults.append(message.text) if message.type == "error" else None)

@@ -28,3 +28,12 @@ def chromium():
 def open_page(chromium):
     with contextlib.ExitStack() as pages:
         yield lambda path, **options: pages.enter_context(browser.opened(chromium, path, **options))
+
+
+@pytest.fixture
+def page_of(gpualloc, show, open_page):
+    def page_of(made_up, **options):
+        show(made_up, flags=["--html", "page.html"])
+        return open_page(gpualloc.folder / "page.html", **options)
+
+    return page_of

@@ -1,71 +1,106 @@
-"""The HTML report, in a browser."""
+"""The HTML report as a whole, in a browser."""
 
-import pytest
+import json
+import re
+from pathlib import Path
+
+from harness import environments, firefox
 from harness.binary import GIB, MIB
-from harness.reports import counter, failure, frame, pool, process, report, site, torch_usage, usage
+from harness.cache import ROOT
+from harness.reports import counter, failure, frame, process, report, site, torch_usage, usage
+from pages import LINEAR, MAIN, boxes, readout, rectangles, rows, training
 
-MAIN = frame("/project/train.py", 5, "main")
-LINEAR = frame("/env/site-packages/torch/linear.py", 9, "linear")
-
-
-@pytest.fixture
-def page_of(gpualloc, show, open_page):
-    def page_of(made_up, **options):
-        show(made_up, flags=["--html", "page.html"])
-        return open_page(gpualloc.folder / "page.html", **options)
-
-    return page_of
+FIGURES_AND_PLACES = r"[\d.]+ [KMG]iB|[\w/…]+\.\w+:\d+"
 
 
-def training():
-    attention = site(3 * GIB, LINEAR, frame("/project/model.py", 88, "attention"), MAIN)
-    optimizer = site(GIB, frame("/project/optim.py", 41, "step"), MAIN, live=GIB)
-    threads = [dict(tid=7, name="loader", layers={"torch": counter(GIB)})]
-    regions = [dict(name="forward", count=2, layers={"torch": dict(peak_bytes=3 * GIB)})]
-    terms = dict(in_use_bytes=4 * GIB, cached_bytes=GIB, other_libraries_bytes=0, unattributed_bytes=None)
-    used = usage(attention, optimizer, pool(5 * GIB), threads=threads, regions=regions)
-    return report(process(used | dict(breakdowns=[dict(terms, layer="torch")])), simulated=True)
-
-
-def frames(page, selector=".flame button"):
-    return sorted(page.locator(f"{selector} span").all_text_contents())
+def assert_has_all_of(page, summary):
+    """Apart from sums of rows that the summary has no room for."""
+    text = page.text_content("main")
+    lines = [line for line in summary.splitlines() if not re.search(r"the rest|\d+ more", line)]
+    expected = re.findall(FIGURES_AND_PLACES, "\n".join(lines))
+    assert expected and [one for one in expected if one not in text] == []
 
 
 def test_every_part_is_there(page_of):
-    page = page_of(training())
+    threads = [dict(tid=7, name="loader", layers={"torch": counter(GIB)})]
+    regions = [dict(name="forward", count=2, layers={"torch": dict(peak_bytes=3 * GIB)})]
+    terms = dict(layer="torch", in_use_bytes=4 * GIB, cached_bytes=GIB, other_libraries_bytes=0)
+    made_up = training(threads=threads, regions=regions, breakdowns=[terms])
+    made_up["processes"][0] |= dict(doubts=[dict(code="nccl", message="NCCL's own buffers")])
+    made_up["processes"][0] |= dict(layers=dict(pinned=counter(GIB)), sites=[site(GIB, MAIN, layer="pinned")])
+    page = page_of(made_up)
     expected = {
-        ".top": "simulated GPUs",
+        ".top": "3 steps",
         ".tiles": "4.00 GiB",
         "#timeline": "driver",
+        "#categories": "activations",
         "#breakdown-torch": "1.00 GiB cached",
         "#sites": "model.py:88",
         "#threads": "loader",
         "#libraries": "libc10_cuda.so",
         "#regions": "forward",
+        "#host": "train.py:5",
+        "#doubts": "NCCL's own buffers",
     }
     for selector, words in expected.items():
         assert words in page.inner_text(selector)
 
 
-def test_the_flame_graph_zooms_searches_and_switches(page_of):
-    page = page_of(training())
-    step = page.locator(".flame button", has_text="step optim.py:41")
-    whole = page.locator(".flame").bounding_box()["width"]
-    assert step.bounding_box()["width"] == pytest.approx(whole / 4, abs=1)
-    step.click()
-    assert step.bounding_box()["width"] == pytest.approx(whole, abs=1)
-    assert frames(page) == ["all", "main train.py:5", "step optim.py:41"]
+def test_a_training_run_shows_its_steps_and_all_that_its_summary_says(gpualloc, open_page):
+    run = gpualloc.run(environments.python("torch"), ROOT / "examples/train.py", flags=["--html", "page.html"])
+    peak, ends = run.usage()["layers"]["torch"], run.usage()["timeline"]["steps"]
+    assert [end["step"] for end in ends] == [1, 2, 3, 4, 5]
+    assert sum(end["ended_s"] < peak["peak_at_s"] for end in ends) == peak["peak_step"] - 1
+    page = open_page(gpualloc.folder / "page.html")
+    assert_has_all_of(page, gpualloc("report", gpualloc.report_path).stdout)
+    assert "parameters" in readout(page) and not [name for name in boxes(page) if "_call_impl" in name]
 
-    page.locator(".flame button", has_text="all").click()
-    page.get_by_label("Search").fill("ATTEN")
-    assert frames(page, ".flame .found") == ["attention model.py:88"]
-    assert "3.00 GiB (75%)" in page.inner_text("#found") and "optim.py" not in page.inner_text("#sites")
 
-    assert "linear linear.py:9" in frames(page)
-    page.get_by_label("Only my code").check()
-    assert frames(page) == ["all", "attention model.py:88", "main train.py:5", "step optim.py:41"]
-    page.get_by_role("button", name="At the end").click()
-    assert frames(page) == ["all", "main train.py:5", "step optim.py:41"]
+def test_a_report_from_before_categories_gives_a_whole_page(show, page_of):
+    old = json.loads(Path(__file__).with_name("report-v1.json").read_text())
+    page = page_of(old)
+    assert_has_all_of(page, show(old).stdout)
+    assert page.locator("#timeline canvas").is_visible() and boxes(page) and rows(page, "#sites")
+    assert not page.get_by_role("button", name="By module").is_visible()
+    assert not re.search(r"undefined|NaN|\bnull\b", page.inner_text("main"))
+
+
+def test_findings_come_before_the_figures(show, page_of):
+    line = dict(layer="torch", grown_bytes=GIB, live_blocks=400, bytes_per_step=MIB, bytes_per_s=MIB, since_s=1.0)
+    made_up = training(growth=[line | dict(stack=[frame("/project/train.py", number, "main")]) for number in (52, 53)])
+    page = page_of(made_up)
+    assert "train.py:52 keeps 1.00 MiB more each step" in page.inner_text(".top + .finding")
+    assert rows(page, ".top + .finding")[1].startswith("1.00 GiB train.py:53")
+    assert_has_all_of(page, show(made_up).stdout)
+
+
+def test_an_out_of_memory_shows_the_pools_map(show, page_of):
+    pins = [dict(pinned_bytes=3 * GIB, live_bytes=MIB, stack=[frame("/project/cache.py", 7, "keep")])]
+    pool = dict(segments=12, largest_gap_bytes=GIB, other_streams_bytes=0, private_pools_bytes=0, pinned_by=pins)
+    failed = failure(2 * GIB, GIB, cached_bytes=4 * GIB, cause="fragmentation", pool=pool)
+    made_up = report(process(torch_usage(GIB, failures=[failed])), code=1)
+    page = page_of(made_up)
+    request, gap, others = (part["width"] for part in rectangles(page, "#pool .stack span"))
+    assert [round(width / gap, 1) for width in (request, others)] == [2, 3]
+    assert "12 segments" in page.inner_text("#pool") and rows(page, "#pool")[0].startswith("3.00 GiB cache.py:7")
+    assert_has_all_of(page, show(made_up).stdout)
+
+
+def test_a_survived_failure_has_its_place(page_of):
+    page = page_of(report(process(torch_usage(GIB, failures=[failure(90 * GIB, GIB, cause="size")]))))
+    assert page.inner_text("#survived").strip().endswith("at model.py:90 expand")
+
+
+def test_source_lines_and_module_names_stay_text(page_of):
+    text, path, kind = "x = '</script><img src=x>'", "<img src=y>", "<b onclick=z>"
+    used = usage(site(GIB, LINEAR, MAIN | dict(text=text)))
+    modules = [{"path": path, "class": kind, "at_peak_bytes": dict(activations=GIB)}]
+    page = page_of(training(sites=used["sites"], modules=modules))
+    page.locator(".flame button", has_text="main").hover()
+    assert text in page.inner_text("#sites") and text in page.inner_text(".status")
+    page.get_by_role("button", name="By module").click()
+    assert f"{path} {kind}" in boxes(page) and f"1.00 GiB {path} {kind}" in rows(page, "#sites")
+    assert page.locator("img, [onclick]").count() == 0
 
 
 def test_the_theme_follows_the_system_and_can_be_switched(page_of):
@@ -78,19 +113,19 @@ def test_the_theme_follows_the_system_and_can_be_switched(page_of):
     assert not is_dark(page)
 
 
-def test_a_spike_in_a_long_timeline_is_drawn_at_full_height(page_of):
-    values = [MIB] * 100_000
-    values[54_321] = 40 * GIB
-    timeline = dict(start_s=0, interval_s=0.36, layers={"torch": values})
-    page = page_of(report(process(torch_usage(40 * GIB, timeline=timeline))))
-    # Only the line can be this far below the mark on the peak and above the rest.
-    inked = """() => {
-        const chart = shown.timeline.chart;
-        const [x, y] = [chart.valToPos(54321 * 0.36, "x", true), chart.valToPos(39 * 2 ** 30, "y", true)];
-        return [x, x - 30].map((left) => Math.max(...chart.ctx.getImageData(left - 2, y, 5, 1).data));
-    }"""
-    at_spike, beside = page.evaluate(inked)
-    assert at_spike > 0 and beside == 0
+def test_the_simulated_badge_can_be_read_in_both_themes(page_of):
+    def luminance(selector, part):
+        colour = page.locator(selector).evaluate(f"(one) => getComputedStyle(one).{part}")
+        channels = (int(channel) / 255 for channel in re.findall(r"\d+", colour))
+        linear = (c / 12.92 if c <= 0.04045 else ((c + 0.055) / 1.055) ** 2.4 for c in channels)
+        return sum(weight * channel for weight, channel in zip((0.2126, 0.7152, 0.0722), linear))
+
+    page = page_of(training())
+    for _ in "light", "dark":
+        darker, lighter = sorted([luminance(".badge", "color"), luminance("body", "backgroundColor")])
+        # What WCAG asks of small text.
+        assert (lighter + 0.05) / (darker + 0.05) >= 4.5
+        page.click("#theme")
 
 
 def test_the_rank_that_died_is_shown_first_and_any_other_can_be_chosen(page_of):
@@ -106,14 +141,23 @@ def test_the_rank_that_died_is_shown_first_and_any_other_can_be_chosen(page_of):
     page.get_by_label("Rank or host").fill("rank 11")
     page.locator("#ranks tbody tr:visible").click()
     assert "12.0 MiB" in page.inner_text(".tiles")
-
-
-def test_the_smallest_of_very_many_sites_stay_counted(page_of):
-    small = [site(MIB, frame("/project/many.py", line, "f"), MAIN) for line in range(32 * 1024)]
-    page = page_of(report(process(usage(*small, site(8 * GIB, frame("/project/big.py", 1, "g"), MAIN)))))
-    assert "40.0 GiB" in page.locator(".flame button", has_text="main").inner_text()
-    assert "g big.py:1" in frames(page) and "counted in their callers" in page.inner_text(".status")
+    page.reload()
+    assert page.inner_text("#view h2").startswith("Rank 11 ") and page.inner_text(".chosen").startswith("rank 11")
 
 
 def test_a_run_without_cuda_says_so(page_of):
     assert "No CUDA use was seen" in page_of(report()).inner_text("main")
+
+
+def test_it_works_in_firefox(gpualloc, show):
+    show(training(), flags=["--html", "page.html"])
+    with firefox.opened(gpualloc.folder / "page.html", gpualloc.folder / "firefox") as page:
+        assert "peak 4.00 GiB at 25s" in page.text(".labels")
+        home = "\ue011"
+        page.type(".chart", home)
+        assert page.text(".when").startswith("0s to 10s")
+        page.type("#flame input[type=search]", "attention")
+        assert page.text("#found").startswith("3.00 GiB") and "optim.py" not in page.text("#sites")
+        page.click(".flame .found")
+        widths = "return ['.flame', '.flame .found'].map((one) => document.querySelector(one).offsetWidth)"
+        assert len(set(page.evaluate(widths))) == 1
