@@ -8,6 +8,7 @@ mod exported;
 mod failure;
 mod finding;
 mod growth;
+mod host_memory;
 mod leaks;
 mod peak;
 mod pinned;
@@ -20,6 +21,7 @@ pub use balance::{balance, breakdown_terms, shared_devices};
 pub use failure::OutOfMemory;
 pub use finding::{Evidence, Finding};
 pub use growth::describe as describe_growth;
+pub use host_memory::host_memory;
 pub use leaks::{leaks, left_in_opaque_pools, tensors_held_at_exit};
 pub use warnings::warnings;
 

@@ -66,8 +66,14 @@ fn pool(failure: &Failure, map: &PoolMap) -> Value {
         json!({ "place": Label::of(&pin.stack, None).place(), "detail": detail, "bytes": pin.pinned_bytes })
     };
     let lists = [
-        ("Segments at least half free, by the line that keeps them", map.pinned_by.iter().take(MOST_ROWS).map(pin).collect()),
-        ("Free in private pools, by the line that made them", holdings::rows(&Holding::of_holders(&map.private_pools), MOST_ROWS)),
+        (
+            "Segments at least half free, by the line that keeps them",
+            map.pinned_by.iter().take(MOST_ROWS).map(pin).collect(),
+        ),
+        (
+            "Free in private pools, by the line that made them",
+            holdings::rows(&Holding::of_holders(&map.private_pools), MOST_ROWS),
+        ),
     ];
     let lists = lists.into_iter().filter(|(_, sites)| *sites != json!([]));
     let segments = wording::count(map.segments as usize, "segment");

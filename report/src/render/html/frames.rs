@@ -17,7 +17,10 @@ pub enum Name<'a> {
     Frame(&'a Frame),
     /// Gathers what has no common root, such as native stacks that were cut short.
     Heading(String),
-    Module { path: String, class: String },
+    Module {
+        path: String,
+        class: String,
+    },
     Category(Open<Category>),
     /// Of a row in the table.
     Label(Label),

@@ -18,7 +18,8 @@ use crate::render::summary;
 use crate::text::{Style, printable};
 use crate::{diagnosis, wording};
 
-const STYLES: &str = concat!(include_str!("vendor/uplot.min.css"), include_str!("page/page.css"), include_str!("page/charts.css"));
+const STYLES: &str =
+    concat!(include_str!("vendor/uplot.min.css"), include_str!("page/page.css"), include_str!("page/charts.css"));
 const CHART_LICENCE: &str = include_str!("vendor/LICENSE-uplot");
 const CHART_LIBRARY: &str = include_str!("vendor/uplot.min.js");
 const SCRIPTS: &str = concat!(
@@ -43,7 +44,8 @@ pub fn render(report: &Report) -> String {
     // Each view is a block of its own, parsed only when it is chosen.
     let mut data = String::new();
     for (place, placed) in usages.iter().enumerate() {
-        data += &block(&format!("view-{place}"), view::describe(*placed, &growing, view::Detail::at(place), &mut frames));
+        data +=
+            &block(&format!("view-{place}"), view::describe(*placed, &growing, view::Detail::at(place), &mut frames));
     }
     data += &block("frames", frames.into_json());
     data += &block("job", job::describe(report, &usages));

@@ -66,7 +66,8 @@ pub fn describe<'a>(placed: Placed<'a>, growing: &[Growing], detail: Detail, fra
 fn layer<'a>(placed: Placed<'a>, name: &Layer, counter: &Counter, detail: Detail, frames: &mut Frames<'a>) -> Value {
     let sites: Vec<&Site> =
         placed.usage.sites.iter().chain(&placed.process.sites).filter(|site| site.layer == *name).collect();
-    let held = |bytes: fn(&Site) -> u64| holdings::rows(&Holding::of_sites(sites.iter().copied(), bytes), detail.table_rows);
+    let held =
+        |bytes: fn(&Site) -> u64| holdings::rows(&Holding::of_sites(sites.iter().copied(), bytes), detail.table_rows);
     json!({
         "name": name,
         "title": name.title(),

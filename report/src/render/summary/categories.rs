@@ -2,18 +2,13 @@
 
 use std::cmp::Reverse;
 
-use crate::format::{Category, CategoryUsage, Layer, Placed, Usage, total};
+use crate::format::{CategoryUsage, Layer, Placed, Usage, total};
 use crate::text::Size;
 use crate::text::layout::{Cell, Layout, Tone};
 use crate::{contents, findings, wording};
 
 /// Categories that each hold less than one part in this many share a row.
 const SMALL_PART: u64 = 100;
-
-/// False if all its blocks are `other`, as in a program without a model.
-pub fn are_telling(usage: &Usage, layer: &Layer) -> bool {
-    usage.categories_of(layer).any(|one| one.name != Category::Other && one.at_peak_bytes.max(one.live_bytes) > 0)
-}
 
 pub fn write(layout: &mut Layout, placed: Placed, layer: &Layer) {
     let Placed { process, usage, .. } = placed;

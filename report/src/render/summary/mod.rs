@@ -15,9 +15,8 @@ pub use parts::{Part, render_parts};
 
 use crate::findings::OutOfMemory;
 use crate::format::{Placed, Report};
-use crate::sites::Holding;
+use crate::text::Style;
 use crate::text::layout::{Layout, Tone};
-use crate::text::{Size, Style};
 use crate::wording::Names;
 use crate::{findings, wording};
 
@@ -25,8 +24,6 @@ use crate::{findings, wording};
 const MOST_DETAILED: usize = 2;
 const MOST_FINDINGS: usize = 4;
 const MOST_LEAKS: usize = 3;
-/// Frameworks pin less than this for their own transfers.
-const NOTABLE_PINNED_BYTES: u64 = 64 << 20;
 
 pub fn render(report: &Report, style: Style) -> String {
     let mut layout = Layout::new(style);
@@ -115,24 +112,10 @@ fn devices(layout: &mut Layout, report: &Report, failed: Option<Placed>) {
         layout.gap();
         layout.say(0, Tone::Plain, "CUDA was used, but no device memory was allocated.");
     }
-    host_memory(layout, report, names);
-}
-
-/// For the process that pinned most.
-fn host_memory(layout: &mut Layout, report: &Report, names: Names) {
-    let all = report.processes.iter().flat_map(|process| process.layers.iter().map(move |layer| (process, layer)));
-    let Some((process, (layer, counter))) = all.max_by_key(|(_, (_, counter))| counter.peak_bytes) else { return };
-    let owner = if names.several_processes { format!(" of {}", names.process(process)) } else { String::new() };
-    let resident = process.peak_rss_bytes.map_or_else(String::new, |bytes| format!(", {} resident", Size(bytes)));
-    layout.gap();
-    layout.say(
-        0,
-        Tone::Plain,
-        format_args!("Host memory{owner}: at most {} {layer}{resident}", Size(counter.peak_bytes)),
-    );
-    let sites = || process.sites.iter().filter(|site| site.layer == *layer);
-    if counter.peak_bytes >= NOTABLE_PINNED_BYTES && sites().any(|site| !site.stack.is_empty()) {
-        holdings::write(layout, 2, &Holding::of_sites(sites(), |site| site.at_peak_bytes));
+    if let Some((sentence, holders)) = findings::host_memory(report) {
+        layout.gap();
+        layout.say(0, Tone::Plain, sentence);
+        holdings::write(layout, 2, &holders);
     }
 }
 

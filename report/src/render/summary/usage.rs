@@ -8,7 +8,7 @@ use crate::sites::{Holding, is_on_programs_thread};
 use crate::text::Size;
 use crate::text::layout::{Cell, Layout, Tone};
 use crate::wording::Names;
-use crate::{findings, wording};
+use crate::{contents, findings, wording};
 
 const MOST_ROWS: usize = 8;
 /// How the names start of the threads on which PyTorch runs the backward pass.
@@ -42,7 +42,7 @@ pub fn layers(layout: &mut Layout, placed: Placed, names: Names) {
 pub fn details(layout: &mut Layout, placed: Placed) {
     let usage = placed.usage;
     let Some((main, _)) = usage.main_layer() else { return };
-    if categories::are_telling(usage, main) {
+    if contents::are_telling(usage, main) {
         categories::write(layout, placed, main);
         breakdowns(layout, usage, Some(main));
     } else {
