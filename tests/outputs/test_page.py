@@ -48,9 +48,10 @@ def test_every_part_is_there(page_of):
 
 def test_a_training_run_shows_its_steps_and_all_that_its_summary_says(gpualloc, open_page):
     run = gpualloc.run(environments.python("torch"), ROOT / "examples/train.py", flags=["--html", "page.html"])
-    peak, ends = run.usage()["layers"]["torch"], run.usage()["timeline"]["steps"]
+    ends = run.usage()["timeline"]["steps"]
     assert [end["step"] for end in ends] == [1, 2, 3, 4, 5]
-    assert sum(end["ended_s"] < peak["peak_at_s"] for end in ends) == peak["peak_step"] - 1
+    times = [run.process["started_s"], *(end["ended_s"] for end in ends), run.report["duration_s"]]
+    assert times == sorted(set(times))
     page = open_page(gpualloc.folder / "page.html")
     assert_has_all_of(page, gpualloc("report", gpualloc.report_path).stdout)
     assert "parameters" in readout(page) and not [name for name in boxes(page) if "_call_impl" in name]

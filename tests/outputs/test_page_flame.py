@@ -36,10 +36,10 @@ def test_it_zooms_and_switches(page_of):
 
 def test_wrappers_are_folded_unless_they_are_the_users_or_are_searched_for(page_of):
     page = page_of(report(process(usage(site(GIB, LINEAR, *CALL, frame("/project/a.py", 1, "wrapper"))))))
-    folded = ["all", "linear torch/linear.py:134", "wrapper a.py:1"]
+    folded = ["all", "linear linear.py:134", "wrapper a.py:1"]
     assert boxes(page) == folded
     page.get_by_label("Search").fill("_WRAPPED")
-    assert boxes(page, ".flame .found") == ["_wrapped_call_impl torch/module.py:1775"]
+    assert boxes(page, ".flame .found") == ["_wrapped_call_impl module.py:1775"]
     page.get_by_label("Search").fill("")
     page.get_by_label("Fold wrappers").uncheck()
     assert len(boxes(page)) == len(folded) + len(CALL)

@@ -24,7 +24,7 @@ def test_the_time_and_step_of_the_peak_are_written_and_read_out_first(page_of):
     page = page_of(training())
     assert "after 25s, in the backward pass of step 2" in page.inner_text(".tiles")
     assert "peak 4.00 GiB at 25s" in page.inner_text(".labels")
-    assert readout(page).startswith("20s to 30s · step 2 · the peak optimizer 1.00 GiB activations 3.00 GiB")
+    assert readout(page).startswith("20s to 30s · the peak, in the backward pass of step 2 optimizer 1.00 GiB")
     assert page.locator(".labels .step").all_inner_texts() == ["step 1", "2", "3"]
 
 
@@ -96,7 +96,12 @@ def test_labels_neither_collide_nor_leave_the_chart(page_of, screen):
     made_up["processes"][0]["devices"][0]["layers"]["torch"] |= dict(peak_at_s=0.1, peak_bytes=7 * GIB)
     page = page_of(made_up, **screen)
     words = page.locator(".labels span:not(.step)").all_inner_texts()
-    assert words == ["peak 7.00 GiB at 0.1s", "capacity 7.00 GiB", "out of memory", "+1.00 GiB each step at train.py:52"]
+    assert words == [
+        "peak 7.00 GiB at 0.1s",
+        "capacity 7.00 GiB",
+        "out of memory",
+        "+1.00 GiB each step at train.py:52",
+    ]
     labels, (chart,) = rectangles(page, ".labels span"), rectangles(page, ".chart")
     for label in labels:
         assert chart["left"] <= label["left"] and label["right"] <= chart["right"] and chart["top"] <= label["top"]

@@ -55,7 +55,7 @@ fn describe(name: &Name) -> Value {
                 Some(_) => "native",
             };
             json!({
-                "name": format!("{} {}", label.function, label.place()).trim_start(),
+                "name": format!("{} {}", label.function, label.short_place()).trim_start(),
                 "kind": kind,
                 "location": frame.file.as_ref().or(frame.library.as_ref()),
                 "text": frame.text,

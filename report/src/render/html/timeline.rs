@@ -57,7 +57,7 @@ fn growth(usage: &Usage, growing: &[Growing]) -> Vec<Value> {
 
 /// `lines` has the largest first, and is not empty.
 fn slope(layer: &Layer, lines: &[&Growth]) -> Value {
-    let until_s = |line: &&Growth| line.since_s + line.grown_bytes as f64 / line.bytes_per_s.max(1) as f64;
+    let duration_s = |line: &&Growth| line.grown_bytes as f64 / line.bytes_per_s.max(1) as f64;
     let rate = match lines.iter().map(|line| line.bytes_per_step).collect::<Option<Vec<u64>>>() {
         Some(rates) => format!("+{} each step", Size(total(rates))),
         None => format!("+{} each second", Size(total(lines.iter().map(|line| line.bytes_per_s)))),
@@ -69,8 +69,8 @@ fn slope(layer: &Layer, lines: &[&Growth]) -> Value {
     };
     json!({
         "layer": layer,
-        "from": lines.iter().map(|line| line.since_s).reduce(f64::min),
-        "to": lines.iter().map(until_s).reduce(f64::max),
+        "since": lines.iter().map(|line| line.since_s).reduce(f64::min),
+        "duration": lines.iter().map(duration_s).reduce(f64::max),
         "bytes": total(lines.iter().map(|line| line.grown_bytes)),
         "words": format!("{rate} at {place}{others}"),
     })

@@ -118,9 +118,14 @@ class Cursor {
     const [left, right] = edges.map((x) => clamp(x, 0, this.chart.bbox.width / uPlot.pxRatio));
     Object.assign(this.line, { hidden: left === right, style: `left: ${left}px; width: ${right - left}px` });
 
-    const when = [`${time(from)} to ${time(to)}`, this.step(from, to), this.index === this.peakIndex && "the peak"];
-    this.when.textContent = when.filter((part) => part).join(" · ");
-    for (const [series, figure] of this.figures) figure.textContent = size(series.values[this.index]);
+    const peak = this.index === this.peakIndex && ["the peak", timeline.main.peakMoment].filter((part) => part);
+    const moment = peak ? peak.join(", ") : this.step(from, to);
+    this.when.textContent = `${time(from)} to ${time(to)}${moment && ` · ${moment}`}`;
+    for (const [series, figure] of this.figures) {
+      const isStale = series.samples != null && series.samples[this.index] == null;
+      Object.assign(figure, { textContent: size(series.values[this.index]), className: isStale ? "stale" : "" });
+      figure.title = isStale ? "No sample fell in this interval, so this is the one before" : "";
+    }
     const figures = timeline.layers.map((layer) => `${layer.name} ${size(layer.values[this.index])}`);
     timeline.holder.ariaValueNow = this.index;
     timeline.holder.ariaValueText = [this.when.textContent, ...figures].join(", ");

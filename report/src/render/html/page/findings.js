@@ -34,12 +34,8 @@ function failureNotice({ headline, survived, explanation, state, categories, poo
     titled("The card at that moment", stackedBar(state)),
     categories.length && titled("In use at that moment", stackedBar(categories)),
     pool && poolMap(pool),
-    el(
-      "div.columns",
-      {},
-      asker.length && titled("Asked for at", listing(["", "", "Place", "Code"], asker)),
-      holders.length && titled("Largest holders at that moment", siteTable(holders, "accent")),
-    ),
+    asker.length && titled("Asked for at", el("div.headless", {}, listing([], asker))),
+    holders.length && titled("Largest holders at that moment", siteTable(holders, "accent")),
   ];
   return survived
     ? el("details.notice.caution", { id: "survived" }, el("summary", {}, headline), account)
@@ -56,6 +52,6 @@ function poolMap({ title, requested, free, lists }) {
   const [request] = stackedBar([["asked for", requested, "alarm"]]);
   const bars = el("div.pool", {}, row("Asked for", requested, request), row("Free in the pool", freeBytes, ...stackedBar(free)));
   const tables = lists.map(({ title, sites }) => titled(title, siteTable(sites, "taken", ["Place", ""])));
-  const element = titled(title, bars, el("div.columns", {}, tables));
+  const element = titled(title, bars, tables);
   return Object.assign(element, { id: "pool" });
 }

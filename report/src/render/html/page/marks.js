@@ -116,13 +116,19 @@ class Marks {
     if (last) this.label("out of memory", "alarm", this.x(last.at), this.height);
   }
 
-  // A slope of what the growing lines gained, which starts from what their layer held when they began.
+  // A slope of what the growing lines gained. They may have begun well after `since`, so it is drawn backward from
+  // the layer's highest point once they had had time to gain it all.
   growth() {
-    const [first, last] = this.timeline.window();
-    for (const { layer: name, from, to, bytes, words } of this.view.timeline.growth) {
-      const layer = this.timeline.layers.find((one) => one.name === name);
-      if (!layer || !this.timeline.isShown(layer) || !(from < to && from < last && to > first)) continue;
-      const base = Math.min(layer.values[this.timeline.indexAt(from)] ?? 0, Math.max(0, layer.peak - bytes));
+    const { timeline } = this;
+    const [first, last] = timeline.window();
+    for (const { layer: name, since, duration, bytes, words } of this.view.timeline.growth) {
+      const layer = timeline.layers.find((one) => one.name === name);
+      if (!layer || !timeline.isShown(layer)) continue;
+      const earliest = timeline.indexAt(since + duration);
+      const top = Math.max(bytes, ...layer.values.slice(earliest));
+      const to = timeline.times[Math.max(earliest, layer.values.indexOf(top, earliest)) + 1];
+      const [from, base] = [Math.max(to - duration, timeline.whole[0]), top - bytes];
+      if (!(from < to && from < last && to > first)) continue;
       const point = (at) => [this.x(at), this.y(base + (bytes * (at - from)) / (to - from))];
       const [start, end] = [Math.max(from, first), Math.min(to, last)];
       this.line(point(start), point(end), "card", [], 4);

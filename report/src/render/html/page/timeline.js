@@ -13,8 +13,11 @@ class Timeline {
     const { start, interval, series, categories } = view.timeline;
     const values = new Map(series);
     const drawn = view.layers.filter((layer) => values.get(layer.name)?.length);
-    this.layers = drawn.map((layer) => ({ ...layer, values: withoutGaps(values.get(layer.name)) }));
-    this.categories = categories;
+    this.layers = drawn.map((layer) => {
+      const samples = values.get(layer.name);
+      return { ...layer, samples, values: withoutGaps(samples) };
+    });
+    this.categories = categories.filter((category) => category.values.some((bytes) => bytes > 0));
     this.length = Math.max(0, ...this.layers.map((layer) => layer.values.length));
     // One point more than there are intervals gives the last its width.
     this.times = Array.from({ length: this.length + 1 }, (_, index) => start + index * interval);
