@@ -39,7 +39,8 @@ def test_categories_are_stacked_in_the_colours_of_their_keys(page_of):
     page = page_of(training())
     colour_at = """([seconds, gib]) => {
         const chart = shown.timeline.chart;
-        const pixel = chart.ctx.getImageData(chart.valToPos(seconds, "x", true), chart.valToPos(gib * 2 ** 30, "y", true), 1, 1);
+        const [x, y] = [chart.valToPos(seconds, "x", true), chart.valToPos(gib * 2 ** 30, "y", true)];
+        const pixel = chart.ctx.getImageData(x, y, 1, 1);
         return `rgb(${pixel.data.slice(0, 3).join(", ")})`;
     }"""
     keys = page.locator(".areas .swatch").evaluate_all("all => all.map((one) => getComputedStyle(one).backgroundColor)")
