@@ -90,6 +90,15 @@ def test_a_zoom_outlasts_every_toggle(page_of):
     assert end - start == pytest.approx(10)
 
 
+def test_the_steps_can_be_made_to_fill_the_chart(page_of):
+    steps = [dict(step=step, ended_s=20.0 + step) for step in (2, 3, 4)]
+    timeline = dict(start_s=0, interval_s=1, layers={"torch": [GIB] * 40}, steps=steps)
+    page = page_of(report(process(torch_usage(GIB, timeline=timeline))))
+    page.get_by_role("button", name="Steps").click()
+    start, end = window(page)
+    assert 15 < start <= 20 and 24 <= end < 30
+
+
 @pytest.mark.parametrize("screen", [{}, PHONE], ids=["wide", "narrow"])
 def test_labels_neither_collide_nor_leave_the_chart(page_of, screen):
     made_up = training(growth=[GROWTH], failures=[failure(GIB, 4 * GIB, at_s=39.9)])

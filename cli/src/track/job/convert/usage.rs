@@ -142,9 +142,13 @@ impl Context<'_> {
 
     /// From the stretches of the layer that allocates most often, which end with steps where they can.
     fn step_ends(&self, counter_sets: &[CounterSet]) -> Vec<StepEnd> {
-        let busiest = counter_sets.iter().map(|set| &set.stretches).max_by_key(|all| all.last().map(|end| end.allocs));
-        // Where several stretches have one count, some ended within a step, and the one at its end may be merged away.
-        let by_step = busiest.into_iter().flat_map(|all| all.chunk_by(|a, b| a.steps == b.steps));
+        let Some(busiest) = counter_sets.iter().max_by_key(|set| set.stretches.last().map(|end| end.allocs)) else {
+            return Vec::new();
+        };
+        // A stretch ends within a step if an allocation fails, or if the step is so long that it has several.
+        let at_failure = |at_ns: u64| busiest.failures.iter().any(|failure| failure.progress.at_ns == at_ns);
+        let stretches: Vec<_> = busiest.stretches.iter().filter(|end| !at_failure(end.at_ns)).collect();
+        let by_step = stretches.chunk_by(|a, b| a.steps == b.steps);
         let ends = by_step.filter_map(|run| run.first().filter(|end| run.len() == 1 && end.steps > 0));
         ends.map(|end| StepEnd { step: end.steps, ended_s: self.seconds(end.at_ns) }).collect()
     }

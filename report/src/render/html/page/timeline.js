@@ -46,6 +46,7 @@ class Timeline {
         {},
         button("+", "Zoom in", () => this.zoomBy(0.5)),
         button("−", "Zoom out", () => this.zoomBy(2)),
+        this.view.timeline.steps.length > 1 && button("Steps", null, () => this.zoomToSteps()),
         button("Whole run", null, () => this.zoomTo(null)),
       ),
     ];
@@ -72,6 +73,15 @@ class Timeline {
     this.choices.window = window;
     const [min, max] = this.window();
     this.chart.batch(() => this.chart.setScale("x", { min, max }));
+  }
+
+  // Starting up and ending can take most of a short run. The first steps are taken to be as long as the rest.
+  zoomToSteps() {
+    const { steps } = this.view.timeline;
+    const [[firstStep, firstEnd], [lastStep, lastEnd]] = [steps[0], steps.at(-1)];
+    const stepSeconds = (lastEnd - firstEnd) / Math.max(1, lastStep - firstStep);
+    const margin = stepSeconds * Math.max(1, lastStep / 20);
+    this.zoomTo([firstEnd - firstStep * stepSeconds - 2 * margin, lastEnd + margin]);
   }
 
   // Around the cursor.
