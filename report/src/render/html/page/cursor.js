@@ -19,7 +19,13 @@ class Cursor {
     this.selection = el("div.selection", { hidden: true });
     this.when = el("p.when", {});
     this.figures = new Map([...timeline.categories, ...timeline.layers].map((series) => [series, el("b", {})]));
-    const keys = (all, kind) => all.length && el(`div.series.${kind}`, {}, all.map((series) => this.key(series)));
+    const keys = (all, kind) =>
+      all.length &&
+      el(
+        `div.series.${kind}`,
+        {},
+        all.map((series) => this.key(series)),
+      );
     this.readout = el("div.readout", {}, this.when, keys(timeline.categories, "areas"), keys(timeline.layers, "lines"));
     Object.assign(timeline.holder, {
       tabIndex: 0,

@@ -46,8 +46,7 @@ function swatch(colour) {
 function stackedBar(parts) {
   const piece = ([words, bytes, colour]) =>
     el("span", { title: `${size(bytes)} ${words}`, style: `flex: ${bytes} 0 2px; background: var(--${colour})` });
-  const key = ([words, bytes, colour]) =>
-    el("li", {}, swatch(colour), el("b", {}, size(bytes)), ` ${words}`);
+  const key = ([words, bytes, colour]) => el("li", {}, swatch(colour), el("b", {}, size(bytes)), ` ${words}`);
   return [el("div.stack", {}, parts.filter(([, bytes]) => bytes).map(piece)), el("ul.key", {}, parts.map(key))];
 }
 

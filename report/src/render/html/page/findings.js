@@ -50,7 +50,12 @@ function poolMap({ title, requested, free, lists }) {
     return [el("span", {}, words, " ", el("b", {}, size(bytes))), el("div", {}, bar, key)];
   };
   const [request] = stackedBar([["asked for", requested, "alarm"]]);
-  const bars = el("div.pool", {}, row("Asked for", requested, request), row("Free in the pool", freeBytes, ...stackedBar(free)));
+  const bars = el(
+    "div.pool",
+    {},
+    row("Asked for", requested, request),
+    row("Free in the pool", freeBytes, ...stackedBar(free)),
+  );
   const tables = lists.map(({ title, sites }) => titled(title, siteTable(sites, "taken", ["Place", ""])));
   const element = titled(title, bars, tables);
   return Object.assign(element, { id: "pool" });

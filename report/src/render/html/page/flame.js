@@ -88,7 +88,7 @@ class Flame {
     for (let node = focus.parent; node; node = node.parent) above.unshift(node);
     this.buttons = new Map(above.map((node, depth) => [node, this.box(node, depth, 0, 1, ".above")]));
     let deepest = 0;
-    for (const pending = focus.bytes ? [[focus, above.length, 0]] : []; pending.length; ) {
+    for (const pending = focus.bytes ? [[focus, above.length, 0]] : []; pending.length;) {
       let [node, depth, left] = pending.pop();
       this.buttons.set(node, this.box(node, depth, left, node.bytes / focus.bytes, ""));
       deepest = Math.max(deepest, depth + 1);
@@ -137,7 +137,9 @@ class Flame {
 
   describe(node) {
     const pruned = this.source.pruned ? " The smallest are counted in their callers." : "";
-    const help = this.tree.root.bytes ? `Choose a box to zoom in, and one above it to zoom out.${pruned}` : "Nothing was held.";
+    const help = this.tree.root.bytes
+      ? `Choose a box to zoom in, and one above it to zoom out.${pruned}`
+      : "Nothing was held.";
     const { name, location, text } = node?.frame ?? { name: "", location: help };
     this.status.replaceChildren(
       el("b", {}, node && this.share(node.bytes)),

@@ -78,7 +78,8 @@ document.body.append(
     !job.rows.length && !job.incomplete && notice("plain", nothing),
     job.rows.length > 1 && rankCard(),
     viewHolder,
-    job.hostMemory && card("host", job.hostMemory.title, [], job.hostMemory.sites.length && siteTable(job.hostMemory.sites, "other")),
+    job.hostMemory &&
+      card("host", job.hostMemory.title, [], job.hostMemory.sites.length && siteTable(job.hostMemory.sites, "other")),
     job.doubts.length && doubtCard(),
     job.remarks.map((remark) => el("p.hint", {}, prose(remark))),
   ),

@@ -44,8 +44,13 @@ function siteTable(sites, colour, titles = ["Place", "Code"]) {
     site.detail,
     count(site.allocs),
   ];
-  const openers = sites.map((site) => site.inside?.length && el("button.opener", { ariaLabel: `Inside ${site.place}` }));
-  const rows = sites.flatMap((site, index) => [cells(site, openers[index]), ...(site.inside ?? []).map((one) => cells(one))]);
+  const openers = sites.map(
+    (site) => site.inside?.length && el("button.opener", { ariaLabel: `Inside ${site.place}` }),
+  );
+  const rows = sites.flatMap((site, index) => [
+    cells(site, openers[index]),
+    ...(site.inside ?? []).map((one) => cells(one)),
+  ]);
   const element = listing(["Size", "", ...titles, "Allocations"], rows);
   const lines = [...element.querySelectorAll("tbody tr")];
   sites.forEach((site, index) => {

@@ -42,7 +42,8 @@ function tile(layer, capacity, running) {
       el("span.hint", {}, ["peak", ...remarks].filter((part) => part).join(" · ")),
     ),
     onCard && meter(layer.peak, capacity, layer.colour),
-    layer.peakAt != null && el("p.hint", {}, [`after ${time(layer.peakAt)}`, layer.peakMoment].filter((part) => part).join(", ")),
+    layer.peakAt != null &&
+      el("p.hint", {}, [`after ${time(layer.peakAt)}`, layer.peakMoment].filter((part) => part).join(", ")),
   );
 }
 
