@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::str::FromStr;
 
 use super::{categories, failure, usage};
+use crate::contents;
 use crate::findings::OutOfMemory;
 use crate::format::{Layer, Placed, Report};
 use crate::text::Style;
@@ -52,11 +53,11 @@ pub fn render_parts(report: &Report, pid: u32, parts: &[Part], style: Style) -> 
         }
         // A peak that still stands would only repeat what is live.
         if parts.contains(&Part::Peak) && counter.peak_bytes > counter.live_bytes {
-            if categories::are_telling(placed.usage, layer) {
+            if contents::are_telling(placed.usage, layer) {
                 categories::write(&mut layout, placed, layer);
             }
             usage::sites(&mut layout, "Held at the peak", placed.usage, layer, |site| site.at_peak_bytes);
-        } else if parts.contains(&Part::Now) && categories::are_telling(placed.usage, layer) {
+        } else if parts.contains(&Part::Now) && contents::are_telling(placed.usage, layer) {
             live_categories(&mut layout, placed, layer);
         }
         if parts.contains(&Part::Now) {
