@@ -1,12 +1,18 @@
 // Words sizes, counts and times.
 
+// By the number of decimals. Rust rounds a tie such as 1.125 to the even digit, and `toFixed` would round it up.
+const DECIMALS = [0, 1, 2].map((digits) => {
+  const options = { minimumFractionDigits: digits, maximumFractionDigits: digits, roundingMode: "halfEven" };
+  return new Intl.NumberFormat("en", { ...options, useGrouping: false });
+});
+
 // As in the summary: three significant digits, in binary units.
 function size(bytes) {
   if (bytes == null) return "–";
   const units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"];
   let power = 0;
   for (; bytes >= 1023.5 && power < units.length - 1; power++) bytes /= 1024;
-  return `${bytes.toFixed(power === 0 || bytes >= 99.95 ? 0 : bytes >= 9.995 ? 1 : 2)} ${units[power]}`;
+  return `${DECIMALS[power === 0 || bytes >= 99.95 ? 0 : bytes >= 9.995 ? 1 : 2].format(bytes)} ${units[power]}`;
 }
 
 function percent(part, whole) {
