@@ -20,7 +20,7 @@ from harness.binary import MACHINE, MIB
 from harness.cache import ROOT
 
 TARGET = ROOT / "target" / "packaging"
-UNOPTIMISED = ["--config", "profile.release.package.gpualloc.opt-level=0"]
+UNOPTIMISED = [f"--config=profile.release.package.{name}.opt-level=0" for name in ("gpualloc", "gpualloc-report")]
 
 # They wait for each other.
 pytestmark = pytest.mark.timeout(1800)
@@ -72,6 +72,10 @@ def assert_runs_the_main_job(gpualloc, binary):
     run = gpualloc.run(environments.python("torch"), example, binary=binary, env=cache)
     own = int(re.search(r"max_memory_allocated: (\d+)", run.stdout)[1])
     assert run.usage()["layers"]["torch"]["peak_bytes"] == own == 30 * MIB
+
+    command = ["fit", "--on", MACHINE, "--json", "--", environments.python("torch"), example]
+    (card,) = json.loads(gpualloc(*command, binary=binary, env=cache).stdout)["cards"]
+    assert card["fits"] and card["peak_bytes"] >= own
 
 
 def pip_install(gpualloc, requirement):
