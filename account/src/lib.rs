@@ -2,8 +2,8 @@
 //!
 //! It knows nothing of CUDA, the loader or Python. What it needs from them it asks of a [`Host`] and a [`Caller`].
 //!
-//! Locks are taken in this order: regions, making a counter set, failures or a ledger shard, a pool's counter set, its parent's counter set,
-//! names, the segment's end. None is held while the host or the caller is asked.
+//! Locks are taken in this order: regions, making a counter set, failures or a ledger shard, a pool's counter set, its
+//! parent's counter set, names, the segment's end. None is held while the host or the caller is asked.
 
 #![no_std]
 #![forbid(unsafe_code)]

@@ -194,6 +194,7 @@ class Failure:
     phase: Optional[str] = None
     categories: dict[str, int] = field(default_factory=dict)
     other_libraries: list[Share] = field(default_factory=list)
+    layers: dict[str, int] = field(default_factory=dict)
     growth: list[Growth] = field(default_factory=list)
     pool: Optional[PoolMap] = None
     earlier_failure: Optional[EarlierFailure] = None

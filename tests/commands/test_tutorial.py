@@ -7,7 +7,9 @@ import pytest
 from harness import environments
 from harness.cache import ROOT
 
-SESSIONS = re.findall(r"```console\n\$ gpualloc (.*?)\n(.*?)```", (ROOT / "docs" / "tutorial.md").read_text(), re.DOTALL)
+SESSIONS = re.findall(
+    r"```console\n\$ gpualloc (.*?)\n(.*?)```", (ROOT / "docs" / "tutorial.md").read_text(), re.DOTALL
+)
 
 
 @pytest.mark.parametrize(("command", "shown"), SESSIONS, ids=[command for command, _ in SESSIONS])

@@ -31,7 +31,9 @@ def test_sites_name_the_line_and_the_backward_pass(gpualloc, environment):
     assert (top["at_peak_bytes"], top["live_bytes"], top["allocs"]) == (facts["top_bytes"], 0, 3)
     assert_adds_up(usage, "torch")
 
-    (site,) = (site for site in in_backward["sites"] if site["category"] == "gradients")
+    (site,) = (
+        site for site in in_backward["sites"] if site["live_bytes"] and site["stack"][0]["file"] == "<backward pass>"
+    )
     assert site["live_bytes"] == gradient["gradient_bytes"] and site["stack"][0]["function"] == "MmBackward0"
     assert lines(site["stack"])[0] == frameworks.line_of(SCRIPT, "the product")
     assert "pt_autograd_0" in [thread["name"] for thread in in_backward["threads"]]
@@ -47,6 +49,7 @@ def test_each_term_of_the_breakdown_equals_its_known_value(gpualloc, environment
             "layer": "torch",
             "in_use_bytes": facts["live"],
             "cached_bytes": facts["cached"],
+            "stream_pools_bytes": 0,
             "other_libraries_bytes": facts["other"],
             "other_libraries": [{"name": "libsecond_library.so", "bytes": facts["other"]}],
             "unattributed_bytes": facts["total"] - facts["free"] - taken,

@@ -42,7 +42,8 @@ impl Evidence {
 }
 
 impl Tracker<'_> {
-    /// Says that the driver's block at this address is a segment of that arena, unless it has one. False if there is none.
+    /// Says that the driver's block at this address is a segment of that arena, unless it has one. False if there is
+    /// none.
     pub fn set_arena(&self, address: u64, arena: impl FnOnce(u64) -> Arena) -> bool {
         let Some(block) = self.find(Key::address(address)) else { return false };
         if block.arena == Arena::NONE {

@@ -3,6 +3,7 @@
 //! An allocator that is refused frees its cache and asks again. So a thread's last refusal stays pending: the next one
 //! replaces it, and a success that looks like its retry marks it recovered.
 
+use gpualloc_model::Layer;
 use gpualloc_stats::field;
 use gpualloc_stats::layout::{Failure, Id, ParentUsage, Progress, UNKNOWN};
 use gpualloc_stats::write::FailureWriter;
@@ -144,9 +145,12 @@ impl Tracker<'_> {
         let process = self.process;
         let (_, thread) = self.identify();
         let (at_ns, device_free_bytes) = (process.host.now_ns(), process.host.free_bytes(ordinal).unwrap_or(UNKNOWN));
-        let beneath =
-            process.existing_counter_set(place.device, place.layer.parent().unwrap_or(gpualloc_model::Layer::Driver));
+        let beneath = process.existing_counter_set(place.device, place.layer.parent().unwrap_or(Layer::Driver));
         let parent_usage = beneath.map(|counter_set| counter_set.state.lock().as_parent_usage()).unwrap_or_default();
+        let layers = Layer::ALL.map(|layer| {
+            let counter_set = process.existing_counter_set(place.device, layer);
+            counter_set.map_or(0, |counter_set| counter_set.state.lock().writer.totals().live_bytes)
+        });
         let (row, mut state) = self.row(caller, counter_set, place.label);
         let site = state.rows.row(row)?.site;
         let site = *state.rows.site_mut(site)?;
@@ -159,6 +163,7 @@ impl Tracker<'_> {
             device_free_bytes,
             parent_usage: ParentUsage { pool_bytes: place.pool_bytes.unwrap_or(UNKNOWN), ..parent_usage },
             moment: process.moment(place.phase),
+            layers,
             categories: state.bytes_by_category(),
             // What was growing must be known up to this instant.
             progress: if recovered { Progress::default() } else { state.end_stretch(process) },

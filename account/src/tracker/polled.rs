@@ -20,8 +20,8 @@ pub struct Room {
 }
 
 impl Tracker<'_> {
-    /// Takes over the pool's figures, less `coming_bytes`, which the caller is about to charge. `rest` names the site of
-    /// all that is in no block. Until those are charged, no other thread may observe or charge in this place.
+    /// Takes over the pool's figures, less `coming_bytes`, which the caller is about to charge. `rest` names the site
+    /// of all that is in no block. Until those are charged, no other thread may observe or charge in this place.
     #[inline]
     pub fn observed(&self, rest: &impl Caller, place: Place, reading: Reading, coming_bytes: u64) -> Option<Room> {
         let (counter_set, now_ns) = (self.process.counter_set(place.device, place.layer)?, self.process.host.now_ns());
@@ -49,8 +49,8 @@ impl Tracker<'_> {
         })
     }
 
-    /// For a peak that was read before this block's allocation or free was counted, but came after it. Moves the block's
-    /// part of that peak from the rest to its site, or the other way.
+    /// For a peak that was read before this block's allocation or free was counted, but came after it. Moves the
+    /// block's part of that peak from the rest to its site, or the other way.
     #[cold]
     pub fn correct_peak(&self, rest: &impl Caller, block: Block, was_live: bool) -> Option<()> {
         let (rest, mut state) =

@@ -1,6 +1,7 @@
 //! Named stretches of the program, each with the most that was live while it was open.
 //!
-//! An event only keeps each counter set's highest value since the last boundary. Every boundary hands that to the open regions.
+//! An event only keeps each counter set's highest value since the last boundary. Every boundary hands that to the open
+//! regions.
 
 use alloc::vec::Vec;
 

@@ -57,8 +57,8 @@ impl Registers {
     }
 }
 
-/// Defines a function that saves its registers and calls `$dispatch`, which takes `&mut Registers`, and gives an [`Outcome`].
-/// Floating-point arguments are not kept.
+/// Defines a function that saves its registers and calls `$dispatch`, which takes `&mut Registers`, and gives an
+/// [`Outcome`]. Floating-point arguments are not kept.
 macro_rules! define_enter {
     ($(#[$attribute:meta])* $name:ident, $dispatch:path) => {
         $(#[$attribute])*

@@ -17,7 +17,8 @@ pub const FIRST_GLIBC_VERSION: &CStr = c"GLIBC_2.2.5";
 /// The address of `_r_debug`, where the loader tells debuggers what it has loaded.
 pub fn loader_debug_record() -> usize {
     let address;
-    // SAFETY: it loads one address. The reference is weak, so that the library need not name the loader as a dependency.
+    // SAFETY: it loads one address. The reference is weak, so that the library need not name the loader as a
+    // dependency.
     unsafe {
         core::arch::asm!(
             ".weak _r_debug",

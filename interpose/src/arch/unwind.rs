@@ -55,7 +55,8 @@ enum Base {
     FramePointer,
 }
 
-/// From the lowest bit: a mark for the walker's own use (1), the base (2), the saved frame pointer in words (7), the frame in words (18).
+/// From the lowest bit: a mark for the walker's own use (1), the base (2), the saved frame pointer in words (7), the
+/// frame in words (18).
 #[derive(Clone, Copy)]
 pub struct Rule(pub u32);
 
@@ -63,7 +64,8 @@ impl Rule {
     /// Where a walk ends.
     pub const NONE: Self = Self(0);
 
-    /// For an instruction, from its module's `.eh_frame_hdr`. `bytes_from` gives the module's memory from an address on.
+    /// For an instruction, from its module's `.eh_frame_hdr`. `bytes_from` gives the module's memory from an address
+    /// on.
     pub fn read(index: &[u8], bytes_from: impl Fn(usize) -> Option<&'static [u8]>, address: usize) -> Self {
         read(index, bytes_from, address as u64).unwrap_or(Self::NONE)
     }

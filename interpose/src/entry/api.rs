@@ -65,8 +65,8 @@ unsafe extern "C" fn gpualloc_v1_region_end(handle: u64, peaks: *mut Peak, capac
     unsafe { read(handle, true, peaks, capacity) }
 }
 
-/// Writes up to `capacity` figures of the whole process, and gives how many there are: one for each layer on each device,
-/// and one for each category, whose peak is what it held at its layer's.
+/// Writes up to `capacity` figures of the whole process, and gives how many there are: one for each layer on each
+/// device, and one for each category, whose peak is what it held at its layer's.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn gpualloc_v1_figures(peaks: *mut Peak, capacity: usize) -> usize {
     // SAFETY: the caller gives that much room.

@@ -1,7 +1,7 @@
 //! Decides when a training step has ended.
 //!
-//! An iteration in which several optimizers step is one step. It ends with the optimizer that came last in the iteration
-//! before. A program that calls `gpualloc_step` decides for itself.
+//! An iteration in which several optimizers step is one step. It ends with the optimizer that came last in the
+//! iteration before. A program that calls `gpualloc_step` decides for itself.
 
 use gpualloc_account::Tracker;
 use gpualloc_account::map::Map;

@@ -13,8 +13,8 @@ const ROUNDING_BYTES: u64 = 20 << 20;
 /// What a context, its kernels and the driver's own reserve can plausibly take.
 const MOST_UNATTRIBUTED_BYTES: u64 = 2 << 30;
 
-/// On a card that a job has filled by itself, any small cache or neighbour would cover the last request. To be a suspect,
-/// it must hold more than this part of the memory.
+/// On a card that a job has filled by itself, any small cache or neighbour would cover the last request. To be a
+/// suspect, it must hold more than this part of the memory.
 const NOTABLE_PART: u64 = 20;
 /// A program needs its libraries, so they must hold more.
 const NOTABLE_PART_OF_LIBRARIES: u64 = 8;
@@ -102,8 +102,8 @@ fn limit_bytes(placed: Placed, failure: &Failure) -> Option<u64> {
     placed.usage.layers.get(&failure.layer)?.limit_bytes
 }
 
-/// The driver cannot be asked on a thread that has no context there. A pool with a limit then has what nobody is known to
-/// hold.
+/// The driver cannot be asked on a thread that has no context there. A pool with a limit then has what nobody is known
+/// to hold.
 fn free_bytes(placed: Placed, failure: &Failure) -> Option<u64> {
     let unheld = || Some(placed.capacity_bytes()?.saturating_sub(known_bytes(failure)));
     failure.device_free_bytes.or_else(|| limit_bytes(placed, failure).and_then(|_| unheld()))

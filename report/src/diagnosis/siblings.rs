@@ -22,7 +22,7 @@ pub fn siblings<'a>(usages: &[Placed<'a>], own: Placed, at_s: f64) -> Vec<(Place
 
 impl Usage {
     /// The most that a layer held in the timeline's interval around that instant.
-    pub fn held_at(&self, layer: &Layer, at_s: f64) -> u64 {
+    fn held_at(&self, layer: &Layer, at_s: f64) -> u64 {
         let index = ((at_s - self.timeline.start_s) / self.timeline.interval_s) as usize;
         let values = self.timeline.layers.get(layer);
         values.and_then(|values| *values.get(index).or(values.last())?).unwrap_or(0)

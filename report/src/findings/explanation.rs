@@ -186,7 +186,7 @@ impl OutOfMemory<'_> {
             );
             return Finding { line, ..said(title, ["Make it take less, or give its memory back first."], *bytes) };
         };
-        let (owner, used_bytes) = (pool.owner(), usage.held_at(&pool, failure.at_s));
+        let (owner, used_bytes) = (pool.owner(), failure.layers.get(&pool).copied().unwrap_or(0));
         let remedy = match settings::on_demand(self.placed.process, &pool) {
             _ if used_bytes > bytes / 10 * 9 => format!("Free what {owner} holds first, or give it a card of its own."),
             Some((setting, false)) => {

@@ -301,6 +301,9 @@ pub struct Failure {
     pub cached_bytes: Option<u64>,
     /// Taken from the driver by the rest of this process.
     pub other_libraries_bytes: Option<u64>,
+    /// The live bytes of each layer that had any on the device.
+    #[serde(default)]
+    pub layers: Layers<u64>,
     /// The libraries that held the driver's memory, apart from the one that asked, largest first.
     #[serde(default)]
     pub other_libraries: Vec<Share>,

@@ -123,7 +123,7 @@ impl fmt::Display for Label {
     }
 }
 
-/// Where no categories are recorded, the backward pass has only native frames.
+/// In a program without Python, the backward pass has only native frames.
 fn native_backward_pass(stack: &[Frame]) -> Option<Label> {
     let names = stack.iter().filter_map(|frame| Some(frame.function.as_deref()?.split_once("torch::autograd::")?.1));
     // The functions that Python calls in the forward pass share the namespace.

@@ -19,7 +19,8 @@ const MOST_WORDS_COPIED: usize = 32 << 20;
 
 pub struct Copy {
     pub image: Image,
-    /// Each counter set with its newest event, or with zeros. The image may have later counter sets, which are not whole.
+    /// Each counter set with its newest event, or with zeros. The image may have later counter sets, which are not
+    /// whole.
     pub counter_sets: Vec<(Id, Event)>,
     /// The writer outran every attempt, so rows may not add up to totals.
     pub torn: bool,

@@ -6,6 +6,8 @@ use std::io::Result;
 use std::string::String;
 use std::vec::Vec;
 
+use gpualloc_model::Layer;
+
 use super::copy::{self, Copy};
 use super::image::{Image, Source, read};
 use super::names::{Names, string};
@@ -253,6 +255,7 @@ impl<'a> Decoder<'a> {
             stack: self.stack_of(record.site)?,
             moment: record.moment,
             categories: record.categories,
+            layers: Layer::ALL.into_iter().zip(record.layers).filter(|&(_, bytes)| bytes != 0).collect(),
             progress: record.progress,
             holders,
             map: Some(record.map).filter(|map| map.segments != 0),

@@ -5,7 +5,7 @@ use std::string::String;
 use std::sync::Arc;
 use std::vec::Vec;
 
-use gpualloc_model::Category;
+use gpualloc_model::{Category, Layer};
 
 use super::Timeline;
 use crate::layout::{CATEGORIES, Counts, Held, Kept, Moment, Note, PoolMap, PoolUse, Progress};
@@ -201,6 +201,8 @@ pub struct Failure {
     pub moment: Moment,
     /// In the order of [`Category::ALL`]. All are 0 in a layer that has none.
     pub categories: [u64; CATEGORIES],
+    /// The live bytes of each layer that had any.
+    pub layers: Vec<(Layer, u64)>,
     pub progress: Progress,
     /// They add up to `live_bytes`. The largest come first.
     pub holders: Vec<Holder>,

@@ -65,7 +65,8 @@ impl Timeline {
         values
     }
 
-    /// For each of [`values`](Self::values), its bytes by category. `live` and `at_peak` come from the counter set's sites.
+    /// For each of [`values`](Self::values), its bytes by category. `live` and `at_peak` come from the counter set's
+    /// sites.
     pub fn categories(
         &self,
         elapsed_ns: u64,

@@ -161,8 +161,8 @@ impl CounterSetWriter {
         SiteCounts { saved_bytes: counts.at_peak(peak_bytes), saved_for_peak: peak_bytes, ..counts }
     }
 
-    /// For a layer whose owner does the counting. `rest` takes what the other rows do not hold, and the total never falls
-    /// below those. Returns the most that the layer is known to have held since the last call.
+    /// For a layer whose owner does the counting. `rest` takes what the other rows do not hold, and the total never
+    /// falls below those. Returns the most that the layer is known to have held since the last call.
     #[inline]
     pub fn observe(&mut self, rest: Rows, reading: Reading, now_ns: u64) -> u64 {
         let before = self.totals;

@@ -1,7 +1,8 @@
 //! Keeps what each site held in each stretch of the run in a fixed room, by merging neighbours as the run grows.
 //!
-//! A stretch has the same slot in every [`History`]. The table of [`Stretches`] says which slots are in use, and when each
-//! stretch ended. A slot enters the table only once it is whole, so a kill at any instant leaves all of it readable.
+//! A stretch has the same slot in every [`History`]. The table of [`Stretches`] says which slots are in use, and when
+//! each stretch ended. A slot enters the table only once it is whole, so a kill at any instant leaves all of it
+//! readable.
 
 use super::mapping::Mapping;
 use super::segment::Segment;

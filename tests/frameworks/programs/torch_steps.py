@@ -11,6 +11,7 @@ from torch import nn
 
 WIDTH = 1024
 WEIGHT_BYTES = WIDTH * WIDTH * 4
+SMALLEST_BLOCK_BYTES = 512
 
 
 def model(layers=4):
@@ -62,7 +63,12 @@ def full_in_first_step():
     try:
         optimizer.step()
     except torch.cuda.OutOfMemoryError:
-        state = sum(kept.nbytes for own in optimizer.state.values() for kept in own.values() if kept.is_cuda)
+        state = sum(
+            max(kept.nbytes, SMALLEST_BLOCK_BYTES)
+            for own in optimizer.state.values()
+            for kept in own.values()
+            if kept.is_cuda
+        )
         return {"weights": 16 * WEIGHT_BYTES, "state": state}
 
 

@@ -179,7 +179,8 @@ impl Queue {
     }
 }
 
-/// The default is a folder that the system owns. One made for the purpose would belong to the first user, who could empty it.
+/// The default is a folder that the system owns. One made for the purpose would belong to the first user, who could
+/// empty it.
 fn default_folder() -> PathBuf {
     let open_to_all = |path: &&Path| fs::metadata(path).is_ok_and(|found| found.mode() & 0o007 == 0o007);
     Some(Path::new("/dev/shm")).filter(open_to_all).unwrap_or("/tmp".as_ref()).to_owned()

@@ -1,6 +1,7 @@
 //! Takes the detail out of an ended process, so that it needs little room and its rows still add up.
 //!
-//! A new list in `Process` or `Usage` needs a line in [`process`] or [`usage`], and one in [`weight`] if it can be long.
+//! A new list in `Process` or `Usage` needs a line in [`process`] or [`usage`], and one in [`weight`] if it can be
+//! long.
 
 use std::collections::BTreeMap;
 

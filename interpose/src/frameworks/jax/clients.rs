@@ -28,7 +28,8 @@ pub fn peaks_so_far() -> u64 {
     PEAKS.load(Relaxed)
 }
 
-/// The lock is held from a reading until all that goes with it is counted, and so that no client is destroyed meanwhile.
+/// The lock is held from a reading until all that goes with it is counted, and so that no client is destroyed
+/// meanwhile.
 #[derive(Default)]
 pub struct Clients(Lock<(State, Map<Option<Executable>>)>);
 
@@ -131,7 +132,8 @@ pub struct Figures<'a> {
 }
 
 impl Figures<'_> {
-    /// What the pool counts for a request. One that is the driver's gives no size of its own, and counts what was asked.
+    /// What the pool counts for a request. One that is the driver's gives no size of its own, and counts what was
+    /// asked.
     #[inline]
     pub fn in_pool(&self, bytes: u64) -> u64 {
         let unit = if self.stats.pool_bytes.is_some() { POOL_UNIT_BYTES } else { 1 };

@@ -1,5 +1,5 @@
-//! JAX. Its allocator is hidden inside its plugin, so the layer's totals are its own counters, read through the plugin's
-//! C API. The calls of that API which make and end buffers say whose the bytes are.
+//! JAX. Its allocator is hidden inside its plugin, so the layer's totals are its own counters, read through the
+//! plugin's C API. The calls of that API which make and end buffers say whose the bytes are.
 
 mod arrays;
 mod clients;

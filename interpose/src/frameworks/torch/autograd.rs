@@ -73,8 +73,8 @@ pub fn evaluate(call: &Call) -> Returned {
             tracker.begin_pass();
         }
         let address = call.argument::<u64>(2) as usize;
-        // SAFETY: a node is longer than this, and like any C++ object with virtual functions starts with its table, which
-        // has its class's description just before it.
+        // SAFETY: a node is longer than this, and like any C++ object with virtual functions starts with its table,
+        // which has its class's description just before it.
         let (words, class_name) = unsafe {
             let words = *(address as *const [u64; 8]);
             (words, *((*(words[0] as *const usize).sub(1)) as *const [usize; 2]).as_ref()?.last()?)

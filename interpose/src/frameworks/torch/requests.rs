@@ -76,8 +76,8 @@ pub fn shape() -> Option<Shape> {
     })
 }
 
-/// `cuMemHostAlloc(*pointer, bytes, flags)`. PyTorch rounds pinned memory up to a power of two, and only the tensor's shape
-/// tells by how much.
+/// `cuMemHostAlloc(*pointer, bytes, flags)`. PyTorch rounds pinned memory up to a power of two, and only the tensor's
+/// shape tells by how much.
 pub fn pin(call: &Call) -> Returned {
     let (returned, (stack_pointer, return_address)) = (linear::alloc_host::<u64>(call), torch_request().on_host.get());
     if returned.succeeded() && stack_pointer > call.address() {

@@ -101,7 +101,8 @@ impl<'a> Object<'a> {
 
     /// Whether any of its classes has that name.
     pub fn inherits_from(self, name: &[u8]) -> bool {
-        // SAFETY: a class holds a tuple of itself and all its bases. From 3.14 on a tuple keeps its hash before its items.
+        // SAFETY: a class holds a tuple of itself and all its bases. From 3.14 on a tuple keeps its hash before its
+        // items.
         unsafe {
             let classes: usize = field(self.class(), ALL_BASES);
             let items = if interpreter::current().is_some_and(|python| python.version.minor >= 14) { 32 } else { 24 };

@@ -49,7 +49,8 @@ impl Shadows {
     pub fn visit(&mut self, start: u64, bytes: u64, mut action: impl FnMut(Range<usize>, &mut [u8], &mut [u8])) {
         for (at, shadow) in self.overlapping(start, start + bytes) {
             let (from, to) = (at.max(start), (at + shadow.bytes).min(start + bytes));
-            // SAFETY: the owner keeps both buffers until it has detached them, which takes the lock that the caller holds.
+            // SAFETY: the owner keeps both buffers until it has detached them, which takes the lock that the caller
+            // holds.
             let [values, exact] = [shadow.values, shadow.exact].map(|buffer| unsafe {
                 slice::from_raw_parts_mut((buffer + (from - at) as usize) as *mut u8, (to - from) as usize)
             });

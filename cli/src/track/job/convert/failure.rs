@@ -51,6 +51,7 @@ impl Context<'_> {
             at_s: self.seconds(failure.at_ns),
             step,
             phase,
+            layers: failure.layers.iter().map(|(layer, bytes)| (Layer::named(layer.name()), *bytes)).collect(),
             categories: categories::by_name(failure.categories),
             recovered: failure.recovered,
             stack: self.frames(&failure.stack),

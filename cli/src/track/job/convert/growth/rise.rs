@@ -1,4 +1,5 @@
-//! Decides whether what a site held through a run is growth, as opposed to loading, one long pass, or a cache that fills.
+//! Decides whether what a site held through a run is growth, as opposed to loading, one long pass, or a cache that
+//! fills.
 //!
 //! The evidence is its floor: the least that it held in each stretch. Growth is a floor that rises again and again, as
 //! fast lately as before, above all that it reached earlier, and until the run ends or it is released all at once.
@@ -7,8 +8,8 @@ use gpualloc_stats::layout::{Held, Progress};
 
 /// A site that has gained nothing for longer than this, and for ten times as long as it rose, has stopped.
 const IDLE_NS: u64 = 60_000_000_000;
-/// Blocks that pile up while nothing is freed could be a model being loaded. They are growth only if they are this many,
-/// all of one size, and either come for this long or fill the card.
+/// Blocks that pile up while nothing is freed could be a model being loaded. They are growth only if they are this
+/// many, all of one size, and either come for this long or fill the card.
 const PILE_BLOCKS: u64 = 32;
 const PILE_NS: u64 = 1_000_000_000;
 
