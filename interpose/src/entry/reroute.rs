@@ -46,7 +46,9 @@ unsafe fn examine(inside: usize) -> Option<()> {
     if loader::is_in_executable(inside) {
         return None;
     }
-    let new = modules().filter(|module| module.base <= inside).max_by_key(|module| module.base)?;
+    // The base of gVisor's vDSO lies above the vDSO itself, and can be inside another module.
+    let starts_below = |module: &Module| module.base <= inside.min(module.dynamic);
+    let new = modules().filter(starts_below).max_by_key(|module| module.base)?;
     let tables = new.tables();
     let mut defined = watched_hooks().filter(|hook| tables.definition(hook.symbol.name).is_some());
     // SAFETY: the caller's promise.

@@ -152,9 +152,11 @@ impl Tables {
     }
 
     fn table(&self, tag: usize) -> Option<Table> {
-        let (address, Module { base, reader, .. }) = (self.value(tag)?, self.module);
-        // The loader has added the base to some of these addresses and not to others.
-        Some(Table { start: if address < base { address.wrapping_add(base) } else { address }, reader })
+        let (address, Module { base, dynamic, reader, .. }) = (self.value(tag)?, self.module);
+        // The loader has added the base to some of these addresses and not to others. One without it need not be
+        // small, since gVisor's vDSO is linked at the top of memory. The right one is near the module's own entries.
+        let start = core::cmp::min_by_key(address, address.wrapping_add(base), |start| start.abs_diff(dynamic));
+        Some(Table { start, reader })
     }
 
     fn value(&self, tag: usize) -> Option<usize> {

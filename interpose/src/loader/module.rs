@@ -23,7 +23,7 @@ pub struct Module {
     pub(super) record: usize,
     pub base: usize,
     pub(super) path: usize,
-    pub(super) dynamic: usize,
+    pub dynamic: usize,
     pub(super) next: usize,
     pub(super) previous: usize,
     pub(super) reader: Reader,
