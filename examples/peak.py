@@ -6,6 +6,8 @@ import torch
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
+CHECKPOINT = "--checkpoint" in sys.argv
+
 
 class Model(nn.Module):
     def __init__(self) -> None:
@@ -16,10 +18,7 @@ class Model(nn.Module):
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         for layer in self.layers:
-            if "--checkpoint" in sys.argv:
-                x = x + checkpoint(layer, x, use_reentrant=False)
-            else:
-                x = x + layer(x)
+            x = x + (checkpoint(layer, x, use_reentrant=False) if CHECKPOINT else layer(x))
         return x
 
 

@@ -89,7 +89,8 @@ def test_10000_short_lived_threads_keep_exact_totals_past_the_limit_on_rows(gpua
     run = load(gpualloc, "short_threads", 10_000)
     *named, others = run.usage()["threads"]
     assert (len(named), others["tid"], others["layers"]["driver"]["allocs"]) == (4096, None, 10_000 - 4096)
-    assert run.warnings == {"too-many-threads"}
+    # Each thread leaves its block behind, which is growth if it goes on for a second.
+    assert run.warnings - {"growing"} == {"too-many-threads"}
 
 
 def test_a_million_live_blocks_keep_exact_totals(gpualloc):
@@ -100,4 +101,4 @@ def test_sites_past_the_limit_keep_their_library_and_exact_totals(gpualloc):
     run = load(gpualloc, "sites", 17_000, flags=["--quiet"])
     (others,) = (site for site in run.usage()["sites"] if not site["stack"])
     assert (others["library"], others["allocs"]) == ("load", 17_000 - 16_384)
-    assert run.warnings == {"too-many-sites"}
+    assert run.warnings - {"growing"} == {"too-many-sites"}
