@@ -1,11 +1,13 @@
 //! `--output` and `--html`, for the commands that run a program.
 
+use std::io::{self, Write};
 use std::sync::Arc;
 
 use anyhow::Result;
 use clap::builder::{OsStringValueParser, TypedValueParser};
+use gpualloc_report::Report;
 use gpualloc_report::render::html;
-use gpualloc_report::{self as report, Report};
+use gpualloc_report::text::write_json_line;
 
 use crate::exit::Status;
 use crate::system::Destination;
@@ -47,13 +49,13 @@ impl Files {
 
     /// Writes either those that are streams or those that are not, and gives what went wrong.
     pub fn write(&self, report: &Report, streams: bool) -> Vec<anyhow::Error> {
-        type Render = fn(&Report) -> Vec<u8>;
+        type Render = fn(&Report, &mut dyn Write) -> io::Result<()>;
         let outputs = [
-            (self.json.as_deref(), report::to_json as Render),
-            (self.page.as_ref(), |report| html::render(report).into()),
+            (self.json.as_deref(), (|report, to| write_json_line(report, to)) as Render),
+            (self.page.as_ref(), |report, to| to.write_all(html::render(report).as_bytes())),
         ];
         let chosen =
             outputs.iter().filter_map(|(to, render)| Some((to.filter(|to| to.is_stream() == streams)?, render)));
-        chosen.filter_map(|(to, render)| to.write(&render(report)).err()).collect()
+        chosen.filter_map(|(to, render)| to.write_with(&|file| render(report, file)).err()).collect()
     }
 }

@@ -1,7 +1,7 @@
 //! A place that the user named for output: checked before the work starts, and never left half written.
 
 use std::fs::{self, File, OpenOptions, Permissions};
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 use std::os::fd::{BorrowedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
@@ -51,10 +51,15 @@ impl Destination {
     }
 
     pub fn write(&self, bytes: &[u8]) -> Result<()> {
+        self.write_with(&|to| to.write_all(bytes))
+    }
+
+    /// For content that is large. `content` may be called twice.
+    pub fn write_with(&self, content: Content) -> Result<()> {
         let written = match &self.kind {
-            Kind::File(path) => replace(path, bytes),
-            Kind::Special(path) => OpenOptions::new().write(true).open(path).and_then(|mut file| file.write_all(bytes)),
-            Kind::Inherited(_, file) => (&*file).write_all(bytes),
+            Kind::File(path) => replace(path, content),
+            Kind::Special(path) => OpenOptions::new().write(true).open(path).and_then(|file| fill(&file, content)),
+            Kind::Inherited(_, file) => fill(file, content),
         };
         written.with_context(|| format!("cannot write {}", self.name.display()))
     }
@@ -124,25 +129,33 @@ fn sibling(path: &Path) -> io::Result<NamedTempFile> {
     tempfile::Builder::new().prefix(".gpualloc-").permissions(Permissions::from_mode(0o666)).tempfile_in(folder)
 }
 
-fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    match replace_by_rename(path, bytes).map_err(|error| (error.kind(), error)) {
+type Content<'a> = &'a dyn Fn(&mut dyn Write) -> io::Result<()>;
+
+fn fill(file: &File, content: Content) -> io::Result<()> {
+    let mut buffered = BufWriter::with_capacity(1 << 16, file);
+    content(&mut buffered)?;
+    buffered.flush()
+}
+
+fn replace(path: &Path, content: Content) -> io::Result<()> {
+    match replace_by_rename(path, content).map_err(|error| (error.kind(), error)) {
         // A file can be writable and yet not replaceable: in another's folder, or mounted into a container.
         Err((io::ErrorKind::PermissionDenied | io::ErrorKind::ResourceBusy | io::ErrorKind::ReadOnlyFilesystem, _)) => {
-            fs::write(path, bytes)
+            fill(&File::create(path)?, content)
         }
         outcome => outcome.map_err(|(_, error)| error),
     }
 }
 
-fn replace_by_rename(path: &Path, bytes: &[u8]) -> io::Result<()> {
+fn replace_by_rename(path: &Path, content: Content) -> io::Result<()> {
     // Its errors name the temporary file, which means nothing to the user.
     let temporary = sibling(path).map_err(|error| error.kind())?;
-    let mut file = temporary.as_file();
+    let file = temporary.as_file();
     if let Ok(present) = fs::metadata(path) {
         // Some file systems have no permissions to set.
         let _ = file.set_permissions(present.permissions());
     }
-    file.write_all(bytes)?;
+    fill(file, content)?;
     // A network file system may report a full disk only here.
     file.sync_data()?;
     temporary.persist(path)?;

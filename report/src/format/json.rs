@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{FORMAT, Report, VERSION};
-use crate::text::{Size, json_line};
+use crate::text::{Size, write_json_line};
 
 const LARGEST_FILE_BYTES: u64 = 2 << 30;
 
@@ -24,7 +24,9 @@ const HOW_TO_SAVE: &str = "`gpualloc run -o FILE` saves one";
 
 /// One line of JSON.
 pub fn to_json(report: &Report) -> Vec<u8> {
-    json_line(report).expect("a report has only text for keys").into()
+    let mut json = Vec::new();
+    write_json_line(report, &mut json).expect("a report has only text for keys");
+    json
 }
 
 /// The one report in a file. `-` is standard input.

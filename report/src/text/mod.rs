@@ -4,6 +4,6 @@ mod escape;
 pub mod layout;
 mod size;
 
-pub use escape::{json_indented, json_line, printable};
+pub use escape::{json_indented, json_line, printable, write_json_line};
 pub use layout::Style;
 pub use size::Size;
