@@ -146,6 +146,8 @@ def test_the_list_has_each_card_with_the_memory_that_cuda_offers(gpualloc):
 
 
 def test_on_pytorch_a_direct_run_confirms_the_answer(gpualloc):
+    # A data loader makes a socket there, whose path would be too long in a test's folder.
+    del gpualloc.env["TMPDIR"]
     command = [environments.python("torch"), programs.path("fit/small_model.py")]
     card = cards(gpualloc("fit", "--on", "1GiB", "--json", "--", *command, "{}", 1_000_000))["1GiB"]
     assert len(card["tries"]) <= 8 and not (gpualloc.folder / "model.pt").exists()

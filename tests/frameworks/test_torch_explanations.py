@@ -31,9 +31,8 @@ def test_sites_name_the_line_and_the_backward_pass(gpualloc, environment):
     assert (top["at_peak_bytes"], top["live_bytes"], top["allocs"]) == (facts["top_bytes"], 0, 3)
     assert_adds_up(usage, "torch")
 
-    (site,) = (
-        site for site in in_backward["sites"] if site["live_bytes"] and site["stack"][0]["file"] == "<backward pass>"
-    )
+    held = [site for site in in_backward["sites"] if site["live_bytes"] and site["category"] != "workspace"]
+    (site,) = (site for site in held if site["stack"][0]["file"] == "<backward pass>")
     assert site["live_bytes"] == gradient["gradient_bytes"] and site["stack"][0]["function"] == "MmBackward0"
     assert lines(site["stack"])[0] == frameworks.line_of(SCRIPT, "the product")
     assert "pt_autograd_0" in [thread["name"] for thread in in_backward["threads"]]
