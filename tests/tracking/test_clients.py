@@ -3,7 +3,7 @@
 import subprocess
 
 from harness import environments, programs, system
-from harness.binary import BINARY, MIB
+from harness.binary import MIB
 from harness.cache import ROOT
 from harness.checks import assert_adds_up, assert_counted, live_and_peak
 
@@ -25,10 +25,10 @@ def test_numba_is_counted(gpualloc):
 
 
 def test_each_thread_of_the_cudarc_example_has_the_peak_that_it_printed(gpualloc):
-    profile = "debug" if BINARY.parent.name == "debug" else "release"
-    command = [system.program("cargo"), "build", "--example", "threads", *["--release"] * (profile == "release")]
+    # This builds the examples too, and has nothing left to do after the unit tests.
+    command = [system.program("cargo"), "test", "--workspace", "--no-run"]
     subprocess.run(command, cwd=ROOT, check=True, timeout=800)
-    run = gpualloc.run(ROOT / "target" / profile / "examples" / "threads")
+    run = gpualloc.run(ROOT / "target" / "debug" / "examples" / "threads")
     rows = [(usage["ordinal"], thread) for usage in run.process["devices"] for thread in usage["threads"]]
     found = [f"{thread['name']} held {live_and_peak(thread)[1] // MIB} MiB" for _, thread in rows]
     assert sorted(found) == sorted(run.stdout.splitlines()) and len(found) == 4
