@@ -62,7 +62,10 @@ pub fn leaks(report: &Report) -> Vec<Leak<'_>> {
 /// What `--max-leak` and [`leaks`] leave out, because its owner keeps freed memory and does not show how much. For each
 /// such owner, the most that one process left on one device or on the host.
 pub fn left_in_opaque_pools(report: &Report) -> Vec<String> {
-    let ended = report.processes.iter().filter(|process| !process.running && ended_in_order(report));
+    if !ended_in_order(report) {
+        return Vec::new();
+    }
+    let ended = report.processes.iter().filter(|process| !process.running);
     let places = ended.flat_map(|process| process.devices.iter().map(|usage| &usage.sites).chain([&process.sites]));
     let mut most = BTreeMap::new();
     for sites in places {
