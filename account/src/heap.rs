@@ -1,6 +1,9 @@
 //! Allocation that can fail. Running out of host memory must not abort the program.
 
 use alloc::vec::Vec;
+use core::ptr;
+use core::sync::atomic::AtomicPtr;
+use core::sync::atomic::Ordering::Relaxed;
 
 pub fn push<T>(list: &mut Vec<T>, item: T) -> Option<()> {
     list.try_reserve(1).ok()?;
@@ -16,6 +19,13 @@ pub fn collect<T>(items: impl IntoIterator<Item = T>) -> Option<Vec<T>> {
 }
 
 /// Nothing that hooks share is ever freed, since hooks run until the process's last instant.
+///
+/// All such values form one list. Otherwise LeakSanitizer would fail the program for one that nothing else points to:
+/// the loser of a race to set it, or what a forked child has inherited.
 pub fn leak<T>(value: T) -> Option<&'static T> {
-    collect([value])?.leak().first()
+    #[used]
+    static NEWEST: AtomicPtr<()> = AtomicPtr::new(ptr::null_mut());
+    let entry @ (value, earlier) = collect([(value, AtomicPtr::default())])?.leak().first()?;
+    earlier.store(NEWEST.swap(ptr::from_ref(entry).cast_mut().cast(), Relaxed), Relaxed);
+    Some(value)
 }

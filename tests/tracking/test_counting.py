@@ -54,6 +54,8 @@ def test_constructors_destructors_and_exit_handlers_are_counted(gpualloc):
 
 @pytest.mark.parametrize("sanitizer", ["address", "leak"])
 def test_a_sanitized_program_runs_and_is_blamed_for_no_leak(gpualloc, sanitizer):
-    run = gpualloc.run(build("load", f"-fsanitize={sanitizer}"), "threads", 4)
-    assert live_and_peak(run.usage())[0] == run.printed["driver"][0][0]
-    assert "Sanitizer" not in run.stderr
+    # The threads race to set the tracker up, and only some runs have a loser.
+    for _ in range(10):
+        run = gpualloc.run(build("load", f"-fsanitize={sanitizer}"), "threads", 4)
+        assert live_and_peak(run.usage())[0] == run.printed["driver"][0][0]
+        assert "Sanitizer" not in run.stderr

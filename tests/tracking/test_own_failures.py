@@ -14,7 +14,7 @@ from harness import programs
 from harness.binary import MIB
 from harness.checks import assert_counted, codes, live_and_peak
 from harness.processes import eventually
-from harness.tracking import build, finish, hear, stats
+from harness.tracking import build, finish, hear, resume, stats
 
 FAILED, GATE_BROKEN = 125, 123
 
@@ -76,13 +76,13 @@ def test_after_a_crash_signals_are_still_passed_on_and_the_run_fails(gpualloc, f
 
 
 def test_a_failed_allocation_does_not_end_the_run_before_the_program(gpualloc):
-    words = ["x" * 100_000] * 15
-    run = gpualloc.start_run("sh", "-c", "trap '' HUP; echo; read _; exit 7", *words, env={"MALLOC_ARENA_MAX": "1"})
+    script = 'echo; read _; "$0" sites 16000; read _; exit 7'
+    run = gpualloc.start_run("sh", "-c", script, build("load"))
     run.stdout.readline()
     stats(gpualloc)
-    # Enough for a new image, and too little for the report of so long a command.
+    # Enough for a new image, and far too little for the stacks of so many sites.
     resource.prlimit(run.pid, resource.RLIMIT_DATA, (6 * MIB, 6 * MIB))
-    run.send_signal(signal.SIGHUP)
+    resume(run)
     eventually(lambda: only_waits(run))
     stderr = run.communicate(timeout=60)[1]
     assert "memory allocation of" in stderr and "tracking has ended" in stderr

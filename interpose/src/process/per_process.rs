@@ -11,11 +11,9 @@ pub struct PerProcess<T>(AtomicPtr<Owned<T>>);
 struct Owned<T> {
     account: *const Account,
     value: T,
-    /// The parent's, which stays reachable so that LeakSanitizer does not blame the program for it.
-    _inherited: *const Self,
 }
 
-impl<T: Default + Sync> PerProcess<T> {
+impl<T: Default + Sync + 'static> PerProcess<T> {
     pub const fn new() -> Self {
         Self(AtomicPtr::new(ptr::null_mut()))
     }
@@ -33,11 +31,9 @@ impl<T: Default + Sync> PerProcess<T> {
 
     #[cold]
     fn make(&self, tracker: &Tracker, inherited: *mut Owned<T>) -> Option<&'static T> {
-        let made = heap::collect([Owned { account: tracker.process, value: T::default(), _inherited: inherited }])?;
-        // If another thread has been quicker, this one's is dropped.
-        if self.0.compare_exchange(inherited, made.as_ptr().cast_mut(), AcqRel, Acquire).is_ok() {
-            core::mem::forget(made);
-        }
+        let made = heap::leak(Owned { account: tracker.process, value: T::default() })?;
+        // It fails if another thread has been quicker.
+        let _ = self.0.compare_exchange(inherited, ptr::from_ref(made).cast_mut(), AcqRel, Acquire);
         self.of(tracker)
     }
 }

@@ -22,9 +22,6 @@ struct Root {
 }
 
 static ROOT: AtomicPtr<Root> = AtomicPtr::new(ptr::null_mut());
-/// LeakSanitizer does not search that page, and would fail the program for all that hangs from it.
-#[used]
-static REACHABLE: AtomicPtr<Account> = AtomicPtr::new(ptr::null_mut());
 
 #[inline]
 fn root() -> Option<&'static Root> {
@@ -46,7 +43,6 @@ pub fn start() -> Option<&'static Account> {
             let mut tried = root.tried.lock();
             if !core::mem::replace(&mut *tried, true) {
                 let process = Account::new(identity::make_segment(settings.jobs)?, &System, settings.stacks)?;
-                REACHABLE.swap(ptr::from_ref(process).cast_mut(), AcqRel);
                 root.process.set(process).ok()?;
             }
             root.process.get()
