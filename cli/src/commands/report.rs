@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use gpualloc_report as report;
 use gpualloc_report::render::{html, perfetto, summary};
+use gpualloc_report::text::json_line;
 
 use crate::commands::gates;
 use crate::commands::gates::Gates;
@@ -48,15 +49,15 @@ pub fn execute(args: Args) -> Result<ExitCode> {
         trace.write(&perfetto::render(&report))?;
     }
     let text = match () {
-        _ if args.json => report::to_json(&report),
-        _ if page.iter().chain(&trace).any(Destination::is_stdout) => Vec::new(),
+        _ if args.json => json_line(&report)?,
+        _ if page.iter().chain(&trace).any(Destination::is_stdout) => String::new(),
         _ if args.by.is_some() || args.top.is_some() => {
             let (by, most) = (args.by.unwrap_or(summary::By::Line), args.top.unwrap_or(u32::MAX) as usize);
-            summary::render_by(&report, by, most, terminal::stdout_style()).into()
+            summary::render_by(&report, by, most, terminal::stdout_style())
         }
-        _ => summary::render(&report, terminal::stdout_style()).into(),
+        _ => summary::render(&report, terminal::stdout_style()),
     };
-    let printed = io::stdout().write_all(&text);
+    let printed = io::stdout().write_all(text.as_bytes());
     gates::conclude(&args.gates.check(&report), printed)
 }
 

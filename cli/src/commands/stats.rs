@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use gpualloc_report as report;
+
 use gpualloc_report::Report;
 use gpualloc_report::render::summary;
 use gpualloc_report::text::json_line;
@@ -49,7 +49,7 @@ pub fn execute(args: Args) -> Result<ExitCode> {
     }
     let reports: Vec<Report> = jobs.iter().map(job::Live::report).collect();
     if let Some(file) = &file {
-        file.write(&report::to_json(&reports[0]))?;
+        file.write(json_line(&reports[0])?.as_bytes())?;
     }
     let text = match () {
         _ if file.is_some_and(|file| file.is_stdout()) => String::new(),

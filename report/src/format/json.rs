@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{FORMAT, Report, VERSION};
-use crate::text::{Size, write_json_line};
+use crate::text::Size;
 
 const LARGEST_FILE_BYTES: u64 = 2 << 30;
 
@@ -21,13 +21,6 @@ const HEAD_BYTES: u64 = 4096;
 const MOST_THREADS: usize = 16;
 
 const HOW_TO_SAVE: &str = "`gpualloc run -o FILE` saves one";
-
-/// One line of JSON.
-pub fn to_json(report: &Report) -> Vec<u8> {
-    let mut json = Vec::new();
-    write_json_line(report, &mut json).expect("a report has only text for keys");
-    json
-}
 
 /// The one report in a file. `-` is standard input.
 pub fn read(path: &Path) -> Result<Report> {

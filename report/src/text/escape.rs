@@ -18,8 +18,10 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     Cow::Owned(safe)
 }
 
-pub fn json_line(value: &impl Serialize) -> serde_json::Result<String> {
-    Ok(printable_json(&serde_json::to_string(value)?).into_owned() + "\n")
+pub fn json_line(value: &impl Serialize) -> io::Result<String> {
+    let mut line = Vec::new();
+    write_json_line(value, &mut line)?;
+    String::from_utf8(line).map_err(io::Error::other)
 }
 
 /// Writes what [`json_line`] gives, without holding all of it in memory.
