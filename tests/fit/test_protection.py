@@ -126,3 +126,19 @@ def test_a_protected_program_has_its_caches_its_temporary_folder_and_its_output(
         user.gpualloc(*words, stdout=log, **user.options)
     assert Path(log.name).read_text() == "older\n" and not (cache / "deep" / "more").exists()
     user.assert_unharmed()
+
+
+def test_with_landlock_alone_a_socket_fits_in_the_temporary_folder_however_long_the_users_is(user):
+    long = user.temporary / ("x" * 100)
+    long.mkdir()
+    os.chown(long, user.temporary.stat().st_uid, -1)
+    # As a data loader's workers do.
+    script = """import multiprocessing.connection, os, socket
+multiprocessing.connection.Listener().close()
+socket.socket(socket.AF_UNIX).bind(os.environ["TMPDIR"] + "/" + "y" * 64)
+print(os.environ["TMPDIR"], os.path.realpath(os.environ["TMPDIR"]))"""
+    words = [LANDLOCK, user.binary, "run", "--simulate", "l4", "--protect", "--", user.python, "-c", script]
+    given, real = map(Path, user.gpualloc(*words, env={"TMPDIR": str(long)}, **user.options).stdout.split())
+    assert not given.parents[1].exists() and not real.parent.exists()
+    long.rmdir()
+    user.assert_unharmed()

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use super::progress::Progress;
 use super::{Question, interrupt, watch};
-use crate::protect::{self, Protection, Scratch};
+use crate::protect::{Protection, Scratch};
 use crate::simulate::Shape;
 use crate::track::launch::signals;
 
@@ -85,7 +85,7 @@ impl Trial<'_> {
         let outcome = outcome.unwrap_or_else(|_| Err(anyhow!("the watcher of a try panicked")));
         let _ = serde_json::to_vec(&outcome.map_err(|error| format!("{error:#}"))).map(|json| result.write_all(&json));
         if is_orphan() {
-            protect::remove_tree(self.scratch.path());
+            self.scratch.remove();
         }
         // SAFETY: it has no precondition. Returning would drop what belongs to the parent.
         unsafe { libc::_exit(0) }

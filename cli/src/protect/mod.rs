@@ -20,10 +20,12 @@ use anyhow::{Context, Result, bail};
 
 use self::overlays::Overlays;
 pub use self::scratch::{Scratch, remove_tree};
+use crate::system::folders::SHARED_MEMORY;
 
 /// Tells a program how it is protected. sim/preload/src/rename.rs reads it.
 const VARIABLE: &str = "GPUALLOC_PROTECTED";
-const SHARED_MEMORY: &str = "/dev/shm";
+/// In the scratch folder.
+const TEMPORARY: &str = "tmp";
 
 /// What the C library calls the errors that protection causes, which programs print.
 const REFUSALS: [&str; 4] =
@@ -33,6 +35,8 @@ pub struct Protection {
     scratch: Scratch,
     /// None where there is only Landlock.
     overlays: Option<Overlays>,
+    /// The program's `TMPDIR`, where it cannot write to the user's.
+    moved_temporary: Option<PathBuf>,
 }
 
 impl Protection {
@@ -43,7 +47,7 @@ impl Protection {
         for scratch in Scratch::candidates() {
             let overlays = Overlays::plan(&places, scratch.path());
             if overlays.clear().is_ok() && can_enter(&overlays) {
-                return Ok(Self { scratch, overlays: Some(overlays) });
+                return Ok(Self::new(scratch, Some(overlays)));
             }
         }
         if !rules::are_supported() {
@@ -54,7 +58,13 @@ impl Protection {
         }
         let scratch = Scratch::create()?;
         caches::mirror_into(&scratch.path().join("caches")).context("cannot set up the program's caches")?;
-        Ok(Self { scratch, overlays: None })
+        Ok(Self::new(scratch, None))
+    }
+
+    fn new(mut scratch: Scratch, overlays: Option<Overlays>) -> Self {
+        let is_writable = overlays.as_ref().is_some_and(|overlays| overlays.cover(&env::temp_dir()));
+        let moved_temporary = (!is_writable).then(|| scratch.short_path().join(TEMPORARY));
+        Self { scratch, overlays, moved_temporary }
     }
 
     pub fn scratch(&self) -> &Scratch {
@@ -66,12 +76,12 @@ impl Protection {
     /// What an earlier command wrote is forgotten, except for its downloads and caches. Call it, and start the command,
     /// while this process has one thread.
     pub fn apply(&self, command: &mut Command, mut shared: Vec<PathBuf>) -> Result<()> {
-        let temporary = self.scratch.path().join("tmp");
+        let temporary = self.scratch.path().join(TEMPORARY);
         remove_tree(&temporary);
         let cleared = fs::create_dir(&temporary).and_then(|()| self.overlays.iter().try_for_each(Overlays::clear));
         cleared.with_context(|| format!("cannot write in {}", self.scratch.path().display()))?;
-        if !self.overlays.as_ref().is_some_and(|overlays| overlays.cover(&env::temp_dir())) {
-            command.env("TMPDIR", &temporary);
+        if let Some(moved) = &self.moved_temporary {
+            command.env("TMPDIR", moved);
             shared.push(temporary);
         }
         if self.overlays.is_none() {

@@ -8,10 +8,12 @@ use std::{env, fs};
 
 use rustix::fs::Access;
 
+use crate::system::folders::SHARED_MEMORY;
+
 /// Programs have no need to write here, and an overlay would cut them off from the sockets of system services.
 const SYSTEM: [&str; 13] =
     ["/bin", "/boot", "/dev", "/etc", "/lib", "/lib64", "/proc", "/run", "/sbin", "/snap", "/sys", "/usr", "/var"];
-const TEMPORARY: [&str; 3] = ["/tmp", "/var/tmp", super::SHARED_MEMORY];
+pub const TEMPORARY: [&str; 3] = ["/tmp", "/var/tmp", SHARED_MEMORY];
 /// How the names of variables end that often name a place for output.
 const VARIABLE_ENDINGS: [&str; 5] = ["HOME", "DIR", "CACHE", "SCRATCH", "WORK"];
 /// Each costs a mount at every start.
@@ -37,7 +39,7 @@ pub fn likely_written(command: &[OsString]) -> BTreeSet<PathBuf> {
     let usable = |folder: &PathBuf| {
         let is_kernels = ["/proc", "/sys", "/dev"].iter().any(|top| folder.starts_with(top));
         folder.parent().is_some()
-            && (!is_kernels || folder.starts_with(super::SHARED_MEMORY))
+            && (!is_kernels || folder.starts_with(SHARED_MEMORY))
             && rustix::fs::access(folder, Access::WRITE_OK).is_ok()
     };
     named

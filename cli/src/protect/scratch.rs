@@ -1,24 +1,28 @@
 //! A private folder for what is thrown away.
 
+use std::env;
 use std::fs::{self, File, Permissions};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-use std::{env, iter};
 
 use anyhow::{Context, Result};
 use rustix::fs::{FlockOperation, flock};
 use rustix::process::geteuid;
 
+use super::places::{TEMPORARY, entries, is_real_folder};
 use crate::system::folders;
 
 const PREFIX: &str = "gpualloc-scratch-";
+const LINK: &str = "s";
 /// A folder that has just been made is not locked yet.
 const GRACE: Duration = Duration::from_secs(60);
 
 /// It is removed when dropped, or by the next one if its process is killed.
 pub struct Scratch {
     path: PathBuf,
+    /// Another one, with a short path, that holds only a link to this one.
+    shortcut: Option<Box<Self>>,
     _lock: File,
 }
 
@@ -30,7 +34,8 @@ impl Scratch {
     /// One in each usable place, made on demand. Disks come first, since a checkpoint can be larger than memory.
     pub(super) fn candidates() -> impl Iterator<Item = Self> {
         let cache = folders::cache_candidates().into_iter().take(1);
-        let parents = iter::once(env::temp_dir()).chain(["/var/tmp".into()]).chain(cache).chain(["/dev/shm".into()]);
+        let parents =
+            [env::temp_dir(), "/var/tmp".into()].into_iter().chain(cache).chain([folders::SHARED_MEMORY.into()]);
         let mut parents: Vec<PathBuf> = parents.filter_map(|parent| parent.canonicalize().ok()).collect();
         parents.sort_by_key(|parent| rustix::fs::statfs(parent).is_ok_and(|disk| disk.f_type == libc::TMPFS_MAGIC));
         parents.into_iter().filter_map(|parent| Self::create_in(&parent).ok())
@@ -42,17 +47,34 @@ impl Scratch {
         let folder = tempfile::Builder::new().prefix(PREFIX).permissions(private).tempdir_in(parent)?;
         let lock = File::open(folder.path())?;
         flock(&lock, FlockOperation::LockShared)?;
-        Ok(Self { path: folder.keep(), _lock: lock })
+        Ok(Self { path: folder.keep(), shortcut: None, _lock: lock })
     }
 
     pub fn path(&self) -> &Path {
         &self.path
     }
+
+    /// A path to it that is short enough for the Unix sockets that programs make in `$TMPDIR`, whose paths can have
+    /// 107 bytes. The folder stays where it is, since the user may have chosen that disk for its room.
+    pub(super) fn short_path(&mut self) -> PathBuf {
+        let is_short = TEMPORARY.iter().any(|parent| self.path.parent() == Some(parent.as_ref()));
+        if !is_short && self.shortcut.is_none() {
+            let mut folders = TEMPORARY.iter().filter_map(|parent| Self::create_in(parent.as_ref()).ok());
+            self.shortcut = folders.find(|folder| symlink(&self.path, folder.path.join(LINK)).is_ok()).map(Box::new);
+        }
+        self.shortcut.as_ref().map_or_else(|| self.path.clone(), |folder| folder.path.join(LINK))
+    }
+
+    /// For a process that ends without dropping it.
+    pub fn remove(&self) {
+        remove_tree(&self.path);
+        self.shortcut.iter().for_each(|folder| folder.remove());
+    }
 }
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        remove_tree(&self.path);
+        self.remove();
     }
 }
 
@@ -74,11 +96,11 @@ fn remove_leftovers(parent: &Path) {
 
 /// Removes a file or a folder, even one that forbids it, as an overlay's work folder does. It follows no link.
 pub fn remove_tree(path: &Path) {
-    if !fs::symlink_metadata(path).is_ok_and(|found| found.is_dir()) {
+    if !is_real_folder(path) {
         let _ = fs::remove_file(path);
     } else if fs::remove_dir_all(path).is_err() {
         let _ = fs::set_permissions(path, Permissions::from_mode(0o700));
-        fs::read_dir(path).into_iter().flatten().flatten().for_each(|entry| remove_tree(&entry.path()));
+        entries(path).for_each(|inside| remove_tree(&inside));
         let _ = fs::remove_dir(path);
     }
 }

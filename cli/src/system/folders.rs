@@ -8,7 +8,7 @@ use std::{env, io};
 use anyhow::{Context, Result, bail};
 use rustix::process::geteuid;
 
-const SHARED_MEMORY: &str = "/dev/shm";
+pub const SHARED_MEMORY: &str = "/dev/shm";
 
 /// A container's `/dev/shm` is 64 MB, and NCCL needs all of it.
 const SMALL_SHARED_MEMORY_BYTES: u64 = 256 << 20;

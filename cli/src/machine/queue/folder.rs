@@ -18,6 +18,7 @@ use rustix::process::{geteuid, umask};
 use super::record::checksum;
 use super::{Entry, Record, Stage, Tick, marks};
 use crate::simulate::Machine;
+use crate::system::folders::SHARED_MEMORY;
 
 const PREFIX: &str = "gpualloc-claim-";
 const LARGEST_RECORD_BYTES: u64 = 1 << 20;
@@ -183,7 +184,7 @@ impl Queue {
 /// empty it.
 fn default_folder() -> PathBuf {
     let open_to_all = |path: &&Path| fs::metadata(path).is_ok_and(|found| found.mode() & 0o007 == 0o007);
-    Some(Path::new("/dev/shm")).filter(open_to_all).unwrap_or("/tmp".as_ref()).to_owned()
+    Some(Path::new(SHARED_MEMORY)).filter(open_to_all).unwrap_or("/tmp".as_ref()).to_owned()
 }
 
 /// The file and its owner, if it is a plain file that may be a record.
