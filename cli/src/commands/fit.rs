@@ -12,7 +12,7 @@ use serde_json::json;
 use super::outputs::Outputs;
 use crate::exit::{self, Status};
 use crate::fit::{self, Question, Range, Template};
-use crate::simulate::{Card, Shape, World};
+use crate::simulate::{self, Card, Shape, World};
 use crate::system::terminal;
 use crate::track::launch::Executable;
 use crate::units::parse_duration;
@@ -82,7 +82,8 @@ pub fn execute(args: Args) -> Result<ExitCode> {
     }
     let mut cards: Vec<Shape> = Vec::new();
     let common = COMMON_CARDS.iter().filter(|_| args.on.is_empty()).filter_map(|name| name.parse().ok());
-    for shape in args.on.iter().cloned().chain(common) {
+    let ranks = simulate::local_ranks(command.words()).filter(|_| args.world.ranks.is_none());
+    for shape in args.on.iter().cloned().chain(common).map(|shape| shape.or_count(ranks)) {
         cards.extend((!cards.contains(&shape)).then_some(shape));
     }
     let (steps, timeout, world, protect) = (args.steps, args.timeout, args.world, !args.no_protect);

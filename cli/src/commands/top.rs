@@ -10,6 +10,7 @@ use crate::exit::Status;
 use crate::machine::survey::Surveyor;
 use crate::machine::top;
 use crate::simulate;
+use crate::system::terminal;
 use crate::track::job;
 use crate::units::parse_interval;
 
@@ -25,7 +26,7 @@ pub struct Args {
 
 pub fn execute(args: Args) -> Result<ExitCode> {
     let surveyor = Surveyor::new(args.simulate.machine()?.as_ref(), false, job::reports_on)?;
-    if !io::stdout().is_terminal() || std::env::var_os("TERM").is_some_and(|name| name == "dumb") {
+    if !io::stdout().is_terminal() || terminal::is_dumb() {
         return Err(Status::Usage.because("top needs a terminal; for a pipe or a log, use gpualloc devices --watch 1"));
     }
     top::show(surveyor, args.interval)?;

@@ -6,12 +6,13 @@ use gpualloc_report::{Frame, findings, wording};
 
 use super::trial::{Ending, Outcome, Trial};
 use super::verdict::Reason;
-use super::watch::steps_taken;
+use super::watch::{WHAT_A_STEP_IS, steps_taken};
 use crate::{exit, protect};
 
 const LINES_SHOWN: usize = 20;
 const FRAMES_SHOWN: usize = 6;
 const BATCH_NORM_ERROR: &str = "Expected more than 1 value per channel";
+const NO_SUCH_CARD_ERROR: &str = "invalid device ordinal";
 
 pub struct NoAnswer {
     /// The last lines of the program's output.
@@ -36,13 +37,19 @@ impl NoAnswer {
         let mut sentences = vec![format!("no answer on {}: {command} {what}", trial.progress.title)];
         if let Ending::AtTimeout(stack) = &ending {
             sentences.push(where_it_stood(stack));
+            sentences.extend((steps_taken(&report) == 0).then(|| format!("if it was training: {WHAT_A_STEP_IS}")));
+        }
+        let lacks_cards = reason == Reason::Failed && output.contains(NO_SUCH_CARD_ERROR);
+        if lacks_cards {
+            let (cards, id) = (wording::count(trial.machine_shape().count() as usize, "card"), &trial.shape.card.id);
+            sentences.push(format!("the simulated machine had {cards}; give each rank one, as in --on 8x{id}"));
         }
         if let Some(protection) = trial.protection.filter(|_| protect::shows_refusal(&output)) {
             let limits = protection.limits();
             sentences.push(format!("if a write failed: {limits}; let it write to $TMPDIR, or use --no-protect"));
         }
         let range = trial.question.range;
-        if reason == Reason::Failed && trial.question.command.has_value() {
+        if reason == Reason::Failed && !lacks_cards && trial.question.command.has_value() {
             if trial.words != trial.question.command.with(range.low) {
                 sentences.push("if it cannot take every value, choose those to try with --range".to_owned());
             } else if output.contains(BATCH_NORM_ERROR) {
@@ -79,6 +86,16 @@ fn where_it_stood(stack: &[Frame]) -> String {
 /// As a terminal would have left them: a progress bar shows only its last state.
 fn last_lines(output: &str) -> Vec<String> {
     let left = |line: &str| line.rsplit('\r').find(|part| !part.trim().is_empty()).unwrap_or("").replace('\t', "    ");
-    let lines: Vec<&str> = output.trim_end().lines().collect();
+    let lines = without_launchers_account(output.trim_end().lines().collect());
     lines[lines.len().saturating_sub(LINES_SHOWN)..].iter().map(|line| printable(&left(line)).into_owned()).collect()
+}
+
+/// `torchrun` ends with a traceback of its own and a list of exit statuses, which would crowd out the rank's error.
+fn without_launchers_account(mut lines: Vec<&str>) -> Vec<&str> {
+    let is_launchers = |line: &str| line.replace('/', ".").contains("torch.distributed.elastic.");
+    if let Some(failed) = lines.iter().rposition(|line| is_launchers(line) && line.contains("failed (exitcode")) {
+        lines.truncate(failed + 1);
+        lines.retain(|line| !(is_launchers(line) && line.contains("closing signal")));
+    }
+    lines
 }

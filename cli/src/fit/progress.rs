@@ -1,6 +1,7 @@
 //! A line on stderr for each try. On a terminal it also shows while the try runs.
 
 use std::cell::RefCell;
+use std::fmt::Display;
 use std::io::{self, Write};
 
 use gpualloc_report::text::{Size, layout};
@@ -23,8 +24,13 @@ pub struct Progress {
 impl Progress {
     pub fn new(card: &str, value: Option<u64>, steps: u64) -> Self {
         let title = value.map_or_else(|| card.to_owned(), |value| format!("{card}, {{}} = {value}"));
-        let is_dumb = std::env::var_os("TERM").is_some_and(|name| name == "dumb");
-        Self { title, steps, width: terminal::stderr_style().width.filter(|_| !is_dumb), shown: RefCell::default() }
+
+        Self {
+            title,
+            steps,
+            width: terminal::stderr_style().width.filter(|_| !terminal::is_dumb()),
+            shown: RefCell::default(),
+        }
     }
 
     pub fn show(&self, steps_taken: u64, elapsed_s: f64) {
@@ -45,6 +51,12 @@ impl Progress {
         }
     }
 
+    pub fn say(&self, message: impl Display) {
+        self.clear();
+        self.shown.take();
+        crate::exit::say(format_args!("{}: {message}", self.title));
+    }
+
     pub fn finish(&self, verdict: Verdict, peak_bytes: u64, elapsed_s: f64) {
         let result = match verdict {
             Verdict::Fits | Verdict::FitsAtFirst => format!("fits in {}", Size(peak_bytes)),
@@ -52,6 +64,6 @@ impl Progress {
             Verdict::CaughtRunningOut => "out of memory, which it caught".to_owned(),
             Verdict::DidNotTrain => "took no step".to_owned(),
         };
-        crate::exit::say(format_args!("{}: {result} ({})", self.title, wording::duration(elapsed_s)));
+        self.say(format_args!("{result} ({})", wording::duration(elapsed_s)));
     }
 }

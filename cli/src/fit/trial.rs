@@ -53,6 +53,10 @@ pub enum Ending {
 }
 
 impl Trial<'_> {
+    pub fn machine_shape(&self) -> Shape {
+        self.shape.clone().for_world(self.question.world.ranks.unwrap_or(1))
+    }
+
     /// This process must have one thread.
     pub fn run(&self) -> Result<Outcome> {
         let mut result = tempfile::tempfile_in(self.scratch.path()).context("cannot write in the scratch folder")?;

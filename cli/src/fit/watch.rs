@@ -8,7 +8,7 @@ use std::{env, thread};
 
 use anyhow::{Context, Result, bail};
 use gpualloc_report::findings::OutOfMemory;
-use gpualloc_report::{Exit, Report, Warning, WarningCode, wording};
+use gpualloc_report::{Exit, Layer, Report, Warning, WarningCode, wording};
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::process::{self, Pid, Signal, WaitOptions};
 
@@ -29,6 +29,12 @@ const PATIENCE_AFTER_FAILURE_S: f64 = 15.0;
 const PATIENCE_WITH_KILLED: Duration = Duration::from_secs(30);
 const OUTPUT_KEPT_BYTES: usize = 16 << 10;
 
+/// A program that has taken no step by then, or by half of `--timeout`, may be about to run for days.
+const PATIENCE_WITHOUT_STEPS: Duration = Duration::from_secs(60);
+
+pub const WHAT_A_STEP_IS: &str = "only the steps of a PyTorch optimizer are seen, so call gpualloc.step() after \
+    each of yours, or make the program end by itself after a few";
+
 /// Set unless the user has set them.
 const DEFAULTS: [(&str, &str); 2] = [
     // Output that is still in a buffer is lost when the try is ended.
@@ -39,8 +45,7 @@ const DEFAULTS: [(&str, &str); 2] = [
 
 /// For a process of its own, since it ends every child that the process has.
 pub fn watch(trial: &Trial, is_unwanted: impl Fn() -> bool) -> Result<Outcome> {
-    let world = trial.question.world;
-    let shape = trial.shape.clone().for_world(world.ranks.unwrap_or(1));
+    let (world, shape) = (trial.question.world, trial.machine_shape());
     let machines = trial.scratch.path().join("machines");
     protect::remove_tree(&machines);
     let machine = Machine::open(shape.clone(), world, Some(machines.join(shape.folder_name())))?;
@@ -57,6 +62,7 @@ pub fn watch(trial: &Trial, is_unwanted: impl Fn() -> bool) -> Result<Outcome> {
 
     let mut monitor = Monitor::new(description, Some(tracking.folder.clone()), Some(machine.clone()));
     let (mut checked_at, mut ran_out_at_s) = (Instant::now(), None);
+    let mut advise_at = Some(PATIENCE_WITHOUT_STEPS.min(trial.question.timeout / 2));
     let ending = loop {
         program.listen(POLL_EVERY);
         if is_unwanted() {
@@ -67,6 +73,9 @@ pub fn watch(trial: &Trial, is_unwanted: impl Fn() -> bool) -> Result<Outcome> {
         checked_at = if is_due { Instant::now() } else { checked_at };
         let last_failure_s = OutOfMemory::of(&report).map(|found| found.failure.at_s);
         ran_out_at_s = ran_out_at_s.or(last_failure_s);
+        if advise_at.take_if(|at| report.duration_s >= at.as_secs_f64() && has_unseen_steps(&report)).is_some() {
+            trial.progress.say(format_args!("no step so far; {WHAT_A_STEP_IS}"));
+        }
         trial.progress.show(steps_taken(&report), report.duration_s);
         if program.reap() {
             break Ending::ByItself;
@@ -112,6 +121,12 @@ pub fn steps_taken(report: &Report) -> u64 {
         processes.filter_map(|process| process.steps).filter(|&steps| steps > 0)
     };
     steps(true).min().or_else(|| steps(false).max()).unwrap_or(0)
+}
+
+/// It works on a card with something other than PyTorch, and has not told of a step.
+fn has_unseen_steps(report: &Report) -> bool {
+    let main_layer = report.usages_by_need().first().and_then(|fullest| fullest.usage.main_layer());
+    main_layer.is_some_and(|(layer, _)| *layer != Layer::TORCH) && steps_taken(report) == 0
 }
 
 /// The command and all that descends from it.

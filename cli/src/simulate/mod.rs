@@ -18,7 +18,7 @@ pub use self::card::Card;
 use self::libraries::Libraries;
 pub use self::notes::Notes;
 pub use self::shape::Shape;
-pub use self::world::World;
+pub use self::world::{World, local_ranks};
 use crate::embedded;
 use crate::exit::Status;
 use crate::system::folders;

@@ -27,6 +27,11 @@ impl Shape {
         Self { count: self.count.or(server), ..self }
     }
 
+    /// With no count, the machine has this many cards, if a machine can.
+    pub fn or_count(self, cards: Option<u32>) -> Self {
+        Self { count: self.count.or(cards.filter(|cards| (2..=MAX_CARDS).contains(cards))), ..self }
+    }
+
     /// Tells the card exactly, which the id of a plain one may not.
     fn exact_card(&self) -> String {
         if self.card.is_named() { self.card.id.clone() } else { format!("{}B", self.card.total_bytes) }

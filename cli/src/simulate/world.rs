@@ -8,7 +8,7 @@ use anyhow::Result;
 use crate::exit::Status;
 
 /// Tells the simulated NCCL, and the simulator's Python, that there are no other ranks to wait for.
-pub const WORLD_VARIABLE: &str = "GPUALLOC_SIM_WORLD";
+const WORLD_VARIABLE: &str = "GPUALLOC_SIM_WORLD";
 
 const MAX_RANKS: i64 = 1 << 16;
 
@@ -46,6 +46,13 @@ impl World {
             None => Ok(()),
         }
     }
+}
+
+/// How many ranks `torchrun --nproc-per-node N` starts on this machine, if the command says.
+pub fn local_ranks(command: &[OsString]) -> Option<u32> {
+    let mut words = command.iter().filter_map(|word| word.to_str()).flat_map(|word| word.splitn(2, '='));
+    words.find(|word| word.replace('_', "-") == "--nproc-per-node")?;
+    words.next()?.parse().ok()
 }
 
 /// What `torchrun` would give rank 0. The store's address is left to the simulator's Python, which also keeps the
