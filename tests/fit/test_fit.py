@@ -6,7 +6,7 @@ import signal
 import sys
 
 import pytest
-from harness import environments, frameworks, package, programs
+from harness import environments, frameworks, package, programs, system
 from harness.binary import MIB
 from harness.processes import eventually
 
@@ -110,7 +110,21 @@ def test_another_failure_or_no_use_of_cuda_is_no_answer(gpualloc, source, said):
 def test_a_hang_ends_at_the_timeout_with_its_line(gpualloc, fit, processes_of):
     done = fit("--on l4 --timeout 5s", "--hang", status=125)
     assert f"it stood at loop.py:{frameworks.line_of(LOOP, 'the hang')} wait_for_ever" in done.stderr
-    assert processes_of(gpualloc.folder) == []
+    assert processes_of(gpualloc.folder) == [] and "gpualloc.step()" not in done.stderr
+
+
+def test_a_program_that_shows_no_steps_is_told_how_to(fit):
+    done = fit("--on l4 --timeout 5s", "--no-steps", status=125)
+    assert "no step so far" in done.stderr and "if it was training" in done.stderr
+
+
+def test_torchrun_gets_a_card_for_each_rank_and_a_ranks_error_is_shown(gpualloc):
+    script = "import os, torch; torch.cuda.set_device(int(os.environ['LOCAL_RANK'])); torch.empty(9, device='cuda')"
+    python = environments.python("torch")
+    command = [*system.only_loopback(), python.with_name("torchrun"), "--nproc_per_node=2", "--no-python", python]
+    done = gpualloc("fit", "--on", "l4,1xt4", "--", *command, "-c", script, status=125)
+    assert "2xl4: fits" in done.stderr and "no answer on t4" in done.stderr
+    assert "invalid device ordinal" in done.stderr and "--on 8xt4" in done.stderr
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

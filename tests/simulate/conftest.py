@@ -21,16 +21,15 @@ def scenarios(gpualloc):
 
 
 @pytest.fixture
-def isolated():
-    """What goes before a command to give it a network of only loopback. `torchrun` listens on every interface."""
-    script = '"$0" link set lo up && GLOO_SOCKET_IFNAME=lo exec "$@"'
-    return [system.program("unshare"), "--net", "--map-root-user", "sh", "-c", script, system.program("ip")]
-
-
-@pytest.fixture
-def torchrun(isolated):
+def torchrun():
     def command(environment, program, *arguments):
         launcher = [environments.python(environment), "-m", "torch.distributed.run", "--master-addr=127.0.0.1"]
-        return [*isolated, *launcher, "--nproc-per-node=2", programs.path(f"simulate/{program}"), *arguments]
+        return [
+            *system.only_loopback(),
+            *launcher,
+            "--nproc-per-node=2",
+            programs.path(f"simulate/{program}"),
+            *arguments,
+        ]
 
     return command

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from harness import environments, programs
+from harness import environments, programs, system
 from harness.binary import MIB
 
 WEIGHTS = 2 * 256 * 512
@@ -33,8 +33,8 @@ def test_two_ranks_exchange_their_own_values_and_shard_a_model(gpualloc, torchru
 
 
 @pytest.mark.parametrize("environment", ["torch", "torch-old"])
-def test_one_process_stands_for_64_ranks_and_opens_no_port(gpualloc, isolated, environment):
-    command = [*isolated, environments.python(environment), programs.path("simulate/torch_nccl.py")]
+def test_one_process_stands_for_64_ranks_and_opens_no_port(gpualloc, environment):
+    command = [*system.only_loopback(), environments.python(environment), programs.path("simulate/torch_nccl.py")]
     run = gpualloc.run(*command, machine="h100", flags=["--world", 64])
     assert run.printed == {
         "rank": 0,

@@ -120,7 +120,7 @@ impl CardAnswer {
         match smallest_miss.map(|miss| (miss.verdict, with(miss))) {
             Some((Verdict::CaughtRunningOut, with)) => remark(
                 "caught-out-of-memory",
-                format!("{with}it ran out of memory, caught the error and went on, which does not count as fitting"),
+                format!("{with}it ran out of memory and went on, which does not count as fitting"),
             ),
             Some((Verdict::DidNotTrain, with)) => remark(
                 "no-steps",

@@ -61,7 +61,7 @@ impl Progress {
         let result = match verdict {
             Verdict::Fits | Verdict::FitsAtFirst => format!("fits in {}", Size(peak_bytes)),
             Verdict::RanOut => "out of memory".to_owned(),
-            Verdict::CaughtRunningOut => "out of memory, which it caught".to_owned(),
+            Verdict::CaughtRunningOut => "out of memory, though it went on".to_owned(),
             Verdict::DidNotTrain => "took no step".to_owned(),
         };
         self.say(format_args!("{result} ({})", wording::duration(elapsed_s)));

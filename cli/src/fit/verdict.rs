@@ -14,7 +14,8 @@ pub enum Verdict {
     /// It took its steps, and ran out in a later one before it was ended.
     FitsAtFirst,
     RanOut,
-    /// It ran out, caught the error and went on. It may have skipped the batch or halved it, so this is no fit.
+    /// It ran out and went on. It caught the error and may have skipped the batch, or it never read the JAX result that
+/// holds the error. Neither is a fit.
     CaughtRunningOut,
     /// It ended well with no step, though it takes steps with a smaller value. Its data may not fill one batch.
     DidNotTrain,

@@ -18,6 +18,7 @@ parser.add_argument("--catch", action="store_true", help="halve the batch until 
 parser.add_argument("--skip", action="store_true", help="go on with an equal batch if one does not fit")
 parser.add_argument("--hang", action="store_true", help="with a child in a session of its own")
 parser.add_argument("--last-step", type=int, help="after which it only waits")
+parser.add_argument("--no-steps", action="store_true")
 parser.add_argument("--files", action="store_true")
 options = parser.parse_args()
 runtime = ctypes.CDLL("libcudart.so.13")
@@ -59,7 +60,8 @@ for step in itertools.count() if options.batch <= options.samples else ():
     train_step()
     if options.keep:
         allocate(options.keep)  # the growth
-    gpualloc.step()
+    if not options.no_steps:
+        gpualloc.step()
     if options.hang and step == 1 or step + 1 == options.last_step:
         wait_for_ever()
     time.sleep(0.002)
