@@ -47,8 +47,8 @@ def output(arguments: Sequence[str], environment: Mapping[str, str] | None = Non
     return done.stdout
 
 
-def failure(status: int, complaint: bytes) -> Exception:
-    last_line = complaint.decode(errors="replace").strip().rpartition("\n")[2]
+def failure(status: int, stderr: bytes) -> Exception:
+    last_line = stderr.decode(errors="replace").strip().rpartition("\n")[2]
     message = last_line.removeprefix("gpualloc: ").removesuffix(" (see --help)")
     kind = {_USAGE: ValueError, _NONE_FITS: NoneFits}.get(status, Error)
     return kind(message or f"the gpualloc command ended with status {status}")

@@ -37,7 +37,7 @@ def pytest_configure(config: pytest.Config) -> None:
         "It needs `gpualloc run -- pytest`.",
     )
     leftovers, table = Leftovers(), PeakTable(config.getoption("gpu_peaks"))
-    config.pluginmanager.register(_Judge(leftovers), "gpualloc-judge")
+    config.pluginmanager.register(_BudgetCheck(leftovers), "gpualloc-judge")
     config.pluginmanager.register(table, "gpualloc-table")
     if _tracker.is_tracked():
         config.pluginmanager.register(_LeftoverHooks(leftovers, table), "gpualloc-leftovers")
@@ -69,7 +69,7 @@ class _LeftoverHooks:
         self._leftovers.torn_down(fixturedef)
 
 
-class _Judge:
+class _BudgetCheck:
     """Fails a test that breaks a budget. A second plugin, since it needs two implementations of one hook."""
 
     def __init__(self, leftovers: Leftovers) -> None:
@@ -78,7 +78,7 @@ class _Judge:
     @pytest.hookimpl(trylast=True)
     def pytest_runtest_call(self, item: pytest.Item) -> None:
         # This runs only if the test has passed, and inside the wrapper below.
-        messages = _complaints(item, self._leftovers)
+        messages = _budget_messages(item, self._leftovers)
         if messages:
             pytest.fail("\n".join(messages), pytrace=False)
 
@@ -114,7 +114,7 @@ def _budgets(item: pytest.Item) -> list[Budget]:
     return list(budgets.values())
 
 
-def _complaints(item: pytest.Item, leftovers: Leftovers) -> list[str]:
+def _budget_messages(item: pytest.Item, leftovers: Leftovers) -> list[str]:
     try:
         budgets = _budgets(item)
     except (TypeError, ValueError) as error:

@@ -29,6 +29,11 @@ pub fn peak_moment(placed: Placed, layer: &Layer) -> Option<String> {
     moment(placed.process, counter.peak_step, counter.peak_phase.as_ref())
 }
 
+/// The same with a comma before it, or nothing.
+pub fn peak_moment_clause(placed: Placed, layer: &Layer) -> String {
+    peak_moment(placed, layer).map_or_else(String::new, |moment| format!(", {moment}"))
+}
+
 pub fn moment(process: &Process, step: Option<u64>, phase: Option<&Open<Phase>>) -> Option<String> {
     let phase = phase.map(|phase| match phase.known() {
         Some(Phase::Forward | Phase::Backward) => format!("in the {phase} pass"),

@@ -23,7 +23,7 @@ int gpualloc_sim_count(int ordinal, enum gpualloc_sim_kind kind, uint64_t *live_
 
 /* The rest is for the simulator's other parts. A value is exact if a real GPU would hold it too. */
 
-/* Leaves word for the CLI of something that the simulator gets wrong: "KIND" or "KIND PLACE". */
+/* Writes a note for the CLI about something that the simulator gets wrong: "KIND" or "KIND PLACE". */
 void gpualloc_sim_note(const char *note);
 
 /* Returns 1 if the values are exact. Unlike a copy, it leaves no note. */

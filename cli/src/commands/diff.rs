@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use gpualloc_report as report;
 use gpualloc_report::diff::Diff;
-use gpualloc_report::gates::Growth;
+use gpualloc_report::gates::AllowedIncrease;
 use gpualloc_report::render;
 use gpualloc_report::text::json_indented;
 
@@ -26,7 +26,7 @@ pub struct Args {
     json: bool,
     /// Fail if a peak grew by more than this, or between two moments of one run, what is held
     #[arg(long, value_name = "SIZE|N%")]
-    max_growth: Option<Growth>,
+    max_growth: Option<AllowedIncrease>,
 }
 
 pub fn execute(args: Args) -> Result<ExitCode> {

@@ -71,7 +71,7 @@ pub fn execute(args: Args) -> Result<ExitCode> {
     }
     let range = args.range.unwrap_or_default();
     let program = &command.with(range.low)[0];
-    // Its own statuses are those of a shell, but here a program that cannot start is one more way to have no answer.
+    // `run` gives a shell's 126 or 127 for a program that cannot start. For `fit` that is just no answer.
     let executable = Executable::find(program).map_err(|error| Status::Failed.because(error.to_string()))?;
     if let Some(why) = executable.obstacle.filter(|_| executable.foreign_libc) {
         return Err(Status::Failed.because(format!("{} cannot be simulated: {why}", program.display())));

@@ -1,18 +1,20 @@
-//! One file per command: its flags, and the wiring of the parts that do its work.
+//! One file per command: its flags, and the wiring of the parts that do its work. `gates`, `outputs` and `pattern`
+//! are flags that several share.
 
 pub mod arguments;
-pub mod completions;
-pub mod cuda_order;
-pub mod devices;
-pub mod diff;
-pub mod doctor;
-pub mod fit;
+mod completions;
+mod cuda_order;
+mod devices;
+mod diff;
+mod doctor;
+mod fit;
 mod gates;
-pub mod metrics;
+mod metrics;
 mod outputs;
-pub mod pick;
-pub mod queue;
-pub mod report;
-pub mod run;
-pub mod stats;
-pub mod top;
+mod pattern;
+mod pick;
+mod queue;
+mod report;
+mod run;
+mod stats;
+mod top;

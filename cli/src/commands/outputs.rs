@@ -9,9 +9,9 @@ use gpualloc_report::Report;
 use gpualloc_report::render::html;
 use gpualloc_report::text::write_json_line;
 
+use super::pattern::Pattern;
 use crate::exit::Status;
 use crate::system::Destination;
-use crate::track::launch::Pattern;
 
 #[derive(clap::Args)]
 #[group(skip)]

@@ -11,10 +11,9 @@ use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
 use serde::{Deserialize, Serialize};
 
 use super::trials::{self, Trial};
+use crate::simulate::TRY_SIMULATE;
 
 pub const COMMAND: &str = "doctor-probe";
-
-const TRY_SIMULATE: &str = "to try gpualloc without a GPU, add --simulate 2x80GiB";
 
 #[derive(Serialize, Deserialize)]
 pub enum Message {

@@ -8,6 +8,7 @@ use std::{fs, thread};
 use gpualloc_report::{Frame, Report};
 use libc::c_int;
 
+use crate::simulate::is_simulators_python;
 use crate::system::pids;
 use crate::track::launch::signals;
 
@@ -55,7 +56,7 @@ fn main_thread(dump: &str) -> Vec<Frame> {
         Some(Frame { function, file, line: number.parse().ok(), ..Frame::default() })
     };
     let frames = dump.trim_end().rsplit("\n\n").next().unwrap_or_default().lines().filter_map(frame);
-    frames.filter(|frame| !frame.file.as_ref().is_some_and(|file| file.contains("/python/gpualloc_sim/"))).collect()
+    frames.filter(|frame| !frame.file.as_deref().is_some_and(is_simulators_python)).collect()
 }
 
 /// `faulthandler` writes all but ASCII as `\xe9`, `\u8bad` or `\U0001f600`.

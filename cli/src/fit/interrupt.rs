@@ -38,6 +38,6 @@ impl Drop for Deferred {
         for &signal in &self.0 {
             signals::set_ignored(signal, false);
         }
-        received().into_iter().for_each(signals::suffer);
+        received().into_iter().for_each(signals::raise_with_default_action);
     }
 }

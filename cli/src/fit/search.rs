@@ -1,4 +1,5 @@
-//! Chooses the values to try. Peaks only suggest where to look: the answer is a value that ran, whose next did not.
+//! Chooses the values to try. Peaks only suggest where to look: the answer is a value that fitted, where the value
+//! after it did not.
 
 use super::Range;
 
@@ -116,7 +117,7 @@ impl Search {
         if least <= most {
             return Some((least.max(first - first.min(1)) + most).div_ceil(2));
         }
-        // The line promised too much. It is most often wrong by a little, so the steps back start small.
+        // The estimate from the samples was too high. That is most often by a little, so the steps back start small.
         let misses = self.tries.iter().rev().take_while(|(_, fits)| !fits).count() as u32;
         let back = (last / 64).max(1).saturating_mul(3_u64.saturating_pow(misses.saturating_sub(1))) - 1;
         let is_near = self.largest_fitting().is_none() || last < first * 2;

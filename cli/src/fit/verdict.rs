@@ -15,7 +15,7 @@ pub enum Verdict {
     FitsAtFirst,
     RanOut,
     /// It ran out and went on. It caught the error and may have skipped the batch, or it never read the JAX result that
-/// holds the error. Neither is a fit.
+    /// holds the error. Neither is a fit.
     CaughtRunningOut,
     /// It ended well with no step, though it takes steps with a smaller value. Its data may not fill one batch.
     DidNotTrain,

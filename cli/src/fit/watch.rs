@@ -23,7 +23,8 @@ use crate::track::launch::{self, Recording, Tracking, signals};
 const POLL_EVERY: Duration = Duration::from_millis(40);
 /// Only a full report has the failures, and that takes longer to make.
 const FULL_REPORT_EVERY: Duration = Duration::from_secs(3);
-/// A program that skips each batch which does not fit never ends a step. One that dies of the error takes less.
+/// A program that skips each batch which does not fit would run for ever. One that dies of the error ends
+/// sooner than this.
 const PATIENCE_AFTER_FAILURE_S: f64 = 15.0;
 /// A process that waits for a lost disk, or that has become another user's, cannot be killed.
 const PATIENCE_WITH_KILLED: Duration = Duration::from_secs(30);

@@ -95,15 +95,15 @@ impl Card {
     /// Its id and its name, and its id with the size on its label, as in `h100-80gb`.
     fn spellings(&self) -> [String; 3] {
         let label_gb = self.board_bytes.div_ceil(8 << 30) * 8;
-        [&self.id, &self.name, &format!("{}{label_gb}gb", self.id)].map(|text| essence(text))
+        [&self.id, &self.name, &format!("{}{label_gb}gb", self.id)].map(|text| normalized(text))
     }
 
     /// The cards whose names start as this does, or else those that are the fewest edits away.
     fn nearest(typed: &str) -> Vec<&'static str> {
         let distance = |card: &Self| {
-            let id = essence(&card.id);
+            let id = normalized(&card.id);
             let is_related = id.starts_with(typed) || typed.starts_with(&id);
-            let model = essence(card.id.split('-').next().unwrap_or_default());
+            let model = normalized(card.id.split('-').next().unwrap_or_default());
             let edits = |name: &str| strsim::damerau_levenshtein(name, typed);
             if is_related { 0 } else { edits(&id).min(edits(&model)) }
         };
@@ -113,7 +113,7 @@ impl Card {
 }
 
 /// A name without its case, punctuation, brand and form.
-fn essence(name: &str) -> String {
+fn normalized(name: &str) -> String {
     let bare: String = name.chars().filter(|letter| letter.is_alphanumeric()).flat_map(char::to_lowercase).collect();
     let bare = BRANDS.iter().fold(bare.as_str(), |rest, brand| rest.strip_prefix(brand).unwrap_or(rest));
     let bare = FORMS.iter().fold(bare.to_owned(), |rest, form| rest.replace(form, ""));
@@ -124,7 +124,7 @@ impl FromStr for Card {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let (text, typed) = (text.trim(), essence(text));
+        let (text, typed) = (text.trim(), normalized(text));
         // A size comes first, so that `4090M` and `40.90G` stay sizes.
         let size = text.parse::<Size>();
         let named = Self::named().iter().find(|card| card.spellings().contains(&typed));

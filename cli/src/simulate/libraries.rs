@@ -50,6 +50,11 @@ const PYTHON: &[(&str, &str)] = python_files![
     "gpualloc_sim/world.py"
 ];
 
+/// That Python stands between a program and PyTorch. It would not on a real GPU, so stacks leave it out.
+pub fn is_simulators_python(file: &str) -> bool {
+    file.contains("/python/gpualloc_sim/")
+}
+
 struct File {
     library: &'static Library,
     name: &'static str,
@@ -109,8 +114,8 @@ impl Libraries {
         &self.folder
     }
 
-    pub fn preloads(&self) -> Vec<PathBuf> {
-        vec![self.folder.join(PRELOAD_FILE)]
+    pub fn preload(&self) -> PathBuf {
+        self.folder.join(PRELOAD_FILE)
     }
 
     /// NVML shows the machine in whose folder it was opened.

@@ -16,6 +16,7 @@ use anyhow::{Context, Result};
 
 pub use self::card::Card;
 use self::libraries::Libraries;
+pub use self::libraries::is_simulators_python;
 pub use self::notes::Notes;
 pub use self::shape::Shape;
 pub use self::world::{World, local_ranks};
@@ -26,6 +27,8 @@ use crate::system::folders;
 /// Names the machine's folder to the simulated libraries, and to a gpualloc that runs among them.
 const MACHINE_VARIABLE: &str = "GPUALLOC_SIM_MACHINE";
 const DESCRIPTION_FILE: &str = "cards";
+
+pub const TRY_SIMULATE: &str = "to try gpualloc without a GPU, add --simulate 2x80GiB";
 
 #[derive(clap::Args, Clone, Debug, Default)]
 #[group(skip)]
@@ -77,15 +80,15 @@ impl Machine {
     pub fn open(shape: Shape, world: World, folder: Option<PathBuf>) -> Result<Self> {
         let open = || -> Result<Self> {
             let libraries = Libraries::unpack()?;
-            let furnish = |folder: PathBuf| -> Result<_> {
+            let set_up = |folder: PathBuf| -> Result<_> {
                 let folder = folders::private(folder)?;
                 embedded::place(&folder.join(DESCRIPTION_FILE), shape.description().as_bytes())?;
                 Ok((libraries.link_nvml(&folder)?, folder))
             };
             // A program must still run when there is nowhere to keep live state, or when that folder is removed.
-            let spare = furnish(libraries.folder().join(shape.folder_name()));
+            let spare = set_up(libraries.folder().join(shape.folder_name()));
             let shared = folder.map_or_else(|| folders::state().map(|state| state.join(shape.folder_name())), Ok);
-            let (nvml, folder) = shared.and_then(furnish).or(spare)?;
+            let (nvml, folder) = shared.and_then(set_up).or(spare)?;
             notes::remove_old(&folder);
             Ok(Self { shape, world, folder, libraries, nvml, opened_at: SystemTime::now() })
         };
@@ -103,8 +106,8 @@ impl Machine {
     }
 
     /// What goes in a child's `LD_PRELOAD`, after the tracker.
-    pub fn preloads(&self) -> Vec<PathBuf> {
-        self.libraries.preloads()
+    pub fn preload(&self) -> PathBuf {
+        self.libraries.preload()
     }
 
     /// The other variables that a child needs.

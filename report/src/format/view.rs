@@ -1,9 +1,9 @@
 //! Questions that several outputs ask of a report.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use super::{CategoryUsage, Counter, Device, Doubt, Exit, Layer, Process, Report, Site, Usage, folded_path};
+use super::{CategoryUsage, Counter, Device, Doubt, Exit, Layer, Process, Report, Site, Thread, Usage, folded_path};
 
 /// A sum that cannot overflow: a report's numbers may have been scribbled on or edited.
 pub fn total(bytes: impl IntoIterator<Item = u64>) -> u64 {
@@ -21,7 +21,7 @@ pub struct Placed<'a> {
 impl Report {
     /// The doubts of a simulated run: for each code, that of the first process that has it.
     pub fn doubts(&self) -> Vec<&Doubt> {
-        let mut codes = std::collections::HashSet::new();
+        let mut codes = HashSet::new();
         self.processes.iter().flat_map(|process| &process.doubts).filter(|doubt| codes.insert(&doubt.code)).collect()
     }
 
@@ -43,6 +43,11 @@ impl Report {
         let mut usages = self.usages();
         usages.sort_by_cached_key(|placed| (Reverse(placed.need_bytes()), placed.process.rank));
         usages
+    }
+
+    /// Of the process that has taken most.
+    pub fn steps(&self) -> Option<u64> {
+        self.processes.iter().filter_map(|process| process.steps).max()
     }
 
     pub fn was_killed(&self) -> bool {
@@ -74,6 +79,14 @@ impl Usage {
 
     pub fn categories_of<'a>(&'a self, layer: &'a Layer) -> impl Iterator<Item = &'a CategoryUsage> {
         self.categories.iter().filter(move |category| category.layer == *layer)
+    }
+
+    /// Those that have used `layer`, the highest peak first.
+    pub fn threads_by_peak(&self, layer: &Layer) -> Vec<(&Thread, &Counter)> {
+        let mut threads: Vec<_> =
+            self.threads.iter().filter_map(|thread| Some((thread, thread.layers.get(layer)?))).collect();
+        threads.sort_by_key(|(_, counter)| Reverse(counter.peak_bytes));
+        threads
     }
 
     /// The layer that says most about what the program needs: its largest framework, else `driver`, else any that

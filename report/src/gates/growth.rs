@@ -1,85 +1,24 @@
-//! `diff --max-growth`.
+//! `--max-growth` on one run.
 
-use std::str::FromStr;
-
-use crate::diff::{Change, Diff};
-use crate::format::{Layer, Report};
+use super::obstacle;
+use crate::findings::describe_growth;
+use crate::format::{Report, total};
 use crate::text::Size;
+use crate::wording::Names;
 
-#[derive(Clone, Debug)]
-pub struct Growth {
-    allowed: Allowed,
-    typed: String,
-}
-
-#[derive(Clone, Copy, Debug)]
-enum Allowed {
-    Bytes(u64),
-    Percent(f64),
-}
-
-impl FromStr for Growth {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let allowed = match text.trim().strip_suffix('%') {
-            Some(number) => {
-                let percent = number.trim().parse().ok().filter(|percent: &f64| percent.is_finite() && *percent >= 0.0);
-                Allowed::Percent(percent.ok_or("expected a percentage such as 5%")?)
-            }
-            None => Allowed::Bytes(text.parse::<Size>().map_err(|cause| format!("{cause}, or a percentage"))?.0),
-        };
-        Ok(Self { allowed, typed: text.to_owned() })
+/// A message if the gate is broken or cannot be checked.
+pub fn check_growth(report: &Report, limit: Size) -> Option<String> {
+    let names = Names::of(report);
+    let on_devices = report.usages().into_iter().map(|placed| (&placed.usage.growth, names.usage(placed)));
+    let on_hosts = report.processes.iter().map(|process| (&process.growth, names.process(process)));
+    let sums = on_devices
+        .chain(on_hosts)
+        .map(|(lines, place)| (total(lines.iter().map(|line| line.grown_bytes)), lines, place));
+    if let Some((bytes, lines, place)) = sums.filter(|(bytes, ..)| *bytes > limit.0).max_by_key(|(bytes, ..)| *bytes) {
+        let (grown, over, line) = (Size(bytes), Size(bytes - limit.0), describe_growth(&lines[0]));
+        return Some(format!("--max-growth {limit} is broken: memory grew by {grown} ({place}), {over} over; {line}"));
     }
-}
-
-impl Growth {
-    /// A message if the gate is broken or cannot be checked.
-    pub fn check(&self, old: &Report, new: &Report, diff: &Diff) -> Option<String> {
-        let mut figures = Vec::new();
-        for part in &diff.parts {
-            // NVML's figure is sampled and includes the context, so it differs between runs that are the same.
-            for layer in part.layers.iter().filter(|layer| layer.layer != Layer::NVML) {
-                figures.push((layer.peak_bytes, "peak", &layer.layer, &part.name));
-                figures.extend(diff.same_run.then_some((layer.live_bytes, "live size", &layer.layer, &part.name)));
-            }
-        }
-        let broken = figures.into_iter().filter(|(change, ..)| self.is_exceeded_by(*change));
-        let verdict = match broken.max_by_key(|(change, _, layer, _)| (change.change, layer.is_framework())) {
-            Some((change, figure, layer, part)) => format!(
-                "is broken: the {layer} {figure} ({part}) grew by {}, from {} to {}",
-                Size(change.change.unsigned_abs() as u64),
-                Size(change.old),
-                Size(change.new)
-            ),
-            None => format!("cannot be checked: {}", obstacle(old, new, diff)?),
-        };
-        Some(format!("--max-growth {} {verdict}", self.typed))
-    }
-
-    fn is_exceeded_by(&self, change: Change) -> bool {
-        match self.allowed {
-            Allowed::Bytes(bytes) => change.change > bytes.into(),
-            Allowed::Percent(percent) => change.change as f64 * 100.0 > change.old as f64 * percent,
-        }
-    }
-}
-
-fn obstacle(old: &Report, new: &Report, diff: &Diff) -> Option<String> {
-    let doubt = |name, report: &Report| Some(format!("the {name} run {}", report.doubt()?));
-    let frameworks = |report: &Report| -> Vec<Layer> {
-        let layers = report.usages().into_iter().flat_map(|placed| placed.usage.layers.keys());
-        layers.filter(|layer| layer.is_framework()).cloned().collect()
-    };
-    doubt("old", old).or_else(|| doubt("new", new)).or_else(|| {
-        if diff.same_run {
-            (new.duration_s < old.duration_s).then(|| "the new report is the earlier one; swap them".to_owned())
-        } else if new.exit.is_none() || (new.exit != old.exit && !new.succeeded()) {
-            Some("the new run did not finish, so it may not have reached its peak".to_owned())
-        } else {
-            let present = frameworks(new);
-            let lost = frameworks(old).into_iter().find(|layer| !present.contains(layer))?;
-            Some(format!("the new run has no {lost} layer"))
-        }
-    })
+    let is_old = report.usages().iter().flat_map(|placed| &placed.usage.sites).any(|site| site.live_blocks.is_none());
+    let unrecorded = || is_old.then(|| "the report is of a gpualloc that did not look for growth".to_owned());
+    Some(format!("--max-growth {limit} cannot be checked: {}", obstacle(report).or_else(unrecorded)?))
 }

@@ -1,11 +1,11 @@
 //! Limits that fail a CI job. One that cannot be checked is not passed.
 
-mod growing;
 mod growth;
+mod increase;
 mod limit;
 
-pub use growing::check_growth;
-pub use growth::Growth;
+pub use growth::check_growth;
+pub use increase::AllowedIncrease;
 pub use limit::Limit;
 
 use crate::format::{Category, Counter, Layer, Layers, Report, Site, WarningCode, total};
@@ -110,20 +110,21 @@ fn unfreed<'a>(report: &'a Report, chosen: Option<&Layer>) -> Vec<Reading<'a>> {
     let names = Names::of(report);
     let by_default = |layer: &Layer| layer.is_framework() || [Layer::DRIVER, Layer::MANAGED].contains(layer);
     let counts = |layer: &Layer| chosen.map_or_else(|| by_default(layer), |chosen| chosen == layer);
-    let culprits = |sites: &'a [Site]| sites.iter().filter(|site| counts(&site.layer) && !site.is_cache()).collect();
+    let counted_sites =
+        |sites: &'a [Site]| sites.iter().filter(|site| counts(&site.layer) && !site.is_cache()).collect();
     let mut readings = Vec::new();
     for placed in report.usages().into_iter().filter(|placed| !placed.process.running) {
         let layers: Vec<&Layer> = placed.usage.layers.keys().filter(|layer| counts(layer)).collect();
         if !layers.is_empty() {
             let bytes = total(layers.iter().map(|layer| placed.usage.unfreed_bytes(layer)));
-            readings.push(Reading { bytes, place: names.usage(placed), sites: culprits(&placed.usage.sites) });
+            readings.push(Reading { bytes, place: names.usage(placed), sites: counted_sites(&placed.usage.sites) });
         }
     }
     for process in report.processes.iter().filter(|process| !process.running) {
         readings.extend(process.layers.keys().filter(|layer| counts(layer)).map(|layer| Reading {
             bytes: process.unfreed_bytes(layer),
             place: names.process(process),
-            sites: culprits(&process.sites),
+            sites: counted_sites(&process.sites),
         }));
     }
     readings

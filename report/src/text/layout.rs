@@ -109,7 +109,7 @@ impl Layout {
         let room = self.style.width.map_or(usize::MAX, |width| width - indent);
         let whole_words = textwrap::Options::new(room).word_splitter(textwrap::WordSplitter::NoHyphenation);
         for line in textwrap::wrap(&sentence, whole_words.break_words(false)) {
-            let line = self.paint(&line.replace(GLUE, " "), tone);
+            let line = self.paint(&line.replace(UNBREAKABLE_SPACE, " "), tone);
             self.text += &format!("{:indent$}{line}\n", "");
         }
     }
@@ -145,11 +145,13 @@ impl Layout {
 }
 
 /// Stands for a space at which a line must not break. Printable text has no such character of its own.
-const GLUE: &str = "\u{1f}";
+const UNBREAKABLE_SPACE: &str = "\u{1f}";
 
 fn keep_units_together(sentence: &str) -> String {
     let units = ["KiB", "MiB", "GiB", "TiB"];
-    units.iter().fold(sentence.to_owned(), |text, unit| text.replace(&format!(" {unit}"), &format!("{GLUE}{unit}")))
+    units.iter().fold(sentence.to_owned(), |text, unit| {
+        text.replace(&format!(" {unit}"), &format!("{UNBREAKABLE_SPACE}{unit}"))
+    })
 }
 
 /// Narrows the widest columns of text until the table fits `room`.

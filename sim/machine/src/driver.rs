@@ -37,7 +37,7 @@ pub fn driver_export(address: &AtomicUsize, name: &str) -> usize {
     address.load(Relaxed)
 }
 
-/// Leaves word of something that the simulator gets wrong. cli/src/simulate/notes.rs explains each kind.
+/// Notes something that the simulator gets wrong. cli/src/simulate/notes.rs explains each kind.
 pub fn note(kind: &CStr) {
     call_driver!(gpualloc_sim_note(kind.as_ptr()));
 }

@@ -33,17 +33,17 @@ impl Peers {
 }
 
 /// The peers, the buffer, and whether it is divided among them.
-type Wish = (Peers, u64, bool);
+type SideRequest = (Peers, u64, bool);
 
-fn whole(address: u64, peers: Peers) -> Wish {
+fn whole(address: u64, peers: Peers) -> SideRequest {
     (peers, address, false)
 }
 
-fn divided(address: u64, peers: Peers) -> Wish {
+fn divided(address: u64, peers: Peers) -> SideRequest {
     (peers, address, true)
 }
 
-fn submit(handle: Handle, count: usize, kind: u32, sides: [Wish; 2], reduction: Option<u32>) -> Outcome {
+fn submit(handle: Handle, count: usize, kind: u32, sides: [SideRequest; 2], reduction: Option<u32>) -> Outcome {
     let communicator = open(handle)?;
     let is_one_way = sides.iter().any(|(peers, ..)| matches!(peers, Peers::None));
     let [sends, receives] = sides

@@ -23,13 +23,13 @@ static CONSTRUCTOR: extern "C" fn() = start;
 
 extern "C" fn start() {
     if let Some(folder) = own_path().as_deref().and_then(Path::parent) {
-        claim_names(folder);
-        lead_python_path(&folder.join("python"));
+        load_by_name(folder);
+        put_first_on_python_path(&folder.join("python"));
     }
 }
 
 /// Done in every process, since scripts often replace `PYTHONPATH` before they start Python.
-fn lead_python_path(ours: &Path) {
+fn put_first_on_python_path(ours: &Path) {
     let given = env::var_os("PYTHONPATH").filter(|given| !given.is_empty());
     let others = given.iter().flat_map(env::split_paths).filter(|path| path != ours);
     if let Ok(joined) = env::join_paths(iter::once(ours.to_owned()).chain(others)) {
@@ -38,7 +38,7 @@ fn lead_python_path(ours: &Path) {
     }
 }
 
-fn claim_names(folder: &Path) {
+fn load_by_name(folder: &Path) {
     let is_searched = env::split_paths(&env::var_os("LD_LIBRARY_PATH").unwrap_or_default()).any(|path| path == folder);
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     let mut names: Vec<Vec<u8>> = entries.map(|entry| entry.file_name().into_vec()).collect();

@@ -73,12 +73,12 @@ class Operator:
 
     def with_tensors_for_numbers(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
         """PyTorch hands Python a number that it had wrapped in a tensor, and few operators take it back so."""
-        mended = list(args)
+        converted = list(args)
         for at in self.tensor_places:
             if at < len(args) and isinstance(args[at], (int, float, complex)):
                 *_, other = tensors_in(args)
-                mended[at] = torch.tensor(args[at], dtype=torch.result_type(other, args[at]), device=_CPU)
-        return tuple(mended)
+                converted[at] = torch.tensor(args[at], dtype=torch.result_type(other, args[at]), device=_CPU)
+        return tuple(converted)
 
     def on_host(self, given: dict[str, Any]) -> tuple[Any, bool] | None:
         """The result, and whether it is exact. Tensors that the operator changes are changed in their shadows."""

@@ -130,7 +130,7 @@ def _register() -> None:
         libraries["aten"].m.impl(name, key.name, functools.partial(_kernel, _guess, name, key), True)
 
 
-def _mend_legacy_constructor(name: str) -> None:
+def _wrap_legacy_constructor(name: str) -> None:
     """`Tensor.new` and `Tensor.new_tensor` take a tensor's highest key for its device."""
     original = getattr(torch.Tensor, name)
 
@@ -149,7 +149,7 @@ def start() -> None:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         _register()
-    _mend_legacy_constructor("new")
-    _mend_legacy_constructor("new_tensor")
+    _wrap_legacy_constructor("new")
+    _wrap_legacy_constructor("new_tensor")
     bits = (ctypes.c_uint64(DispatchKeySet(key).raw_repr()) for key in (DispatchKey.CUDA, KEY))
     ctypes.CDLL(None).gpualloc_sim_mark_integer_tensors(*bits)

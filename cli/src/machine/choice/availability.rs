@@ -25,7 +25,7 @@ impl<'a> Availability<'a> {
         // A job that chooses among the cards claimed for it must not wait for itself, or for those who wait for it.
         let (own, holders): (Vec<_>, Vec<_>) = at(Stage::Holding).partition(|entry| entry.covers(process::id()));
         let is_ahead = |entry: &&Entry| {
-            own.is_empty() && entry.record.arrived < arrived && has_prospect_on(card, entry, cards, entries)
+            own.is_empty() && entry.record.arrived < arrived && can_be_served_on(card, entry, cards, entries)
         };
         let claimed_bytes = total(holders.iter().map(|entry| entry.claimed_bytes(card)));
         let ahead = at(Stage::Waiting).filter(is_ahead).collect();
@@ -86,7 +86,7 @@ impl<'a> Availability<'a> {
 
 /// False if `waiter` cannot be served here until a stopped job goes on. It keeps its place in the queue, but no
 /// card is set aside for it.
-fn has_prospect_on(card: &Card, waiter: &Entry, cards: &[Card], entries: &[Entry]) -> bool {
+fn can_be_served_on(card: &Card, waiter: &Entry, cards: &[Card], entries: &[Entry]) -> bool {
     let stopped: Vec<_> = entries.iter().filter(|entry| entry.stopped && entry.is(Stage::Holding)).collect();
     let is_open = |wanted: &&Share| {
         let Some(card) = cards.iter().find(|card| card.uuid.as_ref() == Some(&wanted.uuid)) else { return true };

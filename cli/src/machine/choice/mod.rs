@@ -74,7 +74,7 @@ impl Choice {
 
     /// Chooses GPUs, best first, and claims nothing.
     pub fn pick(&self, machine: Option<&Machine>) -> Result<Vec<Card>> {
-        self.start_wait(machine, "gpualloc pick".to_owned())?.look()
+        self.start_wait(machine, "gpualloc pick".to_owned())?.choose()
     }
 
     fn start_wait(&self, machine: Option<&Machine>, program: String) -> Result<Wait> {

@@ -36,7 +36,7 @@ pub struct Wait {
 
 /// Who was in the way at the last look, and since when.
 #[derive(Default)]
-struct Rivals {
+struct History {
     stages: Vec<(String, Stage)>,
     changed: Tick,
     told: Option<(Vec<String>, Tick)>,
@@ -45,16 +45,17 @@ struct Rivals {
 impl Wait {
     /// The chosen cards, with a claim on them in the ticket.
     pub fn take(&mut self) -> Result<Vec<Card>> {
-        self.serve(true)
+        self.wait_for_cards(true)
     }
 
-    pub fn look(&mut self) -> Result<Vec<Card>> {
-        self.serve(false)
+    /// The chosen cards, with no claim.
+    pub fn choose(&mut self) -> Result<Vec<Card>> {
+        self.wait_for_cards(false)
     }
 
-    fn serve(&mut self, claims: bool) -> Result<Vec<Card>> {
+    fn wait_for_cards(&mut self, claims: bool) -> Result<Vec<Card>> {
         let arrived = self.ticket.record.arrived;
-        let mut watch = Rivals::default();
+        let mut history = History::default();
         let mut random = fastrand::Rng::new();
         loop {
             let entries = self.ticket.others()?;
@@ -69,7 +70,7 @@ impl Wait {
             if let Some(chosen) = chosen.as_ref().filter(|_| !contested)
                 && (!claims || self.try_to_claim(chosen, &entries, read)?)
             {
-                if watch.told.is_some() {
+                if history.told.is_some() {
                     let labels: Vec<_> = chosen.iter().map(|card| card.label()).collect();
                     let waited = duration(read.since(arrived).as_secs_f64());
                     say(format_args!("got {}GPU {} after {waited}", self.simulated(), labels.join(",")));
@@ -82,7 +83,7 @@ impl Wait {
                 self.ticket.withdraw();
             }
 
-            let is_sure = chosen.is_none() && self.is_sure(&availabilities, &mut watch, read);
+            let is_sure = chosen.is_none() && self.is_sure(&availabilities, &mut history, read);
             let waited = read.since(arrived);
             if waited >= self.timeout.saturating_add(if is_sure { Duration::ZERO } else { LONGEST_GRACE }) {
                 return Err(self.give_up(&availabilities));
@@ -92,7 +93,7 @@ impl Wait {
                 continue;
             }
             if self.request.waits {
-                self.announce(&availabilities, &mut watch, read);
+                self.announce(&availabilities, &mut history, read);
             }
             // Every waiter reads every record, so the back of a long queue looks less often.
             let place = availabilities.iter().map(|availability| availability.ahead.len()).min().unwrap_or(0);
@@ -137,25 +138,25 @@ impl Wait {
     /// Whether the lack of a fitting card is real, and not a matter of timing. An earlier request may be about to take
     /// another card, and a job may have allocated without yet saying so. So this waits until each of them has written
     /// its record since the set of them last changed.
-    fn is_sure(&self, availabilities: &[Availability], watch: &mut Rivals, now: Tick) -> bool {
+    fn is_sure(&self, availabilities: &[Availability], history: &mut History, now: Tick) -> bool {
         let fitting_alone =
             availabilities.iter().filter(|availability| self.request.fits(&Availability::alone(availability.card)));
         let rivals: Vec<&&Entry> =
             availabilities.iter().flat_map(|s| [&s.holders, &s.ahead, &s.takers]).flatten().collect();
         let names: Vec<_> = rivals.iter().map(|entry| (entry.file_name.clone(), entry.record.stage)).collect();
-        if names != watch.stages {
-            (watch.stages, watch.changed) = (names, now);
+        if names != history.stages {
+            (history.stages, history.changed) = (names, now);
         }
-        let was_heard = |entry: &&&Entry| entry.stopped || entry.record.written.since(watch.changed) > POLL;
+        let was_heard = |entry: &&&Entry| entry.stopped || entry.record.written.since(history.changed) > POLL;
         fitting_alone.count() < self.request.demand.gpus || rivals.iter().all(was_heard)
     }
 
-    fn announce(&self, availabilities: &[Availability], watch: &mut Rivals, now: Tick) {
+    fn announce(&self, availabilities: &[Availability], history: &mut History, now: Tick) {
         let names: Vec<_> =
             self.request.obstacles(availabilities).iter().map(|entry| entry.file_name.clone()).collect();
-        if watch.told.as_ref().is_none_or(|(told, at)| *told != names && now.since(*at) >= QUIET_TIME) {
+        if history.told.as_ref().is_none_or(|(told, at)| *told != names && now.since(*at) >= QUIET_TIME) {
             say(format_args!("waiting for {}: {}", self.wanted(), self.reason_for_waiting(availabilities)));
-            watch.told = Some((names, now));
+            history.told = Some((names, now));
         }
     }
 

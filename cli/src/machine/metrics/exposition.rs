@@ -75,13 +75,7 @@ impl Samples {
 
     fn layers(&mut self, uuid: &str, process: &Process, layers: &Layers<Counter>) {
         for (layer, counter) in layers {
-            let series = Series {
-                uuid,
-                pid: process.pid,
-                rank: process.rank,
-                words: &process.command,
-                last: ("layer", layer.name()),
-            };
+            let series = Series::of(uuid, process, ("layer", layer.name()));
             self.process("process_live_bytes", &series, Some(counter.live_bytes));
             self.process("process_peak_bytes", &series, Some(counter.peak_bytes));
         }
@@ -91,13 +85,7 @@ impl Samples {
     fn categories(&mut self, uuid: &str, process: &Process, categories: &[CategoryUsage]) {
         for name in categories.iter().map(|category| &category.name) {
             let bytes = total(categories.iter().filter(|one| one.name == *name).map(|one| one.live_bytes));
-            let series = Series {
-                uuid,
-                pid: process.pid,
-                rank: process.rank,
-                words: &process.command,
-                last: ("category", name.name()),
-            };
+            let series = Series::of(uuid, process, ("category", name.name()));
             self.process("process_category_bytes", &series, Some(bytes));
         }
     }
@@ -127,6 +115,12 @@ struct Series<'a> {
     words: &'a [String],
     /// The label that tells a process's series apart.
     last: (&'static str, &'a str),
+}
+
+impl<'a> Series<'a> {
+    fn of(uuid: &'a str, process: &'a Process, last: (&'static str, &'a str)) -> Self {
+        Self { uuid, pid: process.pid, rank: process.rank, words: &process.command, last }
+    }
 }
 
 /// Controls are spelled out first, since the text may be going to a terminal.

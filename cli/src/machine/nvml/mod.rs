@@ -15,7 +15,7 @@ use nvml_wrapper::bitmasks::InitFlags;
 use nvml_wrapper::error::NvmlError;
 pub use processes::GpuProcess;
 
-use crate::simulate::Machine;
+use crate::simulate::{Machine, TRY_SIMULATE};
 
 pub struct Nvml(nvml_wrapper::Nvml);
 
@@ -33,10 +33,9 @@ impl Nvml {
         let loaded = load(InitFlags::empty()).or_else(|error| load(InitFlags::NO_ATTACH).map_err(|_| error));
         loaded.map(Self).map_err(|error| match (error, library) {
             (error, Some(path)) => anyhow!("cannot use {}: {error}", path.display()),
-            (NvmlError::LibloadingError(_), None) => anyhow!(
-                "no NVIDIA driver was found (libnvidia-ml.so.1 cannot be loaded); \
-                 to try gpualloc without a GPU, add --simulate 2x80GiB"
-            ),
+            (NvmlError::LibloadingError(_), None) => {
+                anyhow!("no NVIDIA driver was found (libnvidia-ml.so.1 cannot be loaded); {TRY_SIMULATE}")
+            }
             (NvmlError::LibRmVersionMismatch, None) => {
                 anyhow!("the NVIDIA driver that is running is not the one installed; a reboot usually fixes that")
             }

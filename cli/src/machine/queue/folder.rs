@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
@@ -15,6 +15,7 @@ use anyhow::{Context, Result, ensure};
 use rustix::fs::{AtFlags, Dir, Mode, OFlags};
 use rustix::process::{geteuid, umask};
 
+use super::locks::{self, WHOLE_FILE};
 use super::record::checksum;
 use super::{Entry, Record, Stage, Tick, marks};
 use crate::simulate::Machine;
@@ -78,10 +79,10 @@ impl Queue {
             Err(error) if error.downcast_ref::<io::Error>().is_some_and(|e| e.kind() == ErrorKind::NotFound) => None,
             other => Some(other.and_then(|folder| Ok((self.names(&folder, &earlier)?, folder)))),
         };
-        if let Some((names, folder)) = listed.transpose().with_context(|| self.complaint("read"))? {
+        if let Some((names, folder)) = listed.transpose().with_context(|| self.failure_to("read"))? {
             for name in names {
                 let Some((file, uid)) = open_published(&folder, &name) else { continue };
-                if !is_locked(&file).with_context(|| self.complaint("read"))? {
+                if !is_locked(&file).with_context(|| self.failure_to("read"))? {
                     if uid == geteuid().as_raw() {
                         let _ = rustix::fs::unlinkat(&folder, &name, AtFlags::empty());
                     }
@@ -139,8 +140,8 @@ impl Queue {
         let name = format!("{}{id:016x}-{:08x}", self.prefix, fastrand::u32(..));
         let flags = OFlags::RDWR | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
         let file = File::from(rustix::fs::openat(&folder, &name, flags, Mode::RUSR | Mode::WUSR)?);
-        let published = lock(&file, libc::F_OFD_SETLK, libc::F_WRLCK)
-            .and_then(|_| file.write_all_at(content, 0))
+        let published = locks::take(&file, libc::F_WRLCK, WHOLE_FILE)
+            .and_then(|()| file.write_all_at(content, 0))
             .and_then(|()| Ok(rustix::fs::fchmod(&file, Mode::from_raw_mode(PUBLISHED))?));
         published.inspect_err(|_| self.remove(&name))?;
         Ok((file, name))
@@ -153,7 +154,7 @@ impl Queue {
         }
     }
 
-    pub(super) fn complaint(&self, verb: &str) -> String {
+    pub(super) fn failure_to(&self, verb: &str) -> String {
         format!("cannot {verb} claims in {} (GPUALLOC_QUEUE_DIR chooses the folder)", self.path.display())
     }
 
@@ -203,18 +204,7 @@ fn read(file: &File) -> Option<Record> {
 }
 
 fn is_locked(file: &File) -> io::Result<bool> {
-    Ok(lock(file, libc::F_OFD_GETLK, libc::F_RDLCK)? != libc::F_UNLCK)
-}
-
-/// Takes or asks about a lock on the whole file. Unlike with `flock`, asking takes nothing, and only a process that
-/// may write to the file can make it look alive.
-fn lock(file: &File, command: i32, kind: i32) -> io::Result<i32> {
-    let mut lock = libc::flock { l_type: kind as i16, l_whence: 0, l_start: 0, l_len: 0, l_pid: 0 };
-    // SAFETY: the descriptor is open, and these commands take a `flock`.
-    match unsafe { libc::fcntl(file.as_raw_fd(), command, &mut lock) } {
-        -1 => Err(io::Error::last_os_error()),
-        _ => Ok(lock.l_type.into()),
-    }
+    Ok(locks::in_the_way(file, libc::F_RDLCK, WHOLE_FILE)?.is_some())
 }
 
 #[cfg(test)]

@@ -3,7 +3,9 @@
 //! A mark says nothing about the claim. It only makes a reader wait until the holder has written a new file.
 
 use std::collections::BTreeSet;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
+
+use super::locks;
 
 /// The byte that stands for a file. A request's files all share the number before the last dash of their names.
 pub fn of_name(name: &str) -> Option<i64> {
@@ -12,20 +14,15 @@ pub fn of_name(name: &str) -> Option<i64> {
 
 /// It lasts until `folder` is closed. A file system that cannot lock a folder does without.
 pub fn set(folder: &OwnedFd, mark: i64) {
-    lock(folder, libc::F_OFD_SETLK, libc::F_RDLCK, mark, 1);
+    let _ = locks::take(folder, libc::F_RDLCK, (mark, 1));
 }
 
 /// A mark that is not among `known`, if there is one.
 pub fn other_than(folder: &OwnedFd, known: &BTreeSet<i64>) -> Option<i64> {
     let starts = [0].into_iter().chain(known.iter().map(|mark| mark + 1));
     let gaps = starts.zip(known.iter().copied().chain([i64::MAX])).filter(|(start, end)| start < end);
-    let mut found = gaps.filter_map(|(start, end)| lock(folder, libc::F_OFD_GETLK, libc::F_WRLCK, start, end - start));
+    let mut found =
+        gaps.filter_map(|(start, end)| locks::in_the_way(folder, libc::F_WRLCK, (start, end - start)).ok()?);
     let is_mark = |lock: &libc::flock| i32::from(lock.l_type) == libc::F_RDLCK && lock.l_len == 1;
     found.find(is_mark).map(|lock| lock.l_start)
-}
-
-fn lock(folder: &OwnedFd, command: i32, kind: i32, start: i64, length: i64) -> Option<libc::flock> {
-    let mut lock = libc::flock { l_type: kind as i16, l_whence: 0, l_start: start, l_len: length, l_pid: 0 };
-    // SAFETY: the descriptor is open, and these commands take a `flock`.
-    (unsafe { libc::fcntl(folder.as_raw_fd(), command, &mut lock) } != -1).then_some(lock)
 }

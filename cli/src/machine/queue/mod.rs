@@ -6,6 +6,7 @@
 mod entry;
 mod folder;
 mod listing;
+mod locks;
 mod marks;
 mod record;
 mod ticket;

@@ -43,7 +43,7 @@ impl Ticket {
         };
         let held = self.file.as_ref().filter(|_| self.record.stage == Stage::Holding);
         self.mark = held.and_then(|(_, name)| self.mark.take().or_else(|| self.queue.mark(name)));
-        written.with_context(|| self.queue.complaint("write"))
+        written.with_context(|| self.queue.failure_to("write"))
     }
 
     pub fn withdraw(&mut self) {

@@ -8,8 +8,8 @@ use ratatui::style::Color;
 use ratatui::text::{Line, Span};
 use unicode_width::UnicodeWidthStr;
 
-use super::look::{FAINT, Look, STRONG};
 use super::state::State;
+use super::styles::{FAINT, Palette, STRONG};
 use crate::machine::survey::Device;
 use crate::machine::survey::table::{UNKNOWN, percent, size};
 
@@ -19,10 +19,10 @@ const GUTTER: usize = 2;
 const LEVELS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 
 /// Draws from the top of `area`, and returns how many of its lines that took.
-pub fn draw(frame: &mut Frame, area: Rect, state: &State, look: Look) -> u16 {
+pub fn draw(frame: &mut Frame, area: Rect, state: &State, palette: Palette) -> u16 {
     let (devices, width, height) = (&state.survey.devices, usize::from(area.width), usize::from(area.height).max(1));
     let label_width = devices.iter().map(|device| device.label.len()).max().unwrap_or(0);
-    let card = |at: usize, width| Card { device: &devices[at], at, state, look, label_width, width };
+    let card = |at: usize, width| Card { device: &devices[at], at, state, palette, label_width, width };
     let lines: Vec<Line> = if devices.len() * 2 <= height && width >= 2 * NARROWEST_CARD {
         (0..devices.len()).flat_map(|at| card(at, width).roomy()).collect()
     } else {
@@ -45,7 +45,7 @@ struct Card<'a> {
     device: &'a Device,
     at: usize,
     state: &'a State,
-    look: Look,
+    palette: Palette,
     label_width: usize,
     width: usize,
 }
@@ -116,7 +116,7 @@ impl Card<'_> {
     }
 
     fn error(&self, width: usize) -> Option<Span<'static>> {
-        Some(Span::styled(fit(self.device.error.as_ref()?, width), self.look.tint(Color::Red)))
+        Some(Span::styled(fit(self.device.error.as_ref()?, width), self.palette.tint(Color::Red)))
     }
 
     /// In use, claimed and free. Anything above zero shows.
@@ -128,8 +128,8 @@ impl Card<'_> {
         let cells = |bytes: u64| ((share(bytes) * width as f64).round() as usize).max((bytes > 0).into()).min(width);
         let (filled, promised) = (cells(used), cells(used.saturating_add(self.device.claimed_bytes.unwrap_or(0))));
         vec![
-            Span::styled("█".repeat(filled), self.look.fullness(share(used))),
-            Span::styled("▒".repeat(promised - filled), self.look.tint(Color::Blue)),
+            Span::styled("█".repeat(filled), self.palette.fullness(share(used))),
+            Span::styled("▒".repeat(promised - filled), self.palette.tint(Color::Blue)),
             Span::styled("·".repeat(width - promised), FAINT),
         ]
     }
@@ -139,7 +139,7 @@ impl Card<'_> {
         let shares = self.state.history.get(&self.device.label).into_iter().flatten();
         let level = |share: &Option<f64>| share.map_or(' ', |share| LEVELS[((share * 8.0) as usize).min(7)]);
         let newest: Vec<char> = shares.rev().take(width).map(level).collect();
-        Span::styled(format!("{:>width$}", newest.iter().rev().collect::<String>()), self.look.tint(Color::Cyan))
+        Span::styled(format!("{:>width$}", newest.iter().rev().collect::<String>()), self.palette.tint(Color::Cyan))
     }
 }
 

@@ -11,9 +11,9 @@ use gpualloc_report::wording::{in_layer_order, short_command};
 use gpualloc_report::{Layer, Usage};
 use ratatui::text::Line;
 
-use super::look::STRONG;
 use super::rows::Inside;
 use super::state::Opened;
+use super::styles::STRONG;
 use crate::machine::survey::{Survey, tracked_on};
 
 const MOST_GROWING: usize = 3;
@@ -83,8 +83,8 @@ fn categories(usage: &Usage, layer: &Layer) -> Vec<Vec<Cell>> {
 
 fn threads(usage: &Usage, layer: &Layer) -> Vec<Vec<Cell>> {
     let layer = if usage.threads.iter().any(|t| t.layers.contains_key(layer)) { layer } else { &Layer::DRIVER };
-    let mut threads: Vec<_> = usage.threads.iter().filter_map(|at| Some((at, at.layers.get(layer)?))).collect();
-    threads.sort_by_key(|(_, counter)| Reverse((counter.live_bytes, counter.peak_bytes)));
+    let mut threads = usage.threads_by_peak(layer);
+    threads.sort_by_key(|(_, counter)| Reverse(counter.live_bytes));
     let mut rows = heading("Peak", &format!("Thread ({layer})"));
     rows.extend(threads.into_iter().map(|(thread, counter)| {
         let name = thread.tid.map_or(thread.name.clone(), |tid| format!("{tid} {}", thread.name));

@@ -2,10 +2,10 @@
 
 mod cards;
 mod job;
-mod look;
 mod rows;
 mod screen;
 mod state;
+mod styles;
 mod terminal;
 
 use std::time::{Duration, Instant};
@@ -26,7 +26,7 @@ use crate::system::terminal::stdout_style;
 /// The pause between surveys grows with their cost, so that they take at most 1/N of the time.
 const REST_FACTOR: u32 = 5;
 
-enum News {
+enum Message {
     Input(io::Result<Event>),
     Signal(i32),
     Survey(Result<Survey>),
@@ -34,26 +34,26 @@ enum News {
 
 pub fn show(mut surveyor: Surveyor, interval: Duration) -> Result<()> {
     let mut state = State::new(surveyor.survey(None)?);
-    let look = look::Look { colour: stdout_style().colour };
-    let (tell, news) = unbounded();
+    let palette = styles::Palette { colour: stdout_style().colour };
+    let (sender, messages) = unbounded();
     let (open, opened) = unbounded();
     let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGTSTP, SIGCONT])?;
     let mut terminal = Terminal::enter().context("cannot take over the terminal")?;
-    let (signalled, typed) = (tell.clone(), tell.clone());
-    thread::spawn(move || signals.forever().try_for_each(|signal| signalled.send(News::Signal(signal)).ok()));
-    thread::spawn(move || while typed.send(News::Input(event::read())).is_ok() {});
+    let (signalled, typed) = (sender.clone(), sender.clone());
+    thread::spawn(move || signals.forever().try_for_each(|signal| signalled.send(Message::Signal(signal)).ok()));
+    thread::spawn(move || while typed.send(Message::Input(event::read())).is_ok() {});
     // On a thread of its own, so that q works while a sick driver hangs.
-    thread::spawn(move || keep_surveying(surveyor, interval, &opened, &tell));
+    thread::spawn(move || keep_surveying(surveyor, interval, &opened, &sender));
 
     loop {
-        terminal.draw(|frame| screen::draw(frame, &mut state, look))?;
-        let signal = match news.recv()? {
-            News::Survey(survey) => {
+        terminal.draw(|frame| screen::draw(frame, &mut state, palette))?;
+        let signal = match messages.recv()? {
+            Message::Survey(survey) => {
                 state.advance(survey);
                 continue;
             }
-            News::Signal(signal) => signal,
-            News::Input(input) => {
+            Message::Signal(signal) => signal,
+            Message::Input(input) => {
                 let Event::Key(key) = input.context("cannot read the terminal")? else { continue };
                 match state.press(key) {
                     Outcome::Quit => return Ok(()),
@@ -75,7 +75,12 @@ pub fn show(mut surveyor: Surveyor, interval: Duration) -> Result<()> {
 }
 
 /// `opened` brings the id of the process whose sites are wanted.
-fn keep_surveying(mut surveyor: Surveyor, interval: Duration, opened: &Receiver<Option<String>>, tell: &Sender<News>) {
+fn keep_surveying(
+    mut surveyor: Surveyor,
+    interval: Duration,
+    opened: &Receiver<Option<String>>,
+    sender: &Sender<Message>,
+) {
     let (mut in_full, mut rest) = (None, interval);
     loop {
         match opened.recv_timeout(rest) {
@@ -84,7 +89,7 @@ fn keep_surveying(mut surveyor: Surveyor, interval: Duration, opened: &Receiver<
             Err(RecvTimeoutError::Disconnected) => return,
         }
         let began = Instant::now();
-        let _ = tell.send(News::Survey(surveyor.survey(in_full.as_deref())));
+        let _ = sender.send(Message::Survey(surveyor.survey(in_full.as_deref())));
         rest = interval.max(began.elapsed() * REST_FACTOR);
     }
 }

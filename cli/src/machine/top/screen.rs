@@ -8,20 +8,20 @@ use ratatui::style::Color;
 use ratatui::text::{Line, Span, Text};
 use ratatui::widgets::{self, Table};
 
-use super::look::{CHOSEN, FAINT, Look, STRONG};
 use super::rows::Row;
 use super::state::State;
+use super::styles::{CHOSEN, FAINT, Palette, STRONG};
 use super::{cards, job};
 use crate::machine::survey::table::{UNKNOWN, size};
 
 /// What the cards leave to the processes, where the screen is high enough.
 const PROCESS_LINES: u16 = 9;
 
-pub fn draw(frame: &mut Frame, state: &mut State, look: Look) {
+pub fn draw(frame: &mut Frame, state: &mut State, palette: Palette) {
     let [title_area, body, help_area] =
         Layout::vertical([Constraint::Length(1), Constraint::Fill(1), Constraint::Length(1)]).areas(frame.area());
-    frame.render_widget(title(state, look), title_area);
-    frame.render_widget(help(state, look), help_area);
+    frame.render_widget(title(state, palette), title_area);
+    frame.render_widget(help(state, palette), help_area);
     let [_, body] = Layout::vertical([Constraint::Length(1), Constraint::Fill(1)]).areas(body);
 
     if let Some(opened) = &mut state.opened {
@@ -31,16 +31,16 @@ pub fn draw(frame: &mut Frame, state: &mut State, look: Look) {
         return;
     }
     let height = body.height.saturating_sub(PROCESS_LINES).max(body.height / 2);
-    let taken = cards::draw(frame, Rect { height, ..body }, state, look);
+    let taken = cards::draw(frame, Rect { height, ..body }, state, palette);
     let [_, rest] = Layout::vertical([Constraint::Length(taken + 1), Constraint::Fill(1)]).areas(body);
-    processes(frame, rest, state, look);
+    processes(frame, rest, state, palette);
 }
 
-fn title(state: &State, look: Look) -> Line<'static> {
+fn title(state: &State, palette: Palette) -> Line<'static> {
     let survey = &state.survey;
     let mut spans = vec![Span::styled("gpualloc top", STRONG)];
     if survey.simulated {
-        spans.push(Span::styled("  simulated", look.tint(Color::Yellow)));
+        spans.push(Span::styled("  simulated", palette.tint(Color::Yellow)));
     }
     let mut pids: Vec<_> = state.rows.iter().map(|row| row.pid).collect();
     pids.sort_unstable();
@@ -50,9 +50,9 @@ fn title(state: &State, look: Look) -> Line<'static> {
     spans.into()
 }
 
-fn help(state: &State, look: Look) -> Line<'static> {
+fn help(state: &State, palette: Palette) -> Line<'static> {
     if let Some(notice) = state.hint.or(state.trouble.as_deref()) {
-        return Line::styled(printable(notice).into_owned(), look.tint(Color::Yellow));
+        return Line::styled(printable(notice).into_owned(), palette.tint(Color::Yellow));
     }
     let sort = format!("sort: {}{}", state.order.name(), if state.reversed { ", reversed" } else { "" });
     let keys: &[_] = match state.opened {
@@ -64,7 +64,7 @@ fn help(state: &State, look: Look) -> Line<'static> {
         .collect()
 }
 
-fn processes(frame: &mut Frame, area: Rect, state: &mut State, look: Look) {
+fn processes(frame: &mut Frame, area: Rect, state: &mut State, palette: Palette) {
     if state.rows.is_empty() {
         frame.render_widget(Line::styled("No process is using a GPU.", FAINT), area);
         return;
@@ -74,7 +74,7 @@ fn processes(frame: &mut Frame, area: Rect, state: &mut State, look: Look) {
     let cells = |row: &Row| {
         let inside = row.inside.as_ref();
         let tracked = |text: Option<String>| match text {
-            Some(text) => right(text).style(look.tint(Color::Cyan)),
+            Some(text) => right(text).style(palette.tint(Color::Cyan)),
             None => right("-".to_owned()).style(FAINT),
         };
         widgets::Row::new([
@@ -128,7 +128,7 @@ mod tests {
             let mut state = machine(cards);
             for (width, height) in [0, 1, 6, 39, 76, 80, 200].into_iter().flat_map(|w| [0, 1, 3, 24].map(|h| (w, h))) {
                 let mut terminal = Terminal::new(TestBackend::new(width, height)).unwrap();
-                terminal.draw(|frame| draw(frame, &mut state, Look { colour: true })).unwrap();
+                terminal.draw(|frame| draw(frame, &mut state, Palette { colour: true })).unwrap();
                 assert!(width < 6 || height < 2 || terminal.backend().to_string().contains("q quit"));
             }
         }

@@ -92,12 +92,13 @@ impl Steps {
     ///
     /// A lone sample above its neighbours is passed over: NVML shows a block a moment before its hook counts it.
     pub fn nearest(&self, at_ns: u64, level: u64) -> Option<(u64, u64)> {
-        let is_blip = |index: usize, step: &Step| {
+        let is_lone_rise = |index: usize, step: &Step| {
             let neighbours = [index.wrapping_sub(1), index + 1].into_iter().filter_map(|index| self.0.get(index));
             step.first_ns == step.last_ns
                 && neighbours.map(|other| other.bytes).max().is_some_and(|most| most < step.bytes)
         };
-        let steady = self.0.iter().enumerate().filter(|&(index, step)| !is_blip(index, step)).map(|(_, step)| step);
+        let steady =
+            self.0.iter().enumerate().filter(|&(index, step)| !is_lone_rise(index, step)).map(|(_, step)| step);
         let distance = |step: &&Step| step.first_ns.saturating_sub(at_ns).max(at_ns.saturating_sub(step.last_ns));
         steady.filter(|step| step.level == level).min_by_key(distance).map(|step| (step.bytes, distance(&step)))
     }

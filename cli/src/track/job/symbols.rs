@@ -11,6 +11,8 @@ use gpualloc_report::Frame;
 use gpualloc_stats::read::{self, Module, Snapshot};
 use object::{Object, ObjectSymbol, SymbolKind};
 
+use crate::simulate::is_simulators_python;
+
 /// By return address. One can be several frames, where functions were inlined.
 type Named = HashMap<u32, Vec<Frame>>;
 
@@ -54,8 +56,7 @@ impl Symbols {
         let mut frames = Vec::with_capacity(stack.len());
         for frame in stack {
             match frame {
-                // The simulator's own Python stands between a program and PyTorch, and would not on a real GPU.
-                read::Frame::Python { code, .. } if code.file.contains("/python/gpualloc_sim/") => {}
+                read::Frame::Python { code, .. } if is_simulators_python(&code.file) => {}
                 read::Frame::Python { code, line } => frames.push(Frame {
                     function: Some(code.function.clone()).filter(|name| !name.is_empty()),
                     file: Some(code.file.clone()).filter(|name| !name.is_empty()),

@@ -85,7 +85,7 @@ pub fn command(words: &[OsString], tracking: Option<&Tracking>, machine: Option<
     command.args(&words[1..]).envs(machine.into_iter().flat_map(Machine::environment));
     tracking.inspect(|tracking| tracking.add_to(&mut command));
     let tracker = tracking.map(|tracking| tracking.library.clone());
-    let added: Vec<PathBuf> = tracker.into_iter().chain(machine.into_iter().flat_map(Machine::preloads)).collect();
+    let added: Vec<PathBuf> = tracker.into_iter().chain(machine.map(Machine::preload)).collect();
     if !added.is_empty() {
         command.env("LD_PRELOAD", preloads(&env::var_os("LD_PRELOAD").unwrap_or_default(), &added));
     }

@@ -57,7 +57,7 @@ pub(super) fn arm(program: Pid, words: &[OsString]) {
             }
         }
         enter();
-        signals::suffer(signal);
+        signals::raise_with_default_action(signal);
     }
     FAULTS.into_iter().chain([SIGABRT]).for_each(|signal| signals::handle(signal, on_fault));
     watch_cpu_limit();

@@ -77,7 +77,7 @@ pub fn send(pid: u32, signal: c_int) {
 }
 
 /// Lets a blocked signal have its default effect on this process.
-pub fn suffer(signal: c_int) {
+pub fn raise_with_default_action(signal: c_int) {
     set_ignored(signal, false);
     let old = Set::of([signal]).apply(libc::SIG_UNBLOCK);
     // SAFETY: it has no precondition.

@@ -106,7 +106,7 @@ impl Program {
                 Some(received) => self.pass_on(received.signal),
             }
             if let Some(signal) = self.asked_to_stop.take_if(|_| self.stopped.is_some()) {
-                signals::suffer(signal);
+                signals::raise_with_default_action(signal);
             }
             if received.is_some_and(|received| matches!(received.signal, libc::SIGTERM | libc::SIGHUP | SIGXCPU)) {
                 return Ok(Event::Warned);
@@ -120,7 +120,7 @@ impl Program {
         if self.stopped == Some(SIGTSTP) && terminal.take_back() {
             signals::send(0, SIGTSTP);
             Set::of([SIGTSTP]).wait(Some(Duration::ZERO));
-            signals::suffer(SIGTSTP);
+            signals::raise_with_default_action(SIGTSTP);
         }
         terminal.follow_program();
     }
@@ -214,7 +214,7 @@ fn is_about_gpualloc(received: Received) -> bool {
 pub fn end_as(exit: Exit) -> ExitCode {
     if let Some(signal) = exit.signal {
         let _ = process::set_dumpable_behavior(DumpableBehavior::NotDumpable);
-        signals::suffer(signal);
+        signals::raise_with_default_action(signal);
     }
     // The first process of a container cannot be killed by its own signal.
     ExitCode::from(exit.code.or(exit.signal.map(|signal| 128 + signal)).unwrap_or(0) as u8)

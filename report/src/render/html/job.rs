@@ -19,13 +19,12 @@ pub fn describe(report: &Report, usages: &[Placed]) -> Value {
     let leaks = leaks.map(|leak| json!({ "title": leak.title, "sites": holdings::rows(&leak.holdings(), MOST_SITES) }));
     let host_memory = findings::host_memory(report)
         .map(|(title, sites)| json!({ "title": title, "sites": holdings::rows(&sites, MOST_SITES) }));
-    let steps = report.processes.iter().filter_map(|process| process.steps).max();
     let remarks = findings::tensors_held_at_exit(report).into_iter().chain(findings::left_in_opaque_pools(report));
     json!({
         "command": wording::short_command(&report.command),
         "fullCommand": wording::command_line(&report.command),
         "outcome": wording::outcome(report),
-        "steps": steps.map(|steps| wording::count(steps as usize, "step")),
+        "steps": report.steps().map(|steps| wording::count(steps as usize, "step")),
         "host": if names.several_hosts { "several hosts" } else { &report.host },
         "started": report.started_at.strftime("%Y-%m-%d %H:%M UTC").to_string(),
         "simulated": report.simulated,

@@ -78,7 +78,6 @@ fn layer<'a>(placed: Placed<'a>, name: &Layer, counter: &Counter, detail: Detail
         "peakAt": counter.peak_at_s,
         "peakMoment": wording::peak_moment(placed, name),
         "live": counter.live_bytes,
-        "allocs": counter.allocs,
         "flame": flame::by_line(&sites).describe(detail.flame_nodes, frames),
         "modules": flame::by_module(placed.usage, name).map(|tree| tree.describe(detail.flame_nodes, frames)),
         "sites": { "peak": held(|site| site.at_peak_bytes), "live": held(|site| site.live_bytes) },
@@ -90,7 +89,7 @@ fn layer<'a>(placed: Placed<'a>, name: &Layer, counter: &Counter, detail: Detail
 fn categories(placed: Placed) -> Option<Value> {
     let usage = placed.usage;
     let layer = usage.layers.keys().find(|layer| contents::are_telling(usage, layer))?;
-    let moment = wording::peak_moment(placed, layer).map_or_else(String::new, |moment| format!(", {moment}"));
+    let moment = wording::peak_moment_clause(placed, layer);
     let mut all: Vec<_> = usage.categories_of(layer).filter(|one| one.at_peak_bytes.max(one.live_bytes) > 0).collect();
     all.sort_by_key(|one| Reverse((one.at_peak_bytes, one.live_bytes)));
     let rows = all.iter().map(|one| {
@@ -110,10 +109,7 @@ fn categories(placed: Placed) -> Option<Value> {
 }
 
 fn threads(usage: &Usage, layer: &Layer, most: usize) -> Value {
-    let mut threads: Vec<_> =
-        usage.threads.iter().filter_map(|thread| Some((thread, thread.layers.get(layer)?))).collect();
-    threads.sort_by_key(|(_, counter)| Reverse(counter.peak_bytes));
-    let rows = threads.iter().take(most);
+    let rows = usage.threads_by_peak(layer).into_iter().take(most);
     rows.map(|(thread, counter)| {
         json!([thread.name, thread.tid, counter.peak_bytes, counter.live_bytes, counter.allocs])
     })

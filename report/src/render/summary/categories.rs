@@ -44,7 +44,7 @@ pub fn largest_first<'a>(placed: Placed<'a>, layer: &'a Layer) -> Vec<&'a Catego
 }
 
 fn title(placed: Placed, layer: &Layer) -> String {
-    let moment = wording::peak_moment(placed, layer).map_or_else(String::new, |moment| format!(", {moment}"));
+    let moment = wording::peak_moment_clause(placed, layer);
     let is_exact = placed.usage.categories_of(layer).all(|one| one.exact);
     format!("At the peak{moment}{}", if is_exact { "" } else { " (the total is exact, its categories are not)" })
 }

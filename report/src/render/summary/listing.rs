@@ -46,7 +46,7 @@ pub fn render_by(report: &Report, by: By, most: usize, style: Style) -> String {
     for placed in report.usages_by_need() {
         let Some((layer, counter)) = placed.usage.main_layer() else { continue };
         let owner = wording::capitalized(&Names::of(report).usage(placed));
-        let moment = wording::peak_moment(placed, layer).map_or_else(String::new, |moment| format!(", {moment}"));
+        let moment = wording::peak_moment_clause(placed, layer);
         let peak = wording::peak(placed.usage, layer, counter);
         layout.gap();
         layout.say(0, Tone::Strong, format_args!("{owner}: {layer} peaked at {peak}{moment}"));
@@ -161,12 +161,10 @@ fn by_line(placed: Placed, layer: &Layer, most: usize) -> Rows {
 }
 
 fn by_thread(placed: Placed, layer: &Layer, most: usize) -> Rows {
-    let threads = placed.usage.threads.iter();
-    let mut threads: Vec<_> = threads.filter_map(|thread| Some((thread, thread.layers.get(layer)?))).collect();
+    let threads = placed.usage.threads_by_peak(layer);
     if threads.is_empty() {
         return Err("It has no figures by thread.".into());
     }
-    threads.sort_by_key(|(_, counter)| Reverse(counter.peak_bytes));
     let mut rows = vec![faint([Cell::figure("own peak"), live_heading(placed), Cell::figure("tid")])];
     rows.extend(threads.iter().take(most).map(|(thread, counter)| {
         let tid = Cell::figure(thread.tid.map_or_else(String::new, |tid| tid.to_string()));

@@ -78,8 +78,8 @@ fn header(layout: &mut Layout, report: &Report) {
         (true, None) => "; no CUDA use has been seen so far",
         (true, Some(_)) => "; no CUDA use was seen",
     };
-    let steps = report.processes.iter().filter_map(|process| process.steps).max();
-    let steps = steps.map_or_else(String::new, |steps| format!(", {}", wording::count(steps as usize, "step")));
+    let steps =
+        report.steps().map_or_else(String::new, |steps| format!(", {}", wording::count(steps as usize, "step")));
     let command = wording::short_command(&report.command);
     layout.say(
         0,

@@ -17,8 +17,8 @@ fn begin(origin: Origin, bytes: u64) -> Outcome<Block> {
 
 fn plain(bytes: u64) -> Outcome<Block> {
     let mut block = begin(Origin::Plain, bytes)?;
-    block.resident = Some(Resident::take(block.is.device, bytes)?);
-    block.charge = Some(Charge::new(block.is.device, Kind::Linear, bytes));
+    block.resident = Some(Resident::take(block.description.device, bytes)?);
+    block.charge = Some(Charge::new(block.description.device, Kind::Linear, bytes));
     Ok(block)
 }
 
@@ -32,7 +32,7 @@ fn pitched(width: u64, height: u64, element_bytes: u32) -> Outcome<(Block, u64)>
 
 fn on_host(origin: Origin, kind: Kind, bytes: u64) -> Outcome<u64> {
     let (mut block, pages) = (begin(origin, bytes)?, Pages::map(bytes)?);
-    block.charge = Some(Charge::new(block.is.device, kind, bytes));
+    block.charge = Some(Charge::new(block.description.device, kind, bytes));
     Ok(block.place_on_host(pages))
 }
 
@@ -89,7 +89,7 @@ export! {
     fn cuMemHostRegister @ 4000 | cuMemHostRegister_v2 @ 6050 (address: u64, bytes: u64, flags: u32) {
         let block = begin(Origin::Registered, bytes)?;
         require(address != 0 && flags < 16)?;
-        let device = block.is.device;
+        let device = block.description.device;
         block.register(address, || Charge::new(device, Kind::Pinned, bytes))
     }
     fn cuMemHostUnregister @ 4000 (address: u64) {

@@ -67,10 +67,10 @@ impl<T> Handles<T> {
         Ok(object)
     }
 
-    pub fn remove_where(&self, doomed: impl Fn(&T) -> bool) {
+    pub fn remove_where(&self, is_removed: impl Fn(&T) -> bool) {
         let Slots { objects, vacant } = &mut *lock(&self.slots);
         for (index, slot) in objects.iter_mut().enumerate() {
-            if slot.take_if(|object| doomed(object)).is_some() {
+            if slot.take_if(|object| is_removed(object)).is_some() {
                 vacant.push(index);
             }
         }

@@ -48,7 +48,7 @@ pub struct Description {
 
 /// Dropping a block gives back all that it holds.
 pub struct Block {
-    pub is: Description,
+    pub description: Description,
     pub charge: Option<Charge>,
     pub resident: Option<Resident>,
     pub share: Option<Share>,
@@ -57,8 +57,8 @@ pub struct Block {
 
 impl Block {
     pub fn new(device: &'static Device, origin: Origin, context: usize, bytes: u64) -> Self {
-        let is = Description { bytes, device, origin, context, pool: 0 };
-        Self { is, charge: None, resident: None, share: None, pages: None }
+        let description = Description { bytes, device, origin, context, pool: 0 };
+        Self { description, charge: None, resident: None, share: None, pages: None }
     }
 
     pub fn place_on_device(self) -> Outcome<u64> {
@@ -70,8 +70,8 @@ impl Block {
     }
 
     fn place(self, arena: impl FnOnce(&mut Heap) -> &mut Arena) -> Outcome<u64> {
-        let mut heap = lock(&self.is.device.heap);
-        let address = arena(&mut heap).take(self.is.bytes)?;
+        let mut heap = lock(&self.description.device.heap);
+        let address = arena(&mut heap).take(self.description.bytes)?;
         heap.blocks.insert(address, self);
         Ok(address)
     }
@@ -85,8 +85,8 @@ impl Block {
     /// For memory that the caller already has.
     pub fn register(self, address: u64, charge: impl FnOnce() -> Charge) -> Outcome {
         let mut blocks = lock(&HOST);
-        let end = address.checked_add(self.is.bytes).ok_or(Error::InvalidValue)?;
-        if blocks.range(..end).next_back().is_some_and(|(start, block)| start + block.is.bytes > address) {
+        let end = address.checked_add(self.description.bytes).ok_or(Error::InvalidValue)?;
+        if blocks.range(..end).next_back().is_some_and(|(start, block)| start + block.description.bytes > address) {
             return Err(Error::AlreadyRegistered);
         }
         blocks.insert(address, Self { charge: Some(charge()), ..self });
@@ -142,9 +142,9 @@ impl Heap {
     fn remove(&mut self, address: u64, accepts: impl Fn(Origin) -> bool) -> Option<()> {
         let block = remove(&mut self.blocks, address, accepts)?;
         // A graph may be launched again, so it keeps its addresses.
-        if block.is.origin != Origin::Graph {
+        if block.description.origin != Origin::Graph {
             let arena = if address < DEVICE_ADDRESSES.start { &mut self.narrow } else { &mut self.wide };
-            arena.give_back(address, block.is.bytes);
+            arena.give_back(address, block.description.bytes);
         }
         Some(())
     }
@@ -152,7 +152,9 @@ impl Heap {
 
 fn remove(blocks: &mut BTreeMap<u64, Block>, address: u64, accepts: impl Fn(Origin) -> bool) -> Option<Block> {
     match blocks.entry(address) {
-        std::collections::btree_map::Entry::Occupied(entry) if accepts(entry.get().is.origin) => Some(entry.remove()),
+        std::collections::btree_map::Entry::Occupied(entry) if accepts(entry.get().description.origin) => {
+            Some(entry.remove())
+        }
         _ => None,
     }
 }
@@ -173,13 +175,13 @@ pub fn free(address: u64, accepts: impl Fn(Origin) -> bool) -> Outcome {
 
 pub fn free_all_of_context(device: &Device, context: usize) {
     let mut heap = lock(&device.heap);
-    let doomed: Vec<u64> =
-        heap.blocks.iter().filter(|(_, block)| block.is.context == context).map(|(&at, _)| at).collect();
-    for address in doomed {
+    let addresses: Vec<u64> =
+        heap.blocks.iter().filter(|(_, block)| block.description.context == context).map(|(&at, _)| at).collect();
+    for address in addresses {
         heap.remove(address, |_| true);
     }
     drop(heap);
-    lock(&HOST).retain(|_, block| block.is.context != context);
+    lock(&HOST).retain(|_, block| block.description.context != context);
 }
 
 /// The start and the description of the block or mapping that holds an address.
@@ -187,7 +189,7 @@ pub fn find(address: u64) -> Outcome<(u64, Description)> {
     device::driver()?;
     let within = |blocks: &BTreeMap<u64, Block>| {
         let (&start, block) = blocks.range(..=address).next_back()?;
-        (address - start < block.is.bytes).then_some((start, block.is))
+        (address - start < block.description.bytes).then_some((start, block.description))
     };
     let on_device = window_of(address).and_then(|device| within(&lock(&device.heap).blocks));
     on_device.or_else(|| mapping::describe(address)).or_else(|| within(&lock(&HOST))).ok_or(Error::InvalidValue)

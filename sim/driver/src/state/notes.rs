@@ -1,4 +1,4 @@
-//! Leaves word for the CLI of what this process did that the simulator gets wrong.
+//! Writes a note for the CLI about what this process did that the simulator gets wrong.
 
 use std::collections::BTreeSet;
 use std::fs::OpenOptions;

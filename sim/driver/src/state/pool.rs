@@ -98,7 +98,7 @@ pub fn allocate(handle: usize, bytes: u64) -> Outcome<u64> {
         release_all_spare();
         pool.draw(footprint).then_some(()).ok_or(Error::OutOfMemory)?;
     }
-    block.is.pool = handle;
+    block.description.pool = handle;
     block.charge = Some(Charge::new(pool.device, pool.kind, bytes));
     block.share = Some(Share { pool, bytes: footprint });
     match pages {
@@ -112,7 +112,7 @@ pub fn import(handle: usize, bytes: u64) -> Outcome<u64> {
     let pool = POOLS.get(handle)?;
     require(pool.imported && bytes > 0)?;
     let mut block = Block::new(pool.device, Origin::Plain, 0, bytes);
-    block.is.pool = handle;
+    block.description.pool = handle;
     block.place_on_device()
 }
 

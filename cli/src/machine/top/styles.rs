@@ -7,11 +7,11 @@ pub const FAINT: Style = Style::new().dim();
 pub const CHOSEN: Style = Style::new().reversed();
 
 #[derive(Clone, Copy)]
-pub struct Look {
+pub struct Palette {
     pub colour: bool,
 }
 
-impl Look {
+impl Palette {
     pub fn tint(self, colour: Color) -> Style {
         if self.colour { Style::new().fg(colour) } else { Style::new() }
     }

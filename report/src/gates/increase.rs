@@ -1,0 +1,85 @@
+//! `diff --max-growth`: by how much a figure may rise from one report to another.
+
+use std::str::FromStr;
+
+use crate::diff::{Change, Diff};
+use crate::format::{Layer, Report};
+use crate::text::Size;
+
+#[derive(Clone, Debug)]
+pub struct AllowedIncrease {
+    allowed: Amount,
+    typed: String,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Amount {
+    Bytes(u64),
+    Percent(f64),
+}
+
+impl FromStr for AllowedIncrease {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let allowed = match text.trim().strip_suffix('%') {
+            Some(number) => {
+                let percent = number.trim().parse().ok().filter(|percent: &f64| percent.is_finite() && *percent >= 0.0);
+                Amount::Percent(percent.ok_or("expected a percentage such as 5%")?)
+            }
+            None => Amount::Bytes(text.parse::<Size>().map_err(|cause| format!("{cause}, or a percentage"))?.0),
+        };
+        Ok(Self { allowed, typed: text.to_owned() })
+    }
+}
+
+impl AllowedIncrease {
+    /// A message if the gate is broken or cannot be checked.
+    pub fn check(&self, old: &Report, new: &Report, diff: &Diff) -> Option<String> {
+        let mut figures = Vec::new();
+        for part in &diff.parts {
+            // NVML's figure is sampled and includes the context, so it differs between runs that are the same.
+            for layer in part.layers.iter().filter(|layer| layer.layer != Layer::NVML) {
+                figures.push((layer.peak_bytes, "peak", &layer.layer, &part.name));
+                figures.extend(diff.same_run.then_some((layer.live_bytes, "live size", &layer.layer, &part.name)));
+            }
+        }
+        let broken = figures.into_iter().filter(|(change, ..)| self.is_exceeded_by(*change));
+        let verdict = match broken.max_by_key(|(change, _, layer, _)| (change.change, layer.is_framework())) {
+            Some((change, figure, layer, part)) => format!(
+                "is broken: the {layer} {figure} ({part}) grew by {}, from {} to {}",
+                Size(change.change.unsigned_abs() as u64),
+                Size(change.old),
+                Size(change.new)
+            ),
+            None => format!("cannot be checked: {}", obstacle(old, new, diff)?),
+        };
+        Some(format!("--max-growth {} {verdict}", self.typed))
+    }
+
+    fn is_exceeded_by(&self, change: Change) -> bool {
+        match self.allowed {
+            Amount::Bytes(bytes) => change.change > bytes.into(),
+            Amount::Percent(percent) => change.change as f64 * 100.0 > change.old as f64 * percent,
+        }
+    }
+}
+
+fn obstacle(old: &Report, new: &Report, diff: &Diff) -> Option<String> {
+    let doubt = |name, report: &Report| Some(format!("the {name} run {}", report.doubt()?));
+    let frameworks = |report: &Report| -> Vec<Layer> {
+        let layers = report.usages().into_iter().flat_map(|placed| placed.usage.layers.keys());
+        layers.filter(|layer| layer.is_framework()).cloned().collect()
+    };
+    doubt("old", old).or_else(|| doubt("new", new)).or_else(|| {
+        if diff.same_run {
+            (new.duration_s < old.duration_s).then(|| "the new report is the earlier one; swap them".to_owned())
+        } else if new.exit.is_none() || (new.exit != old.exit && !new.succeeded()) {
+            Some("the new run did not finish, so it may not have reached its peak".to_owned())
+        } else {
+            let present = frameworks(new);
+            let lost = frameworks(old).into_iter().find(|layer| !present.contains(layer))?;
+            Some(format!("the new run has no {lost} layer"))
+        }
+    })
+}
