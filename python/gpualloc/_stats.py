@@ -12,6 +12,16 @@ from .report import Process, Report
 
 #: The job is found through its variables, which the program may change later.
 _ENVIRONMENT = dict(os.environ)
+#: The warnings that make a report incomplete, as in model/src/warning.rs.
+_INCOMPLETE = (
+    "not-injected",
+    "state-damaged",
+    "state-unavailable",
+    "unattended",
+    "uncounted",
+    "unknown-function",
+    "untracked-process",
+)
 
 
 def stats() -> Process:
@@ -54,8 +64,7 @@ def doubt(report: Report) -> str | None:
     """Why the figures cannot be trusted, if so."""
     if report.complete:
         return None
-    harmless = ("no-cuda-activity", "uncomputed-read", "stray-context", "out-of-memory")
-    reasons = dict.fromkeys(warning.message for warning in report.warnings if warning.code not in harmless)
+    reasons = dict.fromkeys(warning.message for warning in report.warnings if warning.code in _INCOMPLETE)
     return f"the count is incomplete ({'; '.join(reasons)})"
 
 

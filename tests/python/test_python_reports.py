@@ -1,6 +1,7 @@
 """`load`, and what the package must keep in step with the command."""
 
 import json
+import re
 from datetime import datetime
 
 from harness.cache import ROOT
@@ -59,3 +60,15 @@ def test_sizes_are_read_as_the_command_reads_them(gpualloc, tracked, untracked):
     for text, excess in zip(texts, shown["sizes"]):
         done = gpualloc("report", "report.json", f"--budget={text}", status=2 if excess is None else 123)
         assert excess is None or f" {excess} over" in done.stderr, text
+
+
+def test_only_the_warnings_that_make_a_count_incomplete_are_given_as_its_reasons(untracked):
+    source = (ROOT / "model" / "src" / "warning.rs").read_text()
+    incomplete, complete = (re.findall(r'= "(.+)",', part) for part in source.rsplit(" complete {", 1))
+    shown = untracked(f"""
+        from types import SimpleNamespace
+        from gpualloc._stats import doubt
+        warnings = [SimpleNamespace(code=code, message=code) for code in {incomplete + complete}]
+        show(doubt=doubt(SimpleNamespace(complete=False, warnings=warnings)))
+    """)
+    assert complete and shown["doubt"] == f"the count is incomplete ({'; '.join(incomplete)})"
