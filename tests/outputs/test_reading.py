@@ -84,6 +84,11 @@ def test_what_is_no_file_or_has_no_end_is_refused_at_once(gpualloc):
         assert cause in gpualloc("report", SAMPLE, path, status=125, timeout=30).stderr
 
 
+def test_one_output_never_replaces_another(gpualloc):
+    assert "same file" in gpualloc("report", SAMPLE, "--html", "out", "--perfetto", "./out", status=2).stderr
+    assert not (gpualloc.folder / "out").exists()
+
+
 def test_an_output_never_replaces_a_report(gpualloc):
     for name in "run-0.json", "run-1.json":
         (gpualloc.folder / name).write_text(TEXT)

@@ -41,6 +41,9 @@ pub struct Args {
 pub fn execute(args: Args) -> Result<ExitCode> {
     let page = args.html.as_deref().map(|path| prepare(path, &args.files)).transpose()?;
     let trace = args.perfetto.as_deref().map(|path| prepare(path, &args.files)).transpose()?;
+    if page.as_ref().zip(args.perfetto.as_deref()).is_some_and(|(page, trace)| page.replaces(trace)) {
+        return Err(Status::Usage.because("--html and --perfetto name the same file"));
+    }
     let report = report::merge(report::read_many(&args.files)?);
     if let Some(page) = &page {
         page.write(html::render(&report).as_bytes())?;
