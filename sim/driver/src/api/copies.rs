@@ -3,7 +3,7 @@
 use std::{ptr, slice};
 
 use crate::abi::{Outcome, require};
-use crate::state::contents::{self, MAX_KEPT_BYTES};
+use crate::state::contents;
 use crate::state::heap::{self, DEVICE_ADDRESSES, Origin};
 use crate::state::{capture, stream};
 
@@ -50,7 +50,7 @@ fn fill(address: u64, pattern: &[u8], count: u64, stream: usize, per_thread: boo
         contents::write(
             address,
             bytes,
-            (bytes <= MAX_KEPT_BYTES).then(|| pattern.repeat(count as usize)).as_deref(),
+            Some(pattern),
             true,
         );
         return Ok(());

@@ -12,7 +12,7 @@ use super::device::Device;
 use super::shadows::{Shadow, Shadows};
 use super::{lock, notes};
 
-pub const MAX_KEPT_BYTES: u64 = 16 << 20;
+const MAX_KEPT_BYTES: u64 = 16 << 20;
 const MAX_TOTAL_BYTES: usize = 64 << 20;
 
 /// Takes the place of the note when the host reads values that are not exact, and may change them.
@@ -23,11 +23,35 @@ pub static OBSERVER: Mutex<Option<Observer>> = Mutex::new(None);
 
 struct Contents {
     /// They are exact, and never overlap.
-    pieces: BTreeMap<u64, Vec<u8>>,
+    pieces: BTreeMap<u64, Piece>,
     total_bytes: usize,
     /// Whether any memory should hold something that was never computed or kept.
     lossy: bool,
     shadows: Shadows,
+}
+
+/// A fill keeps only its pattern, since frameworks clear many megabytes in each step.
+struct Piece {
+    bytes: u64,
+    /// It repeats to the piece's end.
+    pattern: Vec<u8>,
+}
+
+impl Piece {
+    fn part(&self, from: u64, to: u64) -> Self {
+        let bytes = to.saturating_sub(from);
+        let mut pattern = vec![0; self.pattern.len().min(bytes as usize)];
+        repeat_into(&mut pattern, &self.pattern, from as usize);
+        Self { bytes, pattern }
+    }
+}
+
+/// Fills `buffer` with an endless repetition of `pattern`, less its first `skipped` bytes.
+fn repeat_into(buffer: &mut [u8], pattern: &[u8], skipped: usize) {
+    let first = &pattern[skipped % pattern.len()..];
+    let (head, rest) = buffer.split_at_mut(first.len().min(buffer.len()));
+    head.copy_from_slice(&first[..head.len()]);
+    rest.chunks_mut(pattern.len()).for_each(|chunk| chunk.copy_from_slice(&pattern[..chunk.len()]));
 }
 
 impl Contents {
@@ -35,24 +59,24 @@ impl Contents {
         Self { pieces: BTreeMap::new(), total_bytes: 0, lossy: false, shadows: Shadows::new() }
     }
 
-    fn overlapping(&self, start: u64, end: u64) -> impl Iterator<Item = (u64, &[u8])> {
-        let pieces = self.pieces.range(..end).rev().map(|(&at, piece)| (at, piece.as_slice()));
-        pieces.take_while(move |(at, piece)| at + piece.len() as u64 > start)
+    fn overlapping(&self, start: u64, end: u64) -> impl Iterator<Item = (u64, &Piece)> {
+        let pieces = self.pieces.range(..end).rev().map(|(&at, piece)| (at, piece));
+        pieces.take_while(move |(at, piece)| at + piece.bytes > start)
     }
 
-    fn insert(&mut self, address: u64, piece: &[u8]) {
-        if !piece.is_empty() {
-            self.total_bytes += piece.len();
-            self.pieces.insert(address, piece.to_vec());
+    fn insert(&mut self, address: u64, piece: Piece) {
+        if piece.bytes > 0 {
+            self.total_bytes += piece.pattern.len();
+            self.pieces.insert(address, piece);
         }
     }
 
     fn remove_pieces(&mut self, start: u64, end: u64) {
         for at in self.overlapping(start, end).map(|(at, _)| at).collect::<Vec<_>>() {
-            let piece = self.pieces.remove(&at).unwrap_or_default();
-            self.total_bytes -= piece.len();
-            self.insert(at, &piece[..start.saturating_sub(at) as usize]);
-            self.insert(end, piece.get((end - at) as usize..).unwrap_or_default());
+            let Some(piece) = self.pieces.remove(&at) else { continue };
+            self.total_bytes -= piece.pattern.len();
+            self.insert(at, piece.part(0, start.saturating_sub(at)));
+            self.insert(end, piece.part(end - at, piece.bytes));
         }
     }
 
@@ -61,15 +85,15 @@ impl Contents {
         let mut shadowed = false;
         self.shadows.visit(start, bytes, |part, values, exact| {
             match data {
-                Some(data) => values.copy_from_slice(&data[part]),
+                Some(data) => repeat_into(values, data, part.start),
                 None => values.fill(0),
             }
             exact.fill((is_exact && data.is_some()).into());
             shadowed = true;
         });
-        let has_room = bytes <= MAX_KEPT_BYTES && self.total_bytes + bytes as usize <= MAX_TOTAL_BYTES;
+        let has_room = bytes <= MAX_KEPT_BYTES && self.total_bytes + data.map_or(0, <[u8]>::len) <= MAX_TOTAL_BYTES;
         match data.filter(|_| is_exact && has_room && !shadowed) {
-            Some(data) => self.insert(start, data),
+            Some(data) => self.insert(start, Piece { bytes, pattern: data.to_vec() }),
             None => self.lossy = true,
         }
     }
@@ -77,10 +101,10 @@ impl Contents {
     /// Copies what pieces hold of a range, and gives the parts of the buffer that they filled.
     fn read_pieces(&self, start: u64, buffer: &mut [u8]) -> Vec<Range<usize>> {
         let end = start + buffer.len() as u64;
-        let copy = |(at, piece): (u64, &[u8])| {
-            let (from, to) = (at.max(start), (at + piece.len() as u64).min(end));
+        let copy = |(at, piece): (u64, &Piece)| {
+            let (from, to) = (at.max(start), (at + piece.bytes).min(end));
             let part = (from - start) as usize..(to - start) as usize;
-            buffer[part.clone()].copy_from_slice(&piece[(from - at) as usize..(to - at) as usize]);
+            repeat_into(&mut buffer[part.clone()], &piece.pattern, (from - at) as usize);
             part
         };
         self.overlapping(start, end).map(copy).collect()
@@ -98,7 +122,7 @@ impl Contents {
     }
 }
 
-/// `None` stands for data that is unknown, or too large to keep.
+/// `data` repeats to fill the range. `None` stands for data that is unknown, or too large to keep.
 pub fn write(address: u64, bytes: u64, data: Option<&[u8]>, is_exact: bool) {
     lock(&CONTENTS).write(address, bytes, data, is_exact);
 }
@@ -159,8 +183,9 @@ mod tests {
         let (mut contents, mut memory) = (Contents::new(), [0u8; 64]);
         for step in 1..200usize {
             let (start, length) = (step * 37 % 48, 1 + step * 11 % 16);
-            memory[start..][..length].fill(step as u8);
-            contents.write(start as u64, length as u64, Some(&vec![step as u8; length]), true);
+            let pattern: Vec<u8> = (0..[1, 4, length][step % 3]).map(|index| (step + index) as u8).collect();
+            memory[start..][..length].iter_mut().zip(pattern.iter().cycle()).for_each(|(byte, new)| *byte = *new);
+            contents.write(start as u64, length as u64, Some(&pattern), true);
             let mut seen = [0xff; 50];
             assert!(contents.read(7, &mut seen));
             assert_eq!(seen, memory[7..57]);
