@@ -19,6 +19,8 @@ pub struct CounterSet {
     pub record: Id,
     pub layer: Layer,
     pub device: Option<Ordinal>,
+    /// Its sites name the library that asked, so that a pool can be told from its neighbours.
+    pub wants_library: bool,
     /// Only the driver's layer is added up over a job.
     pub tallies: Vec<Tally>,
     /// For threads past the limit. It is made first, so that totals stay exact when room runs out.
@@ -69,7 +71,8 @@ impl CounterSet {
             parent_usage_of: None,
             stream_pools: StreamPools::default(),
         });
-        Some(Self { number, record, layer, device: device.map(|device| device.0), tallies, other_threads, state })
+        let (device, wants_library) = (device.map(|device| device.0), !layer.is_pool() || layer.is_parent());
+        Some(Self { number, record, layer, device, wants_library, tallies, other_threads, state })
     }
 
     /// Gives the live bytes after it.

@@ -12,6 +12,8 @@ use crate::{Arena, Owner, heap};
 
 /// With this many, a million blocks grow no single table for long.
 const SHARDS: usize = 1024;
+/// A pool has fewer blocks, and much work between its events pushes ours out of the cache. Few tables stay in it.
+const SHARDS_IN_POOLS: usize = 32;
 
 /// A block's address or handle, with a tag that keeps apart the kinds that can have the same value.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -130,8 +132,8 @@ impl From<Packed> for Block {
 }
 
 pub struct Ledger {
-    in_pools: Shards<Block>,
-    others: Shards<Packed>,
+    in_pools: Shards<Block, SHARDS_IN_POOLS>,
+    others: Shards<Packed, SHARDS>,
 }
 
 /// Does the same with whichever table has the key.
@@ -213,17 +215,17 @@ impl Ledger {
 #[repr(align(64))]
 struct Shard<T>(Lock<Map<T>>);
 
-struct Shards<T: 'static>(&'static [Shard<T>; SHARDS]);
+struct Shards<T: 'static, const N: usize>(&'static [Shard<T>; N]);
 
-impl<T> Shards<T> {
+impl<T, const N: usize> Shards<T, N> {
     fn new() -> Option<Self> {
-        heap::collect((0..SHARDS).map(|_| Shard(Lock::default())))?.leak().first_chunk().map(Self)
+        heap::collect((0..N).map(|_| Shard(Lock::default())))?.leak().first_chunk().map(Self)
     }
 
     /// Neighbours share a shard, so a working set touches few of them and two devices rarely the same.
     #[inline(always)]
     fn shard(&self, key: Key) -> Option<&Lock<Map<T>>> {
-        self.0.get(mix(0, key.0 >> 21) as usize % SHARDS).map(|shard| &shard.0)
+        self.0.get(mix(0, key.0 >> 21) as usize % N).map(|shard| &shard.0)
     }
 }
 

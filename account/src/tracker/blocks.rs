@@ -22,21 +22,24 @@ impl Drop for Ending {
 }
 
 impl Tracker<'_> {
-    #[inline(always)]
+    #[inline(never)]
     pub fn allocated(&self, caller: &impl Caller, key: Key, bytes: u64, place: Place) -> Option<()> {
         // Until an owner's end is counted, its blocks' addresses can already be someone else's.
-        if self.process.ending.load(Acquire) != 0
-            && let Some(ended) = self.take(key)
-        {
-            self.reclaim(ended)?;
+        if self.process.ending.load(Acquire) != 0 {
+            self.reclaim_at(key)?;
         }
         self.keep(key, self.charge(caller, bytes, place)?)
     }
 
+    #[cold]
+    fn reclaim_at(&self, key: Key) -> Option<()> {
+        self.take(key).map_or(Some(()), |ended| self.reclaim(ended))
+    }
+
     /// Frees the block that has this key, if there is one.
-    #[inline(always)]
+    #[inline(never)]
     pub fn released(&self, key: Key) -> Option<()> {
-        self.take(key).map_or(Some(()), |block| self.freed(block))
+        self.take(key).map_or(Some(()), |block| self.uncharge(block))
     }
 
     /// Takes a block out of the ledger and leaves it charged. [`freed`](Self::freed) or [`keep`](Self::keep) follows.
@@ -64,7 +67,7 @@ impl Tracker<'_> {
     }
 
     /// Counts a block that the caller keeps, since it has no single address.
-    #[inline(never)]
+    #[inline(always)]
     pub fn charge(&self, caller: &impl Caller, bytes: u64, place: Place) -> Option<Block> {
         let (process, bytes) = (self.process, bytes.min(Block::MAX_BYTES));
         self.thread.count_attempt();
@@ -134,6 +137,11 @@ impl Tracker<'_> {
 
     #[inline(never)]
     pub fn freed(&self, block: Block) -> Option<()> {
+        self.uncharge(block)
+    }
+
+    #[inline(always)]
+    fn uncharge(&self, block: Block) -> Option<()> {
         let (counter_set, now_ns) =
             (self.process.counter_set_numbered(block.counter_set.into())?, self.process.host.now_ns());
         let mut state = counter_set.state.lock();

@@ -5,6 +5,7 @@ use gpualloc_stats::field;
 use gpualloc_stats::layout::{Id, Label};
 
 use super::Tracker;
+use crate::map::mix;
 use crate::{Block, Key};
 
 /// What becomes of a block's part of the model.
@@ -69,6 +70,12 @@ impl Tracker<'_> {
     pub fn part_of(&self, block: Block) -> Option<Id> {
         let counter_set = self.process.counter_set_numbered(block.counter_set.into())?;
         counter_set.state.lock().rows.row(block.row).map(|row| row.label.part())
+    }
+
+    /// Changes when the live bytes of any category do, on any device.
+    pub fn categories_fingerprint(&self) -> u64 {
+        let bytes = self.process.counter_sets().flat_map(|counter_set| counter_set.state.lock().bytes_by_category());
+        bytes.fold(0, mix)
     }
 
     pub fn set_categories_exact(&self, exact: bool) {

@@ -27,10 +27,7 @@ impl Tracker<'_> {
         counter_set: &'static CounterSet,
         label: Label,
     ) -> (RowIndex, Locked) {
-        let wanted = Wanted {
-            frames: self.process.stacks,
-            library: !counter_set.layer.is_pool() || counter_set.layer.is_parent(),
-        };
+        let wanted = Wanted { frames: self.process.stacks, library: counter_set.wants_library };
         let fingerprint = caller.fingerprint(wanted);
         let state = counter_set.state.lock();
         match fingerprint.and_then(|fingerprint| state.row_by_fingerprint.get(fingerprint ^ label.word)) {

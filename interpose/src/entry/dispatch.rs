@@ -53,13 +53,16 @@ impl Hook {
     #[inline(always)]
     fn behind_export(&'static self, caller: usize) -> Option<usize> {
         match self.handler {
-            // These have thousands of callers. If two libraries define one, their callers are given routes.
-            Handler::Observer(_) | Handler::Framework(_) => {
-                self.symbol.resolve(|name| forward::first_in(&loader::all(), name))
-            }
+            Handler::Observer(_) | Handler::Framework(_) => self.for_all_callers(),
             Handler::Libc(_) => self.symbol.resolve(|name| forward::first_in(loader::startup(), name)),
             _ => forward::target(self, caller),
         }
+    }
+
+    /// Such a function has thousands of callers. If two libraries define it, their callers are given routes.
+    #[inline(always)]
+    fn for_all_callers(&self) -> Option<usize> {
+        self.symbol.resolve(|name| forward::first_in(&loader::all(), name))
     }
 }
 
@@ -84,6 +87,14 @@ extern "C" fn dispatch(call: &mut Call) -> Outcome {
         | Handler::Framework(handler)
         | Handler::Libc(handler) => returning(handler(call)),
     }
+}
+
+/// What [`dispatch`] does for the export of a [`Handler::Observer`].
+#[inline(always)]
+pub fn observe(hook: &Hook, call: &Call, handler: impl FnOnce(&Call)) -> Outcome {
+    let Some(target) = hook.for_all_callers() else { return returning(Returned::NOT_INITIALIZED) };
+    handler(call);
+    Outcome { value: 0, jump: target }
 }
 
 /// The hook, the real function, and which copy of the driver has it.

@@ -5,22 +5,40 @@
 
 use super::dispatch::{self, Handler, Hook, enter};
 use super::{proc_address, unload};
-use crate::arch::stub;
+use crate::arch::{Outcome, define_enter, stub};
+use crate::call::Call;
 use crate::cuda::{arrays, contexts, graphs, linear, pools, runtime, virtual_memory};
 use crate::frameworks::{tensorflow, torch};
 use crate::loader::Symbol;
+
+/// Defines `export`. Unit tests run inside this crate, and must not be hooked.
+macro_rules! define_export {
+    // These are called several times for each tensor. With an entry of its own, each has jumps that are easy to predict.
+    (Observer, $name:ident, $handler:expr) => {
+        extern "C" fn observe(call: &mut Call) -> Outcome {
+            dispatch::observe(&$name, call, $handler)
+        }
+        define_enter!(
+            #[cfg_attr(not(test), unsafe(export_name = stringify!($name)))]
+            export,
+            observe
+        );
+    };
+    ($kind:ident, $name:ident, $handler:expr) => {
+        #[cfg_attr(not(test), unsafe(export_name = stringify!($name)))]
+        #[unsafe(naked)]
+        extern "C" fn export() {
+            stub!($name, dispatch::BY_EXPORT, enter)
+        }
+    };
+}
 
 macro_rules! hooks {
     ($($kind:ident { $($($name:ident)|+ => $handler:expr,)* })*) => {
         $($($(
             #[allow(non_upper_case_globals)]
             static $name: Hook = {
-                // Unit tests run inside this crate, and must not be hooked.
-                #[cfg_attr(not(test), unsafe(export_name = stringify!($name)))]
-                #[unsafe(naked)]
-                extern "C" fn export() {
-                    stub!($name, dispatch::BY_EXPORT, enter)
-                }
+                define_export!($kind, $name, $handler);
                 #[unsafe(naked)]
                 extern "C" fn wrapper() {
                     stub!($name, dispatch::BY_WRAPPER, enter)

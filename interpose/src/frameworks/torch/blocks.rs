@@ -7,7 +7,9 @@ use gpualloc_stats::layout::{Id, Label};
 
 use super::requests::{self, Purpose};
 use super::stacks::Meaning;
-use super::state::{CHECK_DUE, Context, MODEL_DUE, Node, PASS_END_DUE, PASS_START_DUE, thread, wants_categories};
+use super::state::{
+    CHECK_DUE, Context, MADE_BLOCK, MODEL_DUE, Node, PASS_END_DUE, PASS_START_DUE, thread, wants_categories,
+};
 use super::{autograd, tensors, workspaces};
 use crate::call::Call;
 use crate::stack::python::{self, Frames};
@@ -108,9 +110,7 @@ fn guess(tracker: &Tracker, call: &Call, frames: &Frames, meaning: &Meaning, pur
 #[inline(always)]
 fn note_due(tracker: &Tracker, frames: &Frames, meaning: &Meaning, part: Option<Id>, address: u64, in_backward: bool) {
     let thread = thread();
-    if tensors::layout(tracker).is_none() {
-        thread.make_due(CHECK_DUE);
-    }
+    thread.make_due(if tensors::layout(tracker).is_none() { CHECK_DUE } else { MADE_BLOCK });
     if meaning.module_frames != 0 && part.is_none() {
         thread.make_due(MODEL_DUE);
         thread.unplaced.iter().find(|slot| slot.get() == 0).inspect(|slot| slot.set(address));

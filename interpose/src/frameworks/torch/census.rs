@@ -7,7 +7,9 @@ use gpualloc_account::{Part, Tracker};
 use gpualloc_model::Category;
 use gpualloc_stats::layout::MAX_FRAMES;
 
-use super::state::{self, CHECK_DUE, Context, MODEL_DUE, PASS_END_DUE, PASS_START_DUE, thread, wants_categories};
+use super::state::{
+    self, CHECK_DUE, Context, MADE_BLOCK, MODEL_DUE, PASS_END_DUE, PASS_START_DUE, thread, wants_categories,
+};
 use super::tensors::{self, Layout, Tensor};
 use super::{autograd, stacks};
 use crate::call::Call;
@@ -23,7 +25,8 @@ pub fn wrap(call: &Call) {
     autograd::before_python(call);
     match thread().due.replace(0) {
         0 => loaded_state(call),
-        due => drop(process::observe(|tracker| after_allocation(tracker, call, due))),
+        MADE_BLOCK => {}
+        due => drop(process::observe(|tracker| after_allocation(tracker, call, due & !MADE_BLOCK))),
     }
 }
 

@@ -19,8 +19,20 @@ use crate::stack::python::{self, Gil, Object, Weak};
 /// How many objects are searched for tensors in the state of one parameter. L-BFGS keeps long lists there.
 const MOST_IN_STATE: usize = 4096;
 
+/// In a row, since a new block could be exactly as large as one that has gone.
+const MOST_SKIPS: u32 = 64;
+
 /// Those that have stepped, by address.
-static KNOWN: PerProcess<Lock<Map<Weak>>> = PerProcess::new();
+static KNOWN: PerProcess<Lock<Map<Known>>> = PerProcess::new();
+
+#[derive(Clone, Copy)]
+struct Known {
+    weak: Weak,
+    /// The fingerprint of the categories at the last census, if that found nothing new. A block that needs a label
+    /// would change it, so while it stays, the census is skipped.
+    settled_at: Option<u64>,
+    skips: u32,
+}
 
 /// `RecordFunction::end(this)`. It is called from the range's `__exit__` without the GIL, and again with the GIL as the
 /// function that opened the range drops it.
@@ -58,7 +70,7 @@ fn end_of_step(tracker: &Tracker) -> Option<()> {
     thread().pass.set((0, 0));
     if let Some(layout) = tensors::layout(tracker) {
         state::shared(tracker)?.modules.walk_changing(tracker, &gil, layout);
-        label(tracker, &gil, layout, optimizer);
+        label_unless_settled(tracker, &gil, layout, optimizer);
     }
     if is_nested || thread().range_failed.take() {
         return Some(());
@@ -68,14 +80,27 @@ fn end_of_step(tracker: &Tracker) -> Option<()> {
 
 fn replaces_another(tracker: &Tracker, gil: &Gil, optimizer: Object) -> Option<bool> {
     let (mut known, address) = (KNOWN.of(tracker)?.lock(), optimizer.address() as u64);
-    if known.get(address).is_some_and(Weak::points_to_something) {
+    if known.get(address).is_some_and(|known| known.weak.points_to_something()) {
         return Some(false);
     }
     let before = known.len();
     // SAFETY: the map has the only copy.
-    known.retain(|_, weak| unsafe { gil.keep_if_alive(weak) });
+    known.retain(|_, known| unsafe { gil.keep_if_alive(known.weak) });
     let any_gone = known.len() < before;
-    known.replace(address, gil.weak(optimizer)?).map(|_| any_gone)
+    known.replace(address, Known { weak: gil.weak(optimizer)?, settled_at: None, skips: 0 }).map(|_| any_gone)
+}
+
+fn label_unless_settled(tracker: &Tracker, gil: &Gil, layout: &Layout, optimizer: Object) -> Option<()> {
+    let (mut all, before) = (KNOWN.of(tracker)?.lock(), tracker.categories_fingerprint());
+    match all.get_mut(optimizer.address() as u64).filter(|known| known.weak.points_to_something()) {
+        Some(known) if known.settled_at == Some(before) && known.skips < MOST_SKIPS => known.skips += 1,
+        Some(known) => {
+            label(tracker, gil, layout, optimizer);
+            (known.settled_at, known.skips) = ((tracker.categories_fingerprint() == before).then_some(before), 0);
+        }
+        None => label(tracker, gil, layout, optimizer)?,
+    }
+    Some(())
 }
 
 fn label(tracker: &Tracker, gil: &Gil, layout: &Layout, optimizer: Object) -> Option<()> {

@@ -76,6 +76,8 @@ pub const PASS_START_DUE: u8 = 2;
 pub const PASS_END_DUE: u8 = 4;
 /// A block has been made, so the result may prove the layout.
 pub const CHECK_DUE: u8 = 8;
+/// Nothing is due, but the result has not come from an optimizer's saved state.
+pub const MADE_BLOCK: u8 = 16;
 
 per_thread! {
     fn torch_thread() -> Thread;

@@ -54,9 +54,10 @@ impl Frames {
     pub fn read(&mut self) -> Option<u64> {
         // With one copy for each version the offsets are constants, which halves the work.
         fn of<const INDEX: usize>(frames: &mut Frames, python: &'static Interpreter) -> Option<u64> {
-            let (version, mut hash, mut depth) = (VERSIONS.get(INDEX)?, 0, 0);
+            let (version, mut hash, mut depth) = (VERSIONS.get(INDEX)?, 0u64, 0);
             walk_as(version, python, MAX_FRAMES, |frame| {
-                hash = mix(hash, frame.code_key() ^ frame.offset as u64);
+                // In a sum, no frame's term waits for the one before.
+                hash = hash.wrapping_add(mix((depth as u64) << 24, frame.code_key() ^ frame.offset as u64));
                 frames.addresses.get_mut(depth).map(|slot| slot.write(frame.address));
                 depth += 1;
             });

@@ -47,12 +47,7 @@ fn fill(address: u64, pattern: &[u8], count: u64, stream: usize, per_thread: boo
         return Ok(());
     }
     if is_on_device(address, bytes)? {
-        contents::write(
-            address,
-            bytes,
-            Some(pattern),
-            true,
-        );
+        contents::write(address, bytes, Some(pattern), true);
         return Ok(());
     }
     let (start, block) = heap::find(address)?;
