@@ -15,6 +15,7 @@ ONE_PROCESS = [
     "small+sgd+kept",
     "small+adagrad+two",
     "small+own",
+    "small+rare",
     "mixed+lora",
     "half+copied+direct",
     "checkpoint",
@@ -59,7 +60,7 @@ def test_categories_modules_and_steps_equal_pytorchs_own_objects(gpualloc, envir
         # The model that was copied is never called, so its modules are another's.
         if +owners != truth["owners"] and "copied" not in name:
             wrong[name].append((owners, truth["owners"]))
-        if process.get("steps") != (None if name == "inference" else 2):
+        if process.get("steps") != {"inference": None, "small+rare": 8}.get(name, 2):
             wrong[name].append(("steps", process.get("steps")))
     assert len(wrong) == len(ONE_PROCESS)
     assert [f"{name}: {one}" for name, found in wrong.items() for one in found] == []

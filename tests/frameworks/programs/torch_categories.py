@@ -79,11 +79,29 @@ class SignMomentum(torch.optim.Optimizer):
             parameter -= self.state[parameter]["history"][0].sign()
 
 
+class RareRenewal(torch.optim.Optimizer):
+    """Like a preconditioner, its state stays the same for several steps, and is then replaced by one of equal size."""
+
+    EVERY = 7
+
+    def __init__(self, parameters):
+        super().__init__(parameters, {})
+        self.steps = 0
+
+    @torch.no_grad()
+    def step(self):
+        if self.steps % self.EVERY == 0:
+            for parameter in self.param_groups[0]["params"]:
+                self.state[parameter]["scale"] = parameter.grad.abs()
+        self.steps += 1
+
+
 OPTIMIZERS = {
     "sgd": lambda parameters: torch.optim.SGD(parameters, 0.1, momentum=0.9),
     "adagrad": torch.optim.Adagrad,
     "fused": lambda parameters: torch.optim.Adam(parameters, fused=True),
     "own": SignMomentum,
+    "rare": RareRenewal,
 }
 
 
@@ -156,7 +174,7 @@ def train(name):
             model(make_batch(options))
         call = torch.compile(model, backend="aot_eager", fullgraph=True)
     optimizers = [] if "inference" in options else make_optimizers(model, options)
-    for step in range(2):
+    for step in range(RareRenewal.EVERY + 1 if "rare" in options else 2):
         for optimizer in optimizers:
             truth.mark("optimizer", list(optimizer.state.values()))
             optimizer.zero_grad(set_to_none="kept" not in options)
