@@ -1,7 +1,7 @@
 //! Unpacks the libraries that the binary carries, to where the loader can use them.
 
 use std::fs::{self, File};
-use std::io::Write;
+use std::io::{self, Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -53,7 +53,7 @@ fn loadable(cache: PathBuf, name: &str) -> Result<PathBuf> {
 
 /// Gives `path` this content. It is replaced by rename, since running programs may have it mapped.
 pub fn place(path: &Path, bytes: &[u8]) -> Result<()> {
-    let is_there = || fs::read(path).is_ok_and(|present| present == bytes);
+    let is_there = || has_content(path, bytes).unwrap_or(false);
     if is_there() {
         return Ok(());
     }
@@ -69,6 +69,19 @@ pub fn place(path: &Path, bytes: &[u8]) -> Result<()> {
         Ok(())
     };
     write().with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Every run asks this, and a buffer for the whole file would cost it a page fault for each page.
+fn has_content(path: &Path, bytes: &[u8]) -> io::Result<bool> {
+    let (mut file, mut buffer) = (File::open(path)?, [0; 32 << 10]);
+    for expected in bytes.chunks(buffer.len()) {
+        let found = &mut buffer[..expected.len()];
+        file.read_exact(found)?;
+        if found != expected {
+            return Ok(false);
+        }
+    }
+    Ok(file.read(&mut buffer)? == 0)
 }
 
 /// An unpacked library that must stay in place, since the loader opens it anew for each program.

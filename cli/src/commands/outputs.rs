@@ -7,7 +7,6 @@ use anyhow::Result;
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use gpualloc_report::Report;
 use gpualloc_report::render::html;
-use gpualloc_report::text::write_json_line;
 
 use super::pattern::Pattern;
 use crate::exit::Status;
@@ -51,7 +50,7 @@ impl Files {
     pub fn write(&self, report: &Report, streams: bool) -> Vec<anyhow::Error> {
         type Render = fn(&Report, &mut dyn Write) -> io::Result<()>;
         let outputs = [
-            (self.json.as_deref(), (|report, to| write_json_line(report, to)) as Render),
+            (self.json.as_deref(), gpualloc_report::write as Render),
             (self.page.as_ref(), |report, to| to.write_all(html::render(report).as_bytes())),
         ];
         let chosen =

@@ -5,12 +5,13 @@
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::{self, BufReader, Seek, Write};
+use std::io::{self, Seek, Write};
 use std::panic::{self, AssertUnwindSafe};
 use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
+use gpualloc_report::text::json_line;
 use gpualloc_report::{Frame, Report};
 use rustix::process::{self, Pid, WaitOptions};
 use serde::{Deserialize, Serialize};
@@ -76,8 +77,8 @@ impl Trial<'_> {
             bail!("interrupted");
         }
         result.rewind()?;
-        let told: Result<Outcome, String> =
-            serde_json::from_reader(BufReader::new(result)).map_err(|_| anyhow!("the watcher of a try was killed"))?;
+        let told: Result<Outcome, String> = serde_json::from_str(&io::read_to_string(result)?)
+            .map_err(|_| anyhow!("the watcher of a try was killed"))?;
         told.map_err(|message| anyhow!(message))
     }
 
@@ -87,7 +88,7 @@ impl Trial<'_> {
         let is_unwanted = || interrupt::received().is_some() || is_orphan();
         let outcome = panic::catch_unwind(AssertUnwindSafe(|| watch::watch(self, is_unwanted)));
         let outcome = outcome.unwrap_or_else(|_| Err(anyhow!("the watcher of a try panicked")));
-        let _ = serde_json::to_vec(&outcome.map_err(|error| format!("{error:#}"))).map(|json| result.write_all(&json));
+        let _ = json_line(&outcome.map_err(|error| format!("{error:#}"))).map(|json| result.write_all(json.as_bytes()));
         if is_orphan() {
             self.scratch.remove();
         }

@@ -1,8 +1,11 @@
 //! Saves a report, and reads it back however it was saved again on the way.
+//!
+//! Each kind of reader or writer compiles the report's types once more, which takes seconds. So whatever holds a report
+//! is read with `serde_json::from_str`, and written with [`write_json_line`].
 
 use std::collections::HashSet;
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::thread::{self, Builder};
 
@@ -11,7 +14,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{FORMAT, Report, VERSION};
-use crate::text::Size;
+use crate::text::{Size, write_json_line};
 
 const LARGEST_FILE_BYTES: u64 = 2 << 30;
 
@@ -21,6 +24,11 @@ const HEAD_BYTES: u64 = 4096;
 const MOST_THREADS: usize = 16;
 
 const HOW_TO_SAVE: &str = "`gpualloc run -o FILE` saves one";
+
+/// One line of JSON.
+pub fn write(report: &Report, to: &mut dyn Write) -> io::Result<()> {
+    write_json_line(report, to)
+}
 
 /// The one report in a file. `-` is standard input.
 pub fn read(path: &Path) -> Result<Report> {
@@ -154,7 +162,7 @@ fn with_whole_numbers(text: &str) -> Option<Vec<Report>> {
     }
     let mut values = Value::Array(one_or_many(text).ok()?);
     make_whole(&mut values);
-    serde_json::from_value(values).ok()
+    serde_json::from_str(&values.to_string()).ok()
 }
 
 /// The keys that every version has.

@@ -14,7 +14,7 @@ mod view;
 pub use contents::*;
 pub use evidence::*;
 pub use gpualloc_model::{Category, Cause, Phase, WarningCode};
-pub use json::{is_saved_at, read, read_many};
+pub use json::{is_saved_at, read, read_many, write};
 pub use layer::Layer;
 pub use open::Open;
 pub use types::*;

@@ -43,7 +43,9 @@ pub fn json_indented(value: &impl Serialize) -> serde_json::Result<String> {
 /// JSON's own escapes stop at the controls of ASCII. Its meaning does not change.
 fn printable_json(json: &str) -> Cow<'_, str> {
     let is_unsafe = |character| character != '\n' && is_obeyed(character);
-    if !json.contains(is_unsafe) {
+    // Nearly all text is ASCII, which can be checked without decoding it.
+    let is_plain = json.is_ascii() && !json.as_bytes().contains(&0x7f);
+    if is_plain || !json.contains(is_unsafe) {
         return Cow::Borrowed(json);
     }
     let mut safe = String::with_capacity(json.len());
@@ -64,8 +66,8 @@ mod tests {
     #[test]
     fn written_json_has_no_character_that_a_terminal_obeys() {
         let mut written = Vec::new();
-        write_json_line(&["a\n\u{9b}\u{202e}训练"], &mut written).unwrap();
-        assert_eq!(String::from_utf8(written).unwrap(), "[\"a\\n\\u009b\\u202e训练\"]\n");
+        write_json_line(&["a\n\u{9b}\u{202e}训练", "\x1b\x7f"], &mut written).unwrap();
+        assert_eq!(String::from_utf8(written).unwrap(), "[\"a\\n\\u009b\\u202e训练\",\"\\u001b\\u007f\"]\n");
     }
 
     #[test]

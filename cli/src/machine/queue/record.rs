@@ -102,7 +102,7 @@ impl Record {
     pub(super) fn decode(bytes: &[u8]) -> Option<Self> {
         let mut lines = bytes.split(|&byte| byte == b'\n');
         let json = lines.next()?;
-        (lines.next()? == checksum(json).as_bytes()).then(|| serde_json::from_slice(json).ok())?
+        (lines.next()? == checksum(json).as_bytes()).then(|| serde_json::from_str(str::from_utf8(json).ok()?).ok())?
     }
 }
 

@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded};
 
-use gpualloc_report::text::write_json_line;
 use gpualloc_report::{Exit, Report, Warning, WarningCode};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
@@ -160,7 +159,7 @@ fn poll(monitor: &Shared, library: &Shared<LibraryCheck>, file: Option<&Destinat
                 saved_at = Instant::now();
                 let report = monitor.lock().report(Detail::Everything, None);
                 // A full disk may have room again by the end, when a failure is told.
-                let _ = file.write_with(&|to| write_json_line(&report, to));
+                let _ = file.write_with(&|to| gpualloc_report::write(&report, to));
             }
             None => pause = monitor.lock().poll(),
         }

@@ -5,6 +5,7 @@
 use std::cmp::Reverse;
 use std::mem;
 
+use gpualloc_report::text::json_line;
 use gpualloc_report::{Layer, Process, Usage, total};
 use miniz_oxide::deflate::compress_to_vec;
 use miniz_oxide::inflate::decompress_to_vec;
@@ -150,18 +151,12 @@ struct Packed(Box<[u8]>);
 impl Packed {
     fn of(entries: &[Entry]) -> Self {
         const FASTEST: u8 = 1;
-        let json = serde_json::to_vec(entries).expect("an entry has only text for keys");
-        Self(compress_to_vec(&json, FASTEST).into())
+        let json = json_line(&entries).expect("an entry has only text for keys");
+        Self(compress_to_vec(json.as_bytes(), FASTEST).into())
     }
 
     fn unpack(&self) -> Vec<Entry> {
         let json = decompress_to_vec(&self.0).expect("it was compressed here");
-        serde_json::from_slice(&json).expect("it was written here")
+        str::from_utf8(&json).ok().and_then(|json| serde_json::from_str(json).ok()).expect("it was written here")
     }
-}
-
-/// Makes all threads share one heap. Otherwise each thread that has made a report keeps the room for one.
-pub fn share_one_heap() {
-    // SAFETY: the call only sets a number in glibc's allocator.
-    unsafe { libc::mallopt(libc::M_ARENA_MAX, 1) };
 }

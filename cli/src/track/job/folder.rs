@@ -104,7 +104,7 @@ impl Folder {
     }
 
     pub(super) fn description(&self) -> Result<Description> {
-        Ok(serde_json::from_slice(&self.read(DESCRIPTION, MOST_DESCRIPTION_BYTES)?)?)
+        Ok(serde_json::from_str(str::from_utf8(&self.read(DESCRIPTION, MOST_DESCRIPTION_BYTES)?)?)?)
     }
 
     /// The start of a file, which the program may have replaced with a link or a pipe.

@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use gpualloc_report::{Counter, Device, Exit, FORMAT, Layer, Report, Uuid, VERSION, Warning};
 use gpualloc_stats::read::SegmentFile;
 
 use super::clock::Cost;
 use super::convert::{self, Entry, Source};
-use super::ended::{self, Ended};
+use super::ended::Ended;
 use super::member::Member;
 use super::sampler::{Sampler, Urgency};
 use super::symbols::Symbols;
@@ -17,8 +17,11 @@ use super::untracked::Untracked;
 use super::{Description, Folder, clock, descendants};
 use crate::simulate::Machine;
 
-/// Polls are spaced so that they take at most this share of a core.
-const IDLE_PER_BUSY: u32 = 500;
+/// Polls are spaced by these multiples of their cost: while memory rises, and once it has not for [`SETTLING_TIME`].
+const RISING_SPACING: u32 = 500;
+const SETTLED_SPACING: u32 = 2000;
+const LONGEST_SETTLED_GAP: Duration = Duration::from_secs(1);
+const SETTLING_TIME: Duration = Duration::from_secs(5);
 const POLL_EVERY: [Duration; 2] = [Duration::from_millis(100), Duration::from_secs(5)];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -45,6 +48,7 @@ pub struct Monitor {
     unremoved: BTreeSet<String>,
     untracked: Untracked,
     poll_cost: Cost,
+    risen_at: Instant,
     /// In the order of their first use, each with the bytes of its UUID.
     cards: Vec<(Device, [u8; 16])>,
     nvml_indexes: BTreeMap<Uuid, u32>,
@@ -54,7 +58,7 @@ pub struct Monitor {
 
 impl Monitor {
     pub fn new(description: Description, folder: Option<Arc<Folder>>, machine: Option<Machine>) -> Self {
-        ended::share_one_heap();
+        share_one_heap();
         Self {
             description,
             folder,
@@ -66,6 +70,7 @@ impl Monitor {
             unremoved: BTreeSet::new(),
             untracked: Untracked::default(),
             poll_cost: Cost::default(),
+            risen_at: Instant::now(),
             cards: Vec::new(),
             nvml_indexes: BTreeMap::new(),
             warnings: Vec::new(),
@@ -94,6 +99,9 @@ impl Monitor {
         let Some(sampler) = &mut self.sampler else { return POLL_EVERY[1] };
 
         let has_risen = urgency == Urgency::Routine && self.running.values().any(Member::has_risen);
+        if has_risen || self.running.is_empty() {
+            self.risen_at = Instant::now();
+        }
         let cards = self.running.values().flat_map(Member::driver_bytes).map(|(uuid, _)| uuid).collect();
         let readings = sampler.read(cards, if has_risen { Urgency::Rise } else { urgency });
         let now_ns = clock::now_ns();
@@ -123,7 +131,7 @@ impl Monitor {
                 self.unremoved.insert(name);
             }
         }
-        (self.poll_cost.usual() * IDLE_PER_BUSY).clamp(POLL_EVERY[0], POLL_EVERY[1])
+        pause(self.poll_cost.usual(), self.risen_at.elapsed())
     }
 
     fn ended_names(&self) -> Vec<String> {
@@ -222,6 +230,17 @@ impl Monitor {
         devices.sort_by_key(|(device, _)| device.nvml_index.unwrap_or(u32::MAX));
         devices.into_iter().map(|(device, _)| device).collect()
     }
+}
+
+fn pause(poll_cost: Duration, since_rise: Duration) -> Duration {
+    let settled = (since_rise >= SETTLING_TIME).then(|| (poll_cost * SETTLED_SPACING).min(LONGEST_SETTLED_GAP));
+    (poll_cost * RISING_SPACING).max(settled.unwrap_or_default()).clamp(POLL_EVERY[0], POLL_EVERY[1])
+}
+
+/// Makes all threads share one heap. Otherwise each thread that has made a report keeps the room for one.
+fn share_one_heap() {
+    // SAFETY: the call only sets a number in glibc's allocator.
+    unsafe { libc::mallopt(libc::M_ARENA_MAX, 1) };
 }
 
 fn as_share_of_job((running, counter): (bool, &Counter)) -> Counter {

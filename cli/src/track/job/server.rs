@@ -36,7 +36,9 @@ pub fn serve(listener: UnixListener, report: impl Fn(Detail) -> Report) -> impl 
         stream.write_all(b" ")?;
         let lesser = [Detail::Totals, Detail::Categories].into_iter().find(|detail| *detail as u8 == wanted[0]);
         let detail = lesser.unwrap_or(Detail::Everything);
-        Ok(serde_json::to_writer(io::BufWriter::new(stream), &report(detail))?)
+        let mut stream = io::BufWriter::new(stream);
+        gpualloc_report::write(&report(detail), &mut stream)?;
+        Ok(stream.flush()?)
     };
     move || {
         for connection in listener.incoming() {
@@ -60,9 +62,7 @@ pub fn ask(folder: &Folder, run_pid: u32, detail: Detail) -> Result<Report> {
         stream.read_exact(&mut [0])?;
     }
     stream.set_read_timeout(Some(ANSWER_TIME))?;
-    let mut text = Vec::new();
-    stream.take(MOST_REPORT_BYTES).read_to_end(&mut text)?;
-    Ok(serde_json::from_slice(&text)?)
+    Ok(serde_json::from_str(&io::read_to_string(stream.take(MOST_REPORT_BYTES))?)?)
 }
 
 /// It fails, where a plain connect would wait, once a stopped run's backlog is full.
