@@ -3,6 +3,8 @@
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 
+use rustix::process::Pid;
+
 /// The kernel's fixed number for the PID namespace that it starts in.
 const HOST_NAMESPACE: u64 = 0xefff_fffc;
 /// Ends a walk that PIDs being reused have turned into a circle.
@@ -106,6 +108,13 @@ pub fn program_name(first_word: &str) -> String {
     // A process that sets its own title puts its arguments into the first word.
     let program = first_word.split(" -").next().unwrap_or_default();
     program.rsplit('/').next().unwrap_or_default().chars().take(64).collect()
+}
+
+/// None if the process is gone, or its group's leader is outside this PID namespace. The kernel gives 0 for such a
+/// group, which rustix's `getpgid` does not expect.
+pub fn group(pid: Pid) -> Option<Pid> {
+    // SAFETY: it has no precondition.
+    Pid::from_raw(unsafe { libc::getpgid(pid.as_raw_nonzero().get()) }.max(0))
 }
 
 #[cfg(test)]

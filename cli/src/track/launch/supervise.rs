@@ -159,7 +159,7 @@ impl Program {
 
     fn pass_on(&mut self, signal: c_int) {
         let to_group = self.reached_group(signal) == Some(true);
-        if !(to_group && process::getpgid(Some(self.pid)) == process::getpgid(None)) {
+        if !(to_group && pids::group(self.pid) == pids::group(process::getpid())) {
             self.send(signal);
         }
         self.note_stop_request(signal);

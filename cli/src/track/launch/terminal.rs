@@ -9,8 +9,11 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{self, Pid, Signal};
 
+use crate::system::pids;
+
 const CHECK_EVERY: [Duration; 2] = [Duration::from_millis(5), Duration::from_millis(500)];
 
+/// There is one only if gpualloc leads its group, so its PID is also that group's.
 pub struct Terminal {
     device: File,
     program: Pid,
@@ -22,7 +25,7 @@ pub struct Terminal {
 impl Terminal {
     /// None unless the program would have led its group at a terminal. SIGTTOU must be blocked.
     pub fn for_program(program: Pid) -> Option<Self> {
-        (process::getpgrp() == process::getpid()).then_some(())?;
+        (pids::group(process::getpid()) == Some(process::getpid())).then_some(())?;
         Some(Self { device: File::open("/dev/tty").ok()?, program, opened: Instant::now(), was_given: false })
     }
 
@@ -33,8 +36,8 @@ impl Terminal {
 
     /// Makes the program's own group the foreground, if it has one and gpualloc's is the foreground now.
     pub fn follow_program(&mut self) {
-        let has_moved = process::getpgid(Some(self.program)) == Ok(self.program);
-        if has_moved && self.pass(process::getpgrp(), self.program) {
+        let has_moved = pids::group(self.program) == Some(self.program);
+        if has_moved && self.pass(process::getpid(), self.program) {
             self.was_given = true;
             // A process of that group may already have been stopped for reading from the terminal.
             self.continue_group();
@@ -43,7 +46,7 @@ impl Terminal {
 
     /// Takes the terminal back. False if gpualloc had not given it to the program.
     pub fn take_back(&self) -> bool {
-        self.was_given && self.pass(self.program, process::getpgrp())
+        self.was_given && self.pass(self.program, process::getpid())
     }
 
     /// Continues the program's own group, which the shell does not know of. False if there is none.
