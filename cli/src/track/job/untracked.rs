@@ -74,8 +74,11 @@ impl Untracked {
         let has_left = |mappings: &str| {
             mappings.is_empty() || (self.tracked_at.contains_key(&pid) && !pids::shows_driver(mappings))
         };
-        if status.zombie || status.name == MPS_SERVER || mappings.is_some_and(has_left) || self.found.len() >= MOST_KEPT
-        {
+        if status.name == MPS_SERVER || mappings.is_some_and(has_left) || self.found.len() >= MOST_KEPT {
+            return;
+        }
+        // The mappings of a process that ends while they are read are cut short, and may lack its segment.
+        if has_ended(pid) {
             return;
         }
         let may_join = mappings.is_none_or(|mappings| mappings.contains(TRACKER));
@@ -96,6 +99,12 @@ impl Untracked {
         let is_certain = |found: &Found| job_has_ended || !found.may_join || found.since.elapsed() > LISTING_LAG;
         self.found.iter().filter(|(_, found)| is_certain(found)).map(|(&pid, found)| found.warning(pid)).collect()
     }
+}
+
+/// A process loses its mappings a moment before it becomes a zombie.
+fn has_ended(pid: u32) -> bool {
+    pids::mappings(pid).is_some_and(|mappings| mappings.is_empty())
+        || Status::of(pid).is_none_or(|status| status.zombie)
 }
 
 impl Found {
