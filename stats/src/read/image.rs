@@ -34,7 +34,7 @@ pub trait Source {
         }
     }
 
-    /// Oldest first. Books and devices are chained, so that they can be found without reading everything.
+    /// Oldest first. Counter sets and devices are chained, so that they can be found without reading everything.
     fn chain<R: Record>(&self, mut id: Id, previous: fn(&R) -> Id) -> io::Result<Vec<(Id, R)>> {
         let mut records = Vec::new();
         while id != Id::NONE {
