@@ -1,7 +1,6 @@
 """Two ranks under the launchers that people use."""
 
 import json
-import os
 import re
 import signal
 
@@ -16,17 +15,14 @@ EACH_RANK = [BINARY, "run", "--quiet", "--simulate", MACHINE, "-o", "run-%h-%r.j
 
 @pytest.fixture
 def isolated(gpualloc):
-    """Starts a command in a network of its own that has only loopback, since launchers listen on every interface."""
-    unshare, ip = system.program("unshare"), system.program("ip")
-    spaces = ["--net", "--uts", *(["--map-root-user"] if os.geteuid() else [])]
-    if gpualloc(*spaces, "true", binary=unshare, status=None).returncode != 0:
-        pytest.skip("this user cannot make a network namespace")
-    prepare = f'{ip} link set lo up && hostname localhost && exec "$@"'
-    return lambda *command: gpualloc.start(*spaces, "sh", "-c", prepare, "sh", *command, binary=unshare)
+    unshare, *arguments = system.only_loopback()
+    return lambda *command: gpualloc.start(*arguments, *command, binary=unshare)
 
 
 def mpirun():
     options = ["--allow-run-as-root", "--oversubscribe", "--mca", "oob_tcp_if_include", "lo"]
+    # By default a rank has one second between SIGTERM and SIGKILL, which a loaded machine can use up.
+    options += ["--mca", "odls_base_sigkill_timeout", "5"]
     return [system.program("mpirun.openmpi"), *options, "-n", "2"]
 
 

@@ -1,13 +1,13 @@
 import json
 import os
 import socket
-import time
 from pathlib import Path
 
 import jsonschema
 import pytest
 from harness import programs
 from harness.cache import ROOT
+from harness.processes import eventually
 
 
 def holder(gpualloc, *flags):
@@ -81,10 +81,7 @@ def test_a_pipe_gets_the_report_once_after_the_programs_own_output(gpualloc):
 
 def test_the_report_is_saved_while_the_job_runs_and_follows_the_schema(gpualloc):
     job = holder(gpualloc)
-    deadline = time.monotonic() + 120
-    while not gpualloc.report_path.exists():
-        assert time.monotonic() < deadline
-        time.sleep(0.1)
+    eventually(gpualloc.report_path.exists)
     early = gpualloc.report()
     job.communicate(timeout=60)
     assert early["exit"] is None and early["devices"][0]["layers"]["driver"]["live_bytes"] == 1 << 20

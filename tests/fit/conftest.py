@@ -1,5 +1,4 @@
 import contextlib
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -7,10 +6,9 @@ from harness import system
 from harness.processes import state_of
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture
 def user_namespaces():
-    if subprocess.run([system.program("unshare"), "-Urm", "true"], capture_output=True, timeout=60).returncode:
-        pytest.skip("this user cannot have mounts of its own")
+    system.unshare("--map-root-user", "--mount")
 
 
 @pytest.fixture

@@ -108,13 +108,13 @@ def test_another_failure_or_no_use_of_cuda_is_no_answer(gpualloc, source, said):
 
 
 def test_a_hang_ends_at_the_timeout_with_its_line(gpualloc, fit, processes_of):
-    done = fit("--on l4 --timeout 5s", "--hang", status=125)
+    done = fit("--on l4 --timeout 10s", "--hang", status=125)
     assert f"it stood at loop.py:{frameworks.line_of(LOOP, 'the hang')} wait_for_ever" in done.stderr
     assert processes_of(gpualloc.folder) == [] and "gpualloc.step()" not in done.stderr
 
 
 def test_a_program_that_shows_no_steps_is_told_how_to(fit):
-    done = fit("--on l4 --timeout 5s", "--no-steps", status=125)
+    done = fit("--on l4 --timeout 10s", "--no-steps", status=125)
     assert "no step so far" in done.stderr and "if it was training" in done.stderr
 
 

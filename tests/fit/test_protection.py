@@ -2,7 +2,6 @@
 
 import json
 import os
-import random
 import shutil
 import signal
 import tempfile
@@ -45,12 +44,12 @@ class User:
         gpualloc.env |= {"XDG_CACHE_HOME": top / "cache", "FOLDERS": json.dumps(list(map(str, self.folders)))}
         self.options = dict(binary=self.without, cwd=self.project)
         if os.geteuid() == 0:
-            uid = random.randrange(61000, 65000)
+            uid, other = system.spare_uids()
             self.options |= dict(user=uid, group=uid, extra_groups=[])
             for path in top, *top.rglob("*"), far, *far.rglob("*"):
                 os.chown(path, uid, uid)
             # As on a cluster, where a project's folder belongs to a group that is not the user's first.
-            os.chown(self.project / "logs", uid, uid + 1)
+            os.chown(self.project / "logs", uid, other)
         self.before = self.state()
 
     def state(self):

@@ -1,6 +1,9 @@
-"""Programs that the tests need from the system."""
+"""What the tests need from the system: programs, namespaces and other users."""
 
+import functools
+import os
 import shutil
+import subprocess
 
 import pytest
 
@@ -10,7 +13,26 @@ def program(name):
     return shutil.which(name) or pytest.skip(f"{name} is not installed")
 
 
+@functools.cache
+def unshare(*options):
+    """What goes before a command to give it namespaces. Where they are refused, the test is skipped."""
+    command = program("unshare"), *options
+    if subprocess.run([*command, "true"], capture_output=True, timeout=60).returncode:
+        pytest.skip(f"this user may not run unshare {' '.join(options)}")
+    return command
+
+
+def own_pids(*options):
+    return unshare("--map-root-user", "--pid", "--fork", *options)
+
+
 def only_loopback():
-    """What goes before a command to give it a network of only loopback. `torchrun` listens on every interface."""
-    script = '"$0" link set lo up && GLOO_SOCKET_IFNAME=lo exec "$@"'
-    return [program("unshare"), "--net", "--map-root-user", "sh", "-c", script, program("ip")]
+    """What goes before a command to give it a network of only loopback. Launchers listen on every interface."""
+    script = '"$0" link set lo up && hostname localhost && GLOO_SOCKET_IFNAME=lo exec "$@"'
+    return *unshare("--net", "--uts", "--map-root-user"), "sh", "-c", script, program("ip")
+
+
+def spare_uids():
+    """Two users that have no account. They follow from the PID, so that workers do not share them."""
+    first = 61000 + os.getpid() % 2000 * 2
+    return first, first + 1

@@ -4,10 +4,16 @@ import json
 
 from harness import programs
 from harness.checks import assert_counted
+from harness.processes import eventually
 
 
 def build(source, *flags, driver=True, **options):
     return programs.build(f"tracking/{source}.c", *flags, driver=driver, **options)
+
+
+def script(text):
+    """A shell command in which `$0` is the program that takes steps."""
+    return ["bash", "-c", text, build("steps")]
 
 
 def hear(process):
@@ -32,6 +38,16 @@ def finish(gpualloc, process, status=0):
 def stats(gpualloc):
     (report,) = json.loads(gpualloc("stats", "--json").stdout)
     return report
+
+
+def sampled_stats(gpualloc):
+    """The first report for which NVML has been read. `stats` does not wait long for NVML to start."""
+
+    def sampled():
+        report = stats(gpualloc)
+        return any(device["nvml_index"] is not None for device in report["devices"]) and report
+
+    return eventually(sampled)
 
 
 def run_both_ways(gpualloc, program, *arguments, peaks=True, **options):

@@ -42,7 +42,9 @@ def call(*command, cwd=None, **env):
 def source(tmp_path):
     """A repository that holds the working tree as its one commit."""
     git, copy = system.program("git"), tmp_path / "source"
-    shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns(".git", "target", "dist", ".*_cache", ".venv"))
+    # Other workers make and rename files in the caches meanwhile.
+    ignored = shutil.ignore_patterns(".git", "target", "dist", ".*_cache", "__pycache__", ".venv")
+    shutil.copytree(ROOT, copy, ignore=ignored)
     call(git, "init", "--quiet", cwd=copy)
     call(git, "add", "--all", cwd=copy)
     author = ["-c", "user.name=test", "-c", "user.email=test@localhost", "-c", "commit.gpgsign=false"]
@@ -51,9 +53,9 @@ def source(tmp_path):
 
 
 @pytest.fixture
-def turn():
+def locked_target():
     TARGET.mkdir(parents=True, exist_ok=True)
-    with open(TARGET / "turn.lock", "w") as lock:
+    with open(TARGET / "routes.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         for name in ("release", "libraries"):
             if (TARGET.parent / name).exists() and not (TARGET / name).exists():
@@ -136,7 +138,7 @@ def test_the_wheel_runs_on_the_oldest_python_and_needs_no_newer_glibc_than_it_cl
     assert (2, 2, 5) <= max(needed.values()) <= (2, 17), needed
 
 
-def test_the_source_distribution_builds(gpualloc, source, turn):
+def test_the_source_distribution_builds(gpualloc, source, locked_target):
     call(environments.python("wheel").with_name("maturin"), "sdist", "--out", gpualloc.folder, cwd=source)
     shutil.rmtree(source)
     (archive,) = gpualloc.folder.glob("gpualloc-*.tar.gz")
@@ -147,7 +149,7 @@ def test_the_source_distribution_builds(gpualloc, source, turn):
     assert_package_works(gpualloc, programs)
 
 
-def test_pip_installs_from_a_git_url(gpualloc, source, turn):
+def test_pip_installs_from_a_git_url(gpualloc, source, locked_target):
     programs = pip_install(gpualloc, f"git+{source.as_uri()}")
     shutil.rmtree(source)
     assert_runs_the_main_job(gpualloc, programs / "gpualloc")
@@ -155,7 +157,7 @@ def test_pip_installs_from_a_git_url(gpualloc, source, turn):
 
 
 @pytest.mark.parametrize("route", ["path", "git"])
-def test_cargo_installs_one_binary(gpualloc, source, turn, route):
+def test_cargo_installs_one_binary(gpualloc, source, locked_target, route):
     origin = ["--path", "cli"] if route == "path" else ["--git", source.as_uri()]
     call("cargo", "install", "--locked", *UNOPTIMISED, *origin, "--root", gpualloc.folder, cwd=source)
     shutil.rmtree(source)

@@ -39,7 +39,7 @@ def test_the_rust_example_runs_with_and_without_the_tracker(gpualloc, tmp_path):
     command += ["-L", programs.simulated_libraries(), "-l", "dylib:+verbatim=libcudart.so.13"]
     subprocess.run(command, check=True, timeout=300)
     assert peaks(gpualloc.run(program).usage()) == EXAMPLE_PEAKS
-    assert programs.run_untracked(gpualloc, program).returncode == 0
+    programs.run_untracked(gpualloc, program, status=0)
 
 
 @pytest.mark.parametrize("flags", ["-xc -std=c99", "-xc++ -std=c++11", "-xc -std=c99 -U__linux__"])

@@ -1,12 +1,11 @@
 import json
-import os
 import re
-import select
 from pathlib import Path
 
 import pytest
 from harness import package, programs
 from harness.binary import MACHINE, MIB
+from harness.processes import eventually, state_of
 
 DRIVER = programs.path("python/drive_kernel.py")
 
@@ -66,14 +65,14 @@ def test_the_kernel_can_be_interrupted_and_restarted(gpualloc, kernel):
     assert seen["interrupted"]["error"] == "KeyboardInterrupt" and "gpualloc:" in seen["interrupted"]["printed"]
     pids, tracked, kept = zip(*(seen[step]["printed"].split() for step in ("same", "restarted", "killed")))
     assert len(set(pids)) == 3 and tracked == ("True",) * 3 and kept == ("True", "False", "False")
-    assert all(ends(int(pid)) for pid in pids)
+    eventually(lambda: all(state_of(pid) == "Z" for pid in pids))
 
 
 def test_the_kernel_ends_when_jupyter_is_killed(gpualloc, kernel):
     server = gpualloc.start(DRIVER, "serve", **kernel)
     pid = int(server.stdout.readline())
     server.kill()
-    assert ends(pid)
+    eventually(lambda: state_of(pid) == "Z")
 
 
 def test_a_wrong_option_installs_nothing(gpualloc, jupyter):
@@ -96,14 +95,3 @@ def test_cells_from_before_the_extension_was_loaded_get_their_text(gpualloc, jup
     """)
     (site,) = gpualloc.run(jupyter["binary"], program, env=jupyter["env"]).usage()["sites"]
     assert [site["stack"][1][key] for key in ("file", "line", "text")] == ["Cell In[2]", 2, "allocate(size)"]
-
-
-def ends(pid):
-    try:
-        handle = os.pidfd_open(pid)
-    except ProcessLookupError:
-        return True
-    try:
-        return bool(select.select([handle], [], [], 60)[0])
-    finally:
-        os.close(handle)

@@ -4,14 +4,12 @@ import csv
 import getpass
 import io
 import json
-import subprocess
 
 import pytest
-from harness import environments
+from harness import environments, system
 from harness.binary import BINARY, GIB, MIB
 from harness.processes import eventually, read_line
 from harness.shared_machine import CONTEXT
-from harness.system import program
 
 ENDED = 9_000_000
 
@@ -172,8 +170,8 @@ def test_each_of_18_nvlinks_has_its_own_rates_and_a_card_may_have_none(new_machi
     rates = [rate for at in linked["nvlink"] for rate in (at["rx_bytes_per_s"], at["tx_bytes_per_s"])]
     assert rates == pytest.approx([factor * (link + 1) * MIB for link in range(18) for factor in (2, 1)], rel=0.01)
     assert table_row(machine("devices", "--nvlink").stdout, ["1", "none"]).count("n/a") == 2
-    sheet = csv.DictReader(io.StringIO(machine("devices", "--nvlink", "--csv").stdout))
-    assert [row["link"] for row in sheet] == ["", *map(str, range(18)), ""]
+    table = csv.DictReader(io.StringIO(machine("devices", "--nvlink", "--csv").stdout))
+    assert [row["link"] for row in table] == ["", *map(str, range(18)), ""]
 
 
 def test_a_lost_card_is_one_error_row_and_is_never_chosen(new_machine):
@@ -211,11 +209,9 @@ def test_pids_that_are_not_of_this_machine_have_bytes_and_no_owner(new_machine):
 
 def test_in_a_container_a_pid_that_matches_by_chance_names_nobody(new_machine):
     machine = new_machine("1x16GiB")
-    container = [program("unshare"), "--map-root-user", "--pid", "--fork", "--mount-proc"]
-    if subprocess.run([*container, "true"], capture_output=True, timeout=60).returncode:
-        pytest.skip("this user may not make a PID namespace")
+    unshare, *container = system.own_pids("--mount-proc")
     machine.faults(f"process 1 {GIB}")
-    done = machine.gpualloc(*container[1:], BINARY, "devices", "--json", *machine.flags, binary=container[0])
+    done = machine.gpualloc(*container, BINARY, "devices", "--json", *machine.flags, binary=unshare)
     (process,) = json.loads(done.stdout)["devices"][0]["processes"]
     assert (process["pid"], process["used_bytes"], process["user"]) == (1, GIB, None)
 

@@ -194,7 +194,7 @@ def test_a_stopped_holder_keeps_its_claim_and_those_who_wait_for_it_idle_no_card
 @pytest.mark.parametrize(
     "moment", [{"STOP_AFTER": '"taking"'}, {"STOP_BEFORE": '"holding"'}, {"STOP_BEFORE": '"taking"'}]
 )
-def test_a_job_that_state_of_while_it_decides_blocks_nobody_and_decides_again(new_machine, moment):
+def test_a_job_that_is_stopped_while_it_decides_blocks_nobody_and_decides_again(new_machine, moment):
     machine = new_machine("1x16GiB")
     env = {"LD_PRELOAD": str(programs.build("sharing/freeze.c", shared=True)), **moment}
     frozen = machine.submit("--need", "10G", "--wait", env=env)

@@ -7,7 +7,6 @@ run gpualloc as it runs on real cards: without --simulate, and with its default 
 import contextlib
 import json
 import os
-import random
 import shutil
 import signal
 import subprocess
@@ -15,6 +14,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from harness import system
 from harness.binary import BINARY, GIB
 from harness.shared_machine import SharedMachine, crowd
 
@@ -48,7 +48,7 @@ def users(gpualloc, public):
     tenant = shutil.copy(machines[0].tenant, public)
     gpualloc.env = {"PATH": "/usr/bin:/bin", "LD_LIBRARY_PATH": str(driver), "XDG_CACHE_HOME": "/nonexistent"}
     gpualloc.env["GPUALLOC_QUEUE_DIR"] = str(public / "queue")
-    for machine, uid in zip(machines, random.sample(range(61000, 65000), 2)):
+    for machine, uid in zip(machines, system.spare_uids()):
         machine.flags, machine.tenant, machine.uid = [], tenant, uid
         machine.options = dict(binary=binary, cwd=public, user=uid, group=uid, extra_groups=[], umask=0o077)
     yield machines

@@ -1,11 +1,10 @@
 """The simulated driver is as strict as cuda.h, and its NVML agrees with it."""
 
 import json
-import subprocess
 import sys
 
 import pytest
-from harness import programs
+from harness import programs, symbols
 from harness.binary import GIB, MIB
 
 FIRST_BUS = 16
@@ -28,7 +27,7 @@ def test_256_processes_and_a_million_blocks_from_64_threads_add_up(gpualloc):
 
 def test_no_two_exports_share_an_address():
     driver = programs.simulated_libraries() / "libcuda.so.1"
-    listing = subprocess.check_output(["nm", "-D", "--defined-only", driver], text=True, timeout=60)
+    listing = symbols.tool("nm", "--dynamic", "--defined-only", driver)
     addresses = [line.split()[0] for line in listing.splitlines()]
     assert len(set(addresses)) == len(addresses) > 100
 

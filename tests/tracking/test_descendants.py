@@ -8,24 +8,14 @@ from harness import programs, system
 from harness.binary import BINARY, MIB
 from harness.checks import codes
 from harness.processes import eventually
-from harness.tracking import build, finish, hear, resume, stats
+from harness.tracking import build, finish, hear, resume, sampled_stats, script, stats
 
 # The simulated driver is found without the tracker.
 BARE = 'env -i LD_LIBRARY_PATH="$LD_LIBRARY_PATH" GPUALLOC_SIM_MACHINE="$GPUALLOC_SIM_MACHINE"'
 
 
-def script(text):
-    """`$0` is the program that takes steps."""
-    return ["bash", "-c", text, build("steps")]
-
-
 def messages(report, code):
     return [warning["message"] for warning in report["warnings"] if warning["code"] == code]
-
-
-def await_sample(gpualloc):
-    """Waits until NVML has been read with a tracked process on the card."""
-    return eventually(lambda: any(device["nvml_index"] is not None for device in stats(gpualloc)["devices"]))
 
 
 @pytest.mark.parametrize(
@@ -59,7 +49,7 @@ def test_a_neighbour_and_a_child_from_before_gpualloc_raise_no_alarm(gpualloc):
         *script('"$0" mib=7 print hold 2>&- & exec "$@"')[1:], BINARY, *arguments, binary="bash", env=env
     )
     hear(run), hear(run)
-    await_sample(gpualloc)
+    sampled_stats(gpualloc)
     resume(run)
     assert run.wait(timeout=120) == 0
     assert gpualloc.report()["complete"] and codes(gpualloc.report()) == set()
@@ -68,27 +58,27 @@ def test_a_neighbour_and_a_child_from_before_gpualloc_raise_no_alarm(gpualloc):
 def test_a_host_pid_that_equals_a_descendants_in_a_container_raises_no_alarm(gpualloc, tmp_path):
     # The shell has loaded the driver and holds nothing, and NVML lists a neighbour of its number.
     steps = 'printf "pid-offset 4000000\\nprocess $$ 1000\\n" > new; mv new faults; "$0" mib=1 check; exit'
-    container = ["--map-root-user", "--pid", "--fork", "--mount-proc", BINARY]
+    unshare, *container = system.own_pids("--mount-proc")
     arguments = gpualloc.run_arguments(
         ["sh", "-c", 'LD_PRELOAD="$LD_PRELOAD:libcuda.so.1" exec "$@"', "sh", *script(steps)]
     )
     env = {"GPUALLOC_SIM_FAULTS": str(tmp_path / "faults")}
-    run = gpualloc.start(*container, *arguments, binary=system.program("unshare"), env=env)
+    run = gpualloc.start(*container, BINARY, *arguments, binary=unshare, env=env)
     hear(run)
-    await_sample(gpualloc)
+    sampled_stats(gpualloc)
     report = finish(gpualloc, run)
     assert report["complete"] and codes(report) == set()
 
 
 def test_a_tracked_process_in_a_pid_namespace_of_its_own_raises_no_alarm(gpualloc, tmp_path):
-    container = [system.program("unshare"), "--map-root-user", "--pid", "--fork"]
     # The simulator lists the number that the process knows itself by, and NVIDIA's driver the one outside.
     steps = 'read -r pid _ < /proc/self/stat; echo "process $pid 1000" > new; exec "$0" mib=1 check'
-    run = gpualloc.start_run(*container, *script(steps), env={"GPUALLOC_SIM_FAULTS": str(tmp_path / "faults")})
+    run = gpualloc.start_run(*system.own_pids(), *script(steps), env={"GPUALLOC_SIM_FAULTS": str(tmp_path / "faults")})
     hear(run)
     (tmp_path / "new").rename(tmp_path / "faults")
-    await_sample(gpualloc)
-    assert finish(gpualloc, run)["complete"]
+    sampled_stats(gpualloc)
+    report = finish(gpualloc, run)
+    assert report["complete"], report["warnings"]
 
 
 @pytest.mark.parametrize("first", ['"$0" mib=1', "true"])

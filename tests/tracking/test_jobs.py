@@ -7,16 +7,11 @@ import pytest
 from harness.binary import MIB
 from harness.checks import assert_counted, live_and_peak
 from harness.processes import eventually, state_of
-from harness.tracking import build, hear, run_both_ways, stats
+from harness.tracking import build, hear, run_both_ways, sampled_stats, script, stats
 
 # Its parent never waits for it.
 ZOMBIE = '("$0" mib=5 print raise=9 & exec "$0" hold)'
 AWAIT_ZOMBIE = 'read -r _ pid _; until grep -q ") Z" /proc/${pid%,}/stat; do sleep 0.01; done'
-
-
-def script(text):
-    """`$0` is the program that takes steps."""
-    return ["bash", "-c", text, build("steps")]
 
 
 def test_children_forked_while_threads_allocate_neither_hang_nor_show_their_parents_bytes(gpualloc):
@@ -59,7 +54,7 @@ def test_devices_are_joined_by_uuid_whatever_each_process_calls_them(gpualloc):
     )
     run = gpualloc.start_run(*script(steps))
     hear(run), hear(run)
-    devices = stats(gpualloc)["devices"]
+    devices = sampled_stats(gpualloc)["devices"]
     assert [(device["nvml_index"], live_and_peak(device)[1]) for device in devices] == [(0, 4 * MIB), (1, 3 * MIB)]
 
 

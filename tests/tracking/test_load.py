@@ -50,7 +50,8 @@ def test_stats_adds_up_while_threads_allocate_at_full_speed(gpualloc):
     seen = set()
     while len(seen) < 20:
         report = stats(gpualloc)
-        assert codes(report) <= {"stray-context"}
+        # The sizes creep up, which is growth.
+        assert codes(report) <= {"stray-context", "growing"}
         assert_adds_up(report["processes"][0])
         seen.add(report["devices"][0]["layers"]["driver"]["allocs"])
 

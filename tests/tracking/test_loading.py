@@ -91,13 +91,9 @@ def test_the_users_own_preload_still_loads(gpualloc):
 
 @pytest.mark.parametrize("option", ["noexec", "ro"])
 def test_a_cache_that_cannot_hold_libraries_is_passed_over(gpualloc, tmp_path, on_own_mount, option):
-    command = gpualloc.run_arguments([build("steps"), "mib=1"])
-    gpualloc(
-        *on_own_mount(tmp_path / "cache", option),
-        *command,
-        binary="unshare",
-        env={"XDG_CACHE_HOME": str(tmp_path / "cache")},
-    )
+    unshare, *arguments = on_own_mount(tmp_path / "cache", option)
+    arguments += gpualloc.run_arguments([build("steps"), "mib=1"])
+    gpualloc(*arguments, binary=unshare, env={"XDG_CACHE_HOME": str(tmp_path / "cache")})
     assert live_and_peak(gpualloc.report()["devices"][0])[1] == MIB
 
 

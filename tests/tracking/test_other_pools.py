@@ -6,7 +6,7 @@ import sys
 import pytest
 from harness import environments, frameworks, programs
 from harness.binary import GIB, MIB
-from harness.tracking import build, finish, hear, stats
+from harness.tracking import build, finish, hear, sampled_stats
 
 
 def breakdown_of(report):
@@ -20,7 +20,7 @@ def test_what_a_stream_ordered_pool_keeps_is_cache(gpualloc, case):
     process = gpualloc.start_run(build("stream_pools"), case)
     kept_bytes = hear(process)
     assert (kept_bytes > 0) == (case in ("kept", "trimmed"))
-    breakdown, whole_bytes = breakdown_of(stats(gpualloc))
+    breakdown, whole_bytes = breakdown_of(sampled_stats(gpualloc))
     assert (breakdown["in_use_bytes"], breakdown["cached_bytes"]) == (GIB, kept_bytes)
     # No call tells when a synchronisation has emptied a pool, so then the context is unknown.
     assert breakdown["unattributed_bytes"] == (None if case == "released" else whole_bytes - GIB - kept_bytes)
@@ -32,7 +32,7 @@ def test_pytorch_on_the_drivers_pool_adds_up_and_its_pinned_memory_has_its_line(
     env = {"PYTORCH_CUDA_ALLOC_CONF": "backend:cudaMallocAsync"}
     process = gpualloc.start_run(environments.python("torch"), script, env=env)
     account = hear(process)
-    breakdown, whole_bytes = breakdown_of(stats(gpualloc))
+    breakdown, whole_bytes = breakdown_of(sampled_stats(gpualloc))
     assert breakdown["in_use_bytes"] == account["allocated"]
     assert breakdown["cached_bytes"] == account["reserved"] - account["allocated"] > 0
     assert breakdown["unattributed_bytes"] == whole_bytes - account["reserved"]

@@ -123,7 +123,9 @@ def test_each_pipe_ends_when_the_program_closes_it(gpualloc):
     os.close(gate_end)
     assert run.stdout.read() == "" and os.read(extra, 1) == b""
     with pytest.raises(BrokenPipeError):
-        os.write(run.stdin.fileno(), bytes(MIB))
+        # A write that is under way when the last reader closes gives its length so far, and only the next fails.
+        for _ in range(2):
+            os.write(run.stdin.fileno(), bytes(MIB))
     assert run.poll() is None
     os.close(gate)
     os.close(extra)

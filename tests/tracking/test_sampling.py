@@ -5,9 +5,8 @@ import time
 from harness.binary import GIB, MIB
 from harness.checks import live_and_peak
 from harness.processes import eventually
+from harness.shared_machine import CONTEXT
 from harness.tracking import build, finish, hear, resume, stats
-
-CONTEXT = 256 * MIB
 
 
 def sampled(report):

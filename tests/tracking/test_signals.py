@@ -133,6 +133,8 @@ def test_ctrl_c_arrives_once_and_ctrl_z_stops_the_job_until_fg(gpualloc, termina
         assert state_of(pid) == "T"
         terminal.type("fg\n")
         assert terminal.expect(r"\n(\d\d)\r")[1] == "18"
+        # No typist is so quick as to stop the job again before gpualloc has handled its own SIGCONT.
+        eventually(lambda: state_of(terminal.jobs[0]) == "S")
     os.kill(terminal.jobs[0], signal.SIGRTMAX)
     assert terminal.expect(r"(\d\d)\r\n")[1] == "64"
     eventually(lambda: state_of(terminal.jobs[0]) == "Z")

@@ -46,7 +46,7 @@ def test_a_full_state_folder_makes_the_report_incomplete(gpualloc, tmp_path, on_
     # The simulated machine keeps its own files elsewhere.
     command = [*on_own_mount(tmp_path / "small", f"size={kib}k"), "run", "-o", "inner.json", "--"]
     steps = [build("steps"), "mib=1", "managed=1", "device=1", "mib=1", "print"]
-    outer = ["env", "-u", "GPUALLOC_JOB", f"GPUALLOC_DIR={tmp_path / 'small'}", "unshare"]
+    outer = ["env", "-u", "GPUALLOC_JOB", f"GPUALLOC_DIR={tmp_path / 'small'}"]
     run = gpualloc.run(*outer, *command, *steps)
     report = json.loads((tmp_path / "inner.json").read_text())
     assert run.printed["driver"] == [[MIB, MIB]] * 2

@@ -47,7 +47,7 @@ def notebook():
 def interrupt_and_restart():
     kernel, client = start()
     identify = "import gpualloc, os; print(os.getpid(), gpualloc.is_tracked(), 'kept' in dir())"
-    endless = "%%gpualloc\nimport time\nkept = print('waiting', flush=True)\nwhile True: time.sleep(0.05)"
+    endless = "%%gpualloc\nimport time\nkept = 1\nprint('waiting', flush=True)\nwhile True: time.sleep(0.05)"
     seen = {"interrupted": execute(client, endless, on_print=kernel.interrupt_kernel)}
     seen["same"] = execute(client, identify)
     for name, now in [("restarted", False), ("killed", True)]:
