@@ -7,6 +7,9 @@ use gpualloc_report::{Categories, Category, CategoryUsage, Layer, Module, total}
 use gpualloc_stats::layout::CATEGORIES;
 use gpualloc_stats::read::{CounterSet, SiteShare, Snapshot};
 
+/// More than gradients are ever accumulated over.
+const MOST_PASSES_OF_A_STEP: u64 = 1024;
+
 fn shares(counter_set: &CounterSet) -> impl Iterator<Item = &SiteShare> {
     counter_set.sites.iter().flat_map(|site| &site.shares)
 }
@@ -15,11 +18,12 @@ pub fn has_categories(counter_set: &CounterSet) -> bool {
     shares(counter_set).any(|share| share.category.is_some())
 }
 
-/// Also true of a program that died before its first step could end.
+/// Also true of a program that died before its first step could end, but not of a long loop that has no optimizer.
 pub fn shows_training(snapshot: &Snapshot) -> bool {
     let mut all = snapshot.devices.iter().flat_map(|device| &device.counter_sets).flat_map(shares);
     let of_training = [Category::Activations, Category::Gradients, Category::Optimizer];
-    snapshot.steps > 0 || all.any(|share| of_training.contains(&category_of(share)))
+    let may_be_one_step = snapshot.passes <= MOST_PASSES_OF_A_STEP;
+    snapshot.steps > 0 || may_be_one_step && all.any(|share| of_training.contains(&category_of(share)))
 }
 
 /// In a layer that has categories, a block without one counts as `other`, so that they add up.

@@ -1,6 +1,8 @@
 //! Finds the lines of a layer that kept gaining memory, from the histories of its sites.
 
+mod history;
 mod rise;
+mod window;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -8,9 +10,10 @@ use std::sync::Arc;
 
 use gpualloc_report::sites::{Label, is_users};
 use gpualloc_report::{Category, Frame, Growth, Layer, total};
-use gpualloc_stats::layout::{Held, Progress};
+use gpualloc_stats::layout::Progress;
 use gpualloc_stats::read::{self, CounterSet};
-use rise::{Rise, Run, Stretch, Subject};
+use history::Stretch;
+use rise::{Rise, Run, Subject};
 
 use super::Context;
 use super::breakdown::library_of;
@@ -60,7 +63,8 @@ impl Context<'_> {
         let failure = failure.or(fatal);
         let now = Progress { allocs: totals.allocs, at_ns: self.until_ns, ..self.progress };
         let end = failure.map_or(now, |failure| failure.progress);
-        let run = Run { end, failed: failure.is_some(), peak_bytes: totals.peak_bytes };
+        let failed_in_loop = failure.is_some_and(|failure| self.served(counter_set, failure) >= BLOCKS_OF_A_LOOP - 1);
+        let run = Run { end, failed: failure.is_some(), failed_in_loop, peak_bytes: totals.peak_bytes };
 
         // A pool's cache follows what is in use, which the pool's own layer shows.
         let has_layer = |pool: Layer| counter_sets.iter().any(|other| other.layer == pool.name());
@@ -77,7 +81,7 @@ impl Context<'_> {
         self.drop_loading(counter_set, &mut found);
 
         // Blocks that take the place of another line's, as in a full buffer or a conversion, add nothing.
-        let lost = |since| total(lines.values().flatten().map(|one| rise::steady_fall(&one.history, since)));
+        let lost = |since| total(lines.values().flatten().map(|one| history::steady_fall(&one.history, since)));
         let grown_bytes = total(found.iter().map(|(rise, _)| rise.grown_bytes));
         if found.first().is_some_and(|(rise, _)| lost(rise.since) >= grown_bytes - grown_bytes / 4) {
             return Vec::new();
@@ -97,16 +101,25 @@ impl Context<'_> {
         found.into_iter().map(convert).collect()
     }
 
+    /// How often the call that failed had succeeded. JAX's failure is seen after that call, so only its line is known.
+    fn served(&self, counter_set: &CounterSet, failure: &read::Failure) -> u64 {
+        let line = counter_set.polled.then(|| users_frames(self.frames(&failure.stack)));
+        let is_asker = |site: &&read::Site| match &line {
+            Some(line) => !site.history.is_empty() && users_frames(self.frames(&site.stack)) == *line,
+            None => Arc::ptr_eq(&failure.stack, &site.stack),
+        };
+        total(counter_set.sites.iter().filter(is_asker).map(|site| site.allocs))
+    }
+
     /// A line that loads a model frees the few blocks that it converts from. In a loop, other lines free theirs too.
     fn drop_loading(&self, counter_set: &CounterSet, found: &mut Vec<(Rise, &Candidate)>) {
-        let own = |stack: Vec<Frame>| stack.into_iter().filter(is_users).collect::<Vec<_>>();
         let mut allocs: BTreeMap<Vec<Frame>, u64> = BTreeMap::new();
         for site in counter_set.sites.iter().take_while(|_| found.iter().any(|(rise, _)| rise.frees.is_some())) {
-            let sum = allocs.entry(own(self.frames(&site.stack))).or_default();
+            let sum = allocs.entry(users_frames(self.frames(&site.stack))).or_default();
             *sum = sum.saturating_add(site.allocs);
         }
         found.retain(|(rise, candidate)| {
-            let line = own(candidate.stack.clone());
+            let line = users_frames(candidate.stack.clone());
             let Some(frees) = rise.frees.filter(|_| !line.is_empty()) else { return true };
             let beneath = allocs.iter().filter(|(stack, _)| stack.ends_with(&line));
             let own_frees = total(beneath.map(|(_, allocs)| *allocs)).saturating_sub(rise.blocks);
@@ -138,6 +151,10 @@ impl Context<'_> {
             }
         })
     }
+}
+
+fn users_frames(stack: Vec<Frame>) -> Vec<Frame> {
+    stack.into_iter().filter(is_users).collect()
 }
 
 /// That of the blocks which it keeps, or else of most that it has made.
@@ -175,7 +192,8 @@ fn rise_of_line<'a, 'b>(line: &'a [Candidate<'b>], run: Run) -> Option<(Rise, &'
     }
     let largest = rest.iter().copied().max_by_key(|one| one.site.at_peak_bytes.max(one.site.live_bytes));
     if let Some(largest) = largest.filter(|_| rest.len() > 1) {
-        rises.extend(rise::find(&sum(&rest), run, largest.subject).map(|rise| (rise, largest)));
+        let histories: Vec<&[Stretch]> = rest.iter().map(|one| one.history.as_slice()).collect();
+        rises.extend(rise::find(&history::sum(&histories), run, largest.subject).map(|rise| (rise, largest)));
     }
     rises.sort_by_key(|(rise, _)| Reverse(rise.grown_bytes));
     rises.into_iter().reduce(|(a, largest), (b, _)| {
@@ -188,20 +206,4 @@ fn rise_of_line<'a, 'b>(line: &'a [Candidate<'b>], run: Run) -> Option<(Rise, &'
         };
         (sum, largest)
     })
-}
-
-fn sum(candidates: &[&Candidate]) -> Vec<Stretch> {
-    let at = |(index, stretch): (usize, &Stretch)| {
-        let sum = |figure: fn(&Held) -> u64| {
-            total(candidates.iter().filter_map(|one| one.history.get(index)).map(|one| figure(&one.held)))
-        };
-        let held = Held {
-            least_bytes: sum(|held| held.least_bytes),
-            most_bytes: sum(|held| held.most_bytes),
-            last_bytes: sum(|held| held.last_bytes),
-            last_blocks: sum(|held| held.last_blocks),
-        };
-        Stretch { held, ..*stretch }
-    };
-    candidates[0].history.iter().enumerate().map(at).collect()
 }

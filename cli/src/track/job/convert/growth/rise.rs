@@ -6,25 +6,23 @@
 
 use gpualloc_stats::layout::{Held, Progress};
 
+use super::history::{Clock, Stretch, join};
+use super::window::{FEWEST_RISES, Window};
+
 /// A site that has gained nothing for longer than this, and for ten times as long as it rose, has stopped.
 const IDLE_NS: u64 = 60_000_000_000;
-/// Blocks that pile up while nothing is freed could be a model being loaded. They are growth only if they are this
-/// many, all of one size, and either come for this long or fill the card.
+/// Blocks that pile up while nothing is freed could be a model being loaded. They are growth only if they have one
+/// size, and either fill the card or are this many and come for this long.
 const PILE_BLOCKS: u64 = 32;
 const PILE_NS: u64 = 1_000_000_000;
-
-#[derive(Clone, Copy)]
-pub struct Stretch {
-    pub from: Progress,
-    pub to: Progress,
-    pub held: Held,
-}
 
 #[derive(Clone, Copy)]
 pub struct Run {
     /// Now, or the instant of a failure.
     pub end: Progress,
     pub failed: bool,
+    /// The request that failed came from a site that had been served again and again.
+    pub failed_in_loop: bool,
     pub peak_bytes: u64,
 }
 
@@ -44,31 +42,11 @@ pub struct Rise {
     pub blocks: u64,
     pub bytes_per_step: Option<f64>,
     pub bytes_per_s: f64,
+    /// The start of the stretch in which it began, but for the time, which is estimated within that stretch.
     pub since: Progress,
     pub released: bool,
     /// How many blocks the process freed meanwhile, where nothing else shows that there is a loop.
     pub frees: Option<u64>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Clock {
-    Steps,
-    Passes,
-    Allocs,
-}
-
-impl Clock {
-    fn read(self, at: Progress) -> u64 {
-        match self {
-            Self::Steps => at.steps,
-            Self::Passes => at.steps.saturating_add(at.passes),
-            Self::Allocs => at.allocs,
-        }
-    }
-
-    fn between(self, from: Progress, to: Progress) -> u64 {
-        self.read(to).saturating_sub(self.read(from))
-    }
 }
 
 pub fn find(history: &[Stretch], run: Run, subject: Subject) -> Option<Rise> {
@@ -84,36 +62,7 @@ pub fn find(history: &[Stretch], run: Run, subject: Subject) -> Option<Rise> {
         let single = subject.lasting && history.iter().all(|one| one.held.last_blocks <= 1);
         single.then(|| search(clock, active.map(as_floor).collect()))?
     };
-    let clocks = [Clock::Steps, Clock::Passes, Clock::Allocs];
-    clocks.into_iter().find_map(|clock| floors(clock).or_else(|| ceilings(clock)))
-}
-
-/// What a site has lost since then, if it was still losing in the later half of that time. The activations of one early
-/// backward pass also fall steadily, but not for long.
-pub fn steady_fall(history: &[Stretch], since: Progress) -> u64 {
-    let later = &history[history.partition_point(|one| one.to.allocs <= since.allocs)..];
-    let highest = later.iter().take(3).enumerate().max_by_key(|(_, one)| bytes(one));
-    let later = &later[highest.map_or(0, |(index, _)| index)..];
-    let (Some(first), Some(last)) = (later.first(), later.last()) else { return 0 };
-    let middle = first.from.allocs.midpoint(last.to.allocs);
-    let late_falls = later.windows(2).filter(|pair| bytes(&pair[1]) < bytes(&pair[0]) && pair[1].to.allocs > middle);
-    let steady = late_falls.count() >= 2 && later.is_sorted_by(|a, b| bytes(a) >= bytes(b));
-    if steady { bytes(first) - bytes(last) } else { 0 }
-}
-
-fn bytes(stretch: &Stretch) -> u64 {
-    stretch.held.least_bytes
-}
-
-/// Makes one stretch of those that begin at the same reading of the clock.
-fn join(history: &[Stretch], clock: Clock) -> Vec<Stretch> {
-    let both = |first: Stretch, second: Stretch| {
-        let least_bytes = first.held.least_bytes.min(second.held.least_bytes);
-        let most_bytes = first.held.most_bytes.max(second.held.most_bytes);
-        Stretch { from: first.from, to: second.to, held: Held { least_bytes, most_bytes, ..second.held } }
-    };
-    let groups = history.chunk_by(|a, b| clock.read(a.from) == clock.read(b.from));
-    groups.filter_map(|group| group.iter().copied().reduce(both)).collect()
+    Clock::ALL.into_iter().find_map(|clock| floors(clock).or_else(|| ceilings(clock)))
 }
 
 struct Series<'a> {
@@ -124,91 +73,33 @@ struct Series<'a> {
     subject: Subject,
 }
 
-/// A part of a series that begins with a rise and ends at the series' top.
-struct Window<'a> {
-    /// The points before its first rise, and those from there on.
-    before: &'a [Stretch],
-    points: &'a [Stretch],
-    /// When the level that it never again fell below was raised, and that level. The first is the level before.
-    levels: Vec<(Progress, u64)>,
-    /// How far a point stood above that level, at most.
-    noise_bytes: u64,
-}
-
-impl Window<'_> {
-    fn rises(&self) -> usize {
-        self.levels.len() - 1
-    }
-
-    fn first(&self) -> (Progress, u64) {
-        self.levels[1]
-    }
-
-    fn last(&self) -> (Progress, u64) {
-        self.levels[self.rises()]
-    }
-
-    /// Without the first rise, which can include what was loaded before the loop began.
-    fn gain(&self) -> u64 {
-        self.last().1 - self.first().1
-    }
-
-    fn top(&self) -> Stretch {
-        self.points[self.points.len() - 1]
-    }
-
-    fn blocks_gained(&self) -> u64 {
-        self.top().held.last_blocks.saturating_sub(self.points[0].held.last_blocks)
-    }
-
-    /// Its blocks become larger, and not more.
-    fn is_replacement(&self) -> bool {
-        self.blocks_gained() < (self.rises() as u64 / 4).max(2)
-    }
-
-    fn frees(&self) -> u64 {
-        self.last().0.frees.saturating_sub(self.first().0.frees)
-    }
-
-    fn span(&self, clock: Clock) -> u64 {
-        clock.between(self.first().0, self.last().0)
-    }
-
-    fn span_ns(&self) -> u64 {
-        self.last().0.at_ns.saturating_sub(self.first().0.at_ns)
-    }
-
-    /// Each rise adds as much as the one before, or multiplies by as much. Batches of random sizes do neither.
-    fn is_regular(&self) -> bool {
-        let pairs = || self.levels[1..].windows(2).map(|pair| (pair[0].1 as f64, pair[1].1 as f64));
-        let alike = |values: Vec<f64>| values.iter().all(|value| (value / values[0] - 1.0).abs() < 0.02);
-        alike(pairs().map(|(low, high)| high - low).collect()) || alike(pairs().map(|(low, high)| high / low).collect())
-    }
-}
-
 impl Series<'_> {
     fn find(&self) -> Option<Rise> {
-        let top = self.points.iter().enumerate().rev().max_by_key(|(_, point)| bytes(point))?.0;
-        let mut kept: Vec<u64> = self.points[..=top].iter().map(bytes).collect();
+        let top = self.points.iter().enumerate().rev().max_by_key(|(_, point)| point.floor_bytes())?.0;
+        let mut kept: Vec<u64> = self.points[..=top].iter().map(Stretch::floor_bytes).collect();
         (0..top).rev().for_each(|index| kept[index] = kept[index].min(kept[index + 1]));
         let rises: Vec<usize> = (1..=top).filter(|&index| kept[index] > kept[index - 1]).collect();
 
-        (0..rises.len()).find_map(|skipped| {
-            let first = rises[skipped];
+        let window = |skipped: usize| {
+            let first = *rises.get(skipped)?;
             let indexes = [first - 1].into_iter().chain(rises[skipped..].iter().copied());
             let mut levels: Vec<_> = indexes.map(|index| (self.points[index].from, kept[index])).collect();
             // A block that was to be replaced by a larger one would have been the next rise.
             let replaced = self.subject.requested_bytes.filter(|_| self.points[top].held.last_blocks <= 2);
             levels.extend(replaced.filter(|bytes| *bytes > kept[top]).map(|bytes| (self.run.end, bytes)));
-            let noise_bytes = (first..=top).map(|index| bytes(&self.points[index]) - kept[index]).max()?;
+            let noise_bytes = (first..=top).map(|index| self.points[index].floor_bytes() - kept[index]).max()?;
             let (before, points) = self.points[..=top].split_at(first);
-            self.judge(&Window { before, points, levels, noise_bytes })
+            Some(Window { before, points, levels, noise_bytes })
+        };
+        (0..rises.len()).find_map(|skipped| {
+            let whole = window(skipped)?;
+            let grows = whole.rises() >= FEWEST_RISES && self.repeats(&whole);
+            let released = (grows && self.keeps_pace(&whole) && self.is_new(&whole)).then(|| self.ending(&whole))??;
+            self.measure(&window(skipped + whole.rises_before_pause(self.clock))?, released)
         })
     }
 
-    fn judge(&self, window: &Window) -> Option<Rise> {
-        let grows = window.rises() >= 3 && self.repeats(window) && self.keeps_pace(window) && self.is_new(window);
-        let released = grows.then(|| self.ending(window))??;
+    fn measure(&self, window: &Window, released: bool) -> Option<Rise> {
         let (gain, span) = (window.gain() as f64, window.span(self.clock).max(1) as f64);
 
         // A floor is what a stretch began with, so the first and last stretch have gained more than their floors show.
@@ -216,15 +107,21 @@ impl Series<'_> {
         let usual =
             |from, to| (gain / span * self.clock.between(from, to) as f64).max(gain / (window.rises() - 1) as f64);
         let at_start = ((window.first().1 - level_before) as f64).min(2.0 * usual(before, window.first().0));
-        let at_top = self.points.iter().filter(|point| point.to.allocs >= top.to.allocs && bytes(point) == bytes(&top));
+        let at_top = self
+            .points
+            .iter()
+            .filter(|point| point.to.allocs >= top.to.allocs && point.floor_bytes() == top.floor_bytes());
         let last = at_top.map(|point| point.held).max_by_key(|held| held.last_bytes)?;
-        let at_end = (last.last_bytes.saturating_sub(bytes(&top)) as f64).min(usual(top.from, top.to));
+        let at_end = (last.last_bytes.saturating_sub(top.floor_bytes()) as f64).min(usual(top.from, top.to));
+        let bytes_per_ns = gain / window.span_ns().max(1) as f64;
+        // The stretch of the first rise can be long, and hold all that the program did before its loop.
+        let began_ns = window.first().0.at_ns.saturating_sub((at_start / bytes_per_ns) as u64);
         Some(Rise {
-            grown_bytes: (at_start + (bytes(&top) - window.first().1) as f64 + at_end).round() as u64,
+            grown_bytes: (at_start + (top.floor_bytes() - window.first().1) as f64 + at_end).round() as u64,
             blocks: last.last_blocks,
             bytes_per_step: (self.clock == Clock::Steps).then_some(gain / span),
-            bytes_per_s: gain / (window.span_ns().max(1) as f64 / 1e9),
-            since: before,
+            bytes_per_s: bytes_per_ns * 1e9,
+            since: Progress { at_ns: began_ns.max(before.at_ns), ..before },
             released,
             frees: (self.clock == Clock::Allocs && !window.is_replacement() && !self.is_pile(window))
                 .then(|| window.frees()),
@@ -233,8 +130,7 @@ impl Series<'_> {
 
     /// There are too many rises for chance, and they come from a loop.
     fn repeats(&self, window: &Window) -> bool {
-        let (rises, blocks, few) = (window.rises(), window.blocks_gained(), if self.run.failed { 3 } else { 5 });
-        let without_passes = self.subject.blocks_without_passes;
+        let (rises, few) = (window.rises(), if self.run.failed { FEWEST_RISES } else { 5 });
         if window.is_replacement() {
             let is_loop = self.clock != Clock::Allocs || self.subject.lasting;
             return is_loop && window.noise_bytes == 0 && (rises >= 8 || rises >= few && window.is_regular());
@@ -243,14 +139,18 @@ impl Series<'_> {
         if self.clock != Clock::Allocs {
             return steady && rises >= few;
         }
-        let is_loop = window.frees() >= rises as u64 / 2 || self.is_pile(window);
-        steady && is_loop && rises >= 6 && without_passes.is_some_and(|least| blocks >= least)
+        let is_pile = self.is_pile(window);
+        let blocks = if is_pile { window.top().held.last_blocks } else { window.blocks_gained() };
+        let is_loop = is_pile || window.frees() >= rises as u64 / 2;
+        steady && is_loop && rises >= 6 && self.subject.blocks_without_passes.is_some_and(|least| blocks >= least)
     }
 
     fn is_pile(&self, window: &Window) -> bool {
-        let mut sizes = window.points.iter().map(|point| point.held.last_bytes / point.held.last_blocks.max(1));
-        let (first, lasts) = (sizes.next(), self.subject.requested_bytes.is_some() || window.span_ns() >= PILE_NS);
-        window.blocks_gained() >= PILE_BLOCKS && lasts && sizes.all(|size| Some(size) == first)
+        // Its next block was still due when the loop failed, whichever of the loop's lines asked last.
+        let is_due = Clock::Allocs.between(window.last().0, self.run.end) <= 2 * window.longest_gap(Clock::Allocs);
+        let fills_card = self.run.failed_in_loop && is_due;
+        let lasts = window.blocks_gained() >= PILE_BLOCKS && window.span_ns() >= PILE_NS;
+        (fills_card || lasts) && window.has_one_size() && window.gain() >= window.last().1 / 2
     }
 
     /// A cache that is filling slows down, and noise has its rises all at the end.
@@ -286,14 +186,46 @@ impl Series<'_> {
         let next_gap =
             |gap: u64| if window.is_replacement() && window.is_regular() { gap.saturating_mul(2) } else { gap };
         let recent = |clock: Clock| {
-            let gaps = window.levels[1..].windows(2).map(|pair| clock.between(pair[0].0, pair[1].0));
             let allowed = if released { window.span(clock) * 2 / 3 } else { window.span(clock).div_ceil(4) };
-            clock.between(last, end) <= allowed.max(next_gap(gaps.max().unwrap_or(0)))
+            clock.between(last, end) <= allowed.max(next_gap(window.longest_gap(clock)))
         };
         let idle_ns = end.at_ns.saturating_sub(last.at_ns);
         let in_time = self.clock == Clock::Steps || released || idle_ns < IDLE_NS.max(10 * window.span_ns());
-        let clocks = [Clock::Steps, Clock::Passes, Clock::Allocs].into_iter();
-        let mut coarser = clocks.take_while(|clock| *clock != self.clock);
+        let mut coarser = Clock::ALL.into_iter().take_while(|clock| *clock != self.clock);
         (recent(self.clock) && (released || coarser.all(recent)) && in_time).then_some(released)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SECOND: u64 = 1_000_000_000;
+
+    /// For a site that has as many blocks after each step as `blocks` says. The first step ends at `first_s`, and each
+    /// of the others takes a second.
+    fn rise_of(first_s: u64, blocks: impl Iterator<Item = u64>) -> Rise {
+        let (mut from, mut least_bytes, mut history) = (Progress::default(), 0, Vec::new());
+        for (steps, last_blocks) in (1..).zip(blocks) {
+            let at_ns = (first_s + steps - 1) * SECOND;
+            let (to, last_bytes) = (Progress { allocs: 10 * steps, steps, at_ns, ..from }, 1000 * last_blocks);
+            let held = Held { least_bytes, most_bytes: last_bytes, last_bytes, last_blocks };
+            history.push(Stretch { from, to, held });
+            (from, least_bytes) = (to, last_bytes);
+        }
+        let run = Run { end: from, failed: false, failed_in_loop: false, peak_bytes: least_bytes };
+        find(&history, run, Subject { blocks_without_passes: None, lasting: true, requested_bytes: None }).unwrap()
+    }
+
+    #[test]
+    fn the_time_before_the_loop_is_no_part_of_growth() {
+        assert_eq!(rise_of(600, 1..40).since.at_ns.div_ceil(1000), 599 * SECOND / 1000);
+    }
+
+    #[test]
+    fn blocks_that_a_line_made_long_before_move_neither_the_start_nor_the_rate() {
+        let rise = rise_of(1, [1, 2].into_iter().chain([3; 28]).chain(4..34));
+        assert_eq!((rise.since.at_ns.div_ceil(1000), rise.bytes_per_step), (30 * SECOND / 1000, Some(1000.0)));
+        assert_eq!(rise.grown_bytes, 30_000);
     }
 }
