@@ -14,6 +14,6 @@ pub mod sites;
 pub mod text;
 pub mod wording;
 
-pub use diagnosis::diagnose;
+pub use diagnosis::{MOST_UNATTRIBUTED_BYTES, diagnose};
 pub use format::*;
 pub use merge::merge;

@@ -5,6 +5,7 @@ use std::mem;
 
 use jiff::Timestamp;
 
+use crate::diagnosis::diagnose;
 use crate::format::{
     Counter, Device, FORMAT, Layer, Layers, Process, Report, Usage, Uuid, VERSION, Warning, WarningCode, total,
 };
@@ -66,6 +67,7 @@ pub fn merge(reports: Vec<Report>) -> Report {
         .into_iter()
         .map(|((host, _, uuid), views)| join_views(views, users.get(&(host, uuid)).map_or(&[], Vec::as_slice)));
     job.devices = joined.collect();
+    diagnose(&mut job);
     job
 }
 

@@ -11,7 +11,7 @@ use crate::format::{Cause, Failure, Phase, Placed, total};
 /// PyTorch rounds what it asks of the driver up by as much as this.
 const ROUNDING_BYTES: u64 = 20 << 20;
 /// What a context, its kernels and the driver's own reserve can plausibly take.
-const MOST_UNATTRIBUTED_BYTES: u64 = 2 << 30;
+pub const MOST_UNATTRIBUTED_BYTES: u64 = 2 << 30;
 
 /// On a card that a job has filled by itself, any small cache or neighbour would cover the last request. To be a
 /// suspect, it must hold more than this part of the memory.
@@ -23,6 +23,14 @@ const NOTABLE_PART_OF_GROWTH: u64 = 100;
 /// Nobody knows how much more a first forward pass would have asked for. A suspect with less than this part may be
 /// all that it lacked, or not.
 const DECISIVE_PART: u64 = 6;
+
+impl Failure {
+    /// What the process and others are known to have held of the card.
+    pub(crate) fn known_bytes(&self) -> u64 {
+        let parts = [self.cached_bytes, self.other_libraries_bytes, self.other_processes_bytes];
+        total(parts.into_iter().flatten().chain([self.live_bytes]))
+    }
+}
 
 #[derive(Clone, Copy)]
 pub struct Suspect {
@@ -105,18 +113,13 @@ fn limit_bytes(placed: Placed, failure: &Failure) -> Option<u64> {
 /// The driver cannot be asked on a thread that has no context there. A pool with a limit then has what nobody is known
 /// to hold.
 fn free_bytes(placed: Placed, failure: &Failure) -> Option<u64> {
-    let unheld = || Some(placed.capacity_bytes()?.saturating_sub(known_bytes(failure)));
+    let unheld = || Some(placed.capacity_bytes()?.saturating_sub(failure.known_bytes()));
     failure.device_free_bytes.or_else(|| limit_bytes(placed, failure).and_then(|_| unheld()))
-}
-
-fn known_bytes(failure: &Failure) -> u64 {
-    let parts = [failure.cached_bytes, failure.other_libraries_bytes, failure.other_processes_bytes];
-    total(parts.into_iter().flatten().chain([failure.live_bytes]))
 }
 
 /// Neither free nor known to be anyone's.
 fn rest_bytes(placed: Placed, failure: &Failure) -> u64 {
-    let known = total([known_bytes(failure), free_bytes(placed, failure).unwrap_or(0)]);
+    let known = total([failure.known_bytes(), free_bytes(placed, failure).unwrap_or(0)]);
     placed.capacity_bytes().unwrap_or(0).saturating_sub(known)
 }
 

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use crate::format::{Growth, Layer, Layers, Placed, Process, Report, total};
+use crate::format::{Growth, Layer, Placed, Process, Report, total};
 
 /// A list of losses gains a few hundred bytes a step for ever, and does no harm.
 const NOTABLE_BYTES: u64 = 256 << 10;
@@ -30,7 +30,6 @@ pub fn growing(report: &Report) -> Vec<Growing<'_>> {
     let on_hosts = report.processes.iter().map(|process| (process, None, &process.layers, &process.growth));
     let mut all = Vec::new();
     for (process, placed, layers, growth) in on_devices.chain(on_hosts) {
-        let layers: &Layers<_> = layers;
         for (layer, counter) in layers {
             let lines = growth.iter().filter(|line| line.layer == *layer).collect();
             let growing = Growing { process, placed, layer, lines };

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, HashSet};
 use crate::format::{Placed, Process, Report};
 
 /// A framework touches every card that it sees with a few bytes of scratch space.
-const IDLE_BYTES: u64 = 64 << 10;
+pub const IDLE_BYTES: u64 = 64 << 10;
 
 pub struct OffDevice<'a> {
     pub placed: Placed<'a>,

@@ -1,14 +1,12 @@
 //! What to set when a framework takes far more of a card than it uses.
 
 use super::settings;
+use crate::diagnosis::IDLE_BYTES;
 use crate::format::{Layer, Placed, Report, Usage, total};
 use crate::text::Size;
 use crate::wording::Names;
 
 const MIB: u64 = 1 << 20;
-
-/// A framework touches every card that it sees with a few bytes of scratch space.
-const IDLE_BYTES: u64 = 64 << 10;
 
 pub fn advice(report: &Report) -> Vec<String> {
     let usages = report.usages();
@@ -49,8 +47,8 @@ fn pool_bytes(usage: &Usage, framework: &Layer) -> u64 {
 /// One setting covers every card, so it has to suit the one that needs most.
 fn smaller_pool(usages: &[Placed], framework: &Layer) -> Option<String> {
     let users = || usages.iter().filter(|placed| placed.usage.layers.contains_key(framework));
-    let Placed { usage: busiest, process, .. } = users().max_by_key(|placed| placed.usage.peak_bytes(framework))?;
-    let (took_bytes, used_bytes) = (pool_bytes(busiest, framework), busiest.peak_bytes(framework));
+    let busiest = *users().max_by_key(|placed| placed.usage.peak_bytes(framework))?;
+    let (took_bytes, used_bytes) = (pool_bytes(busiest.usage, framework), busiest.usage.peak_bytes(framework));
     let enough_bytes = with_headroom(used_bytes);
     if enough_bytes > took_bytes - took_bytes / 10 {
         return None;
@@ -60,19 +58,16 @@ fn smaller_pool(usages: &[Placed], framework: &Layer) -> Option<String> {
             Some(with_headroom(placed.usage.peak_bytes(framework)) as f64 / placed.capacity_bytes()? as f64)
         };
         let fraction = (users().filter_map(part).reduce(f64::max)? * 100.0).ceil() / 100.0;
-        // JAX refuses to start if it is given both names.
-        let newer = "XLA_CLIENT_MEM_FRACTION";
-        let name = if process.settings.contains_key(newer) { newer } else { "XLA_PYTHON_CLIENT_MEM_FRACTION" };
-        format!("{name}={fraction:.2}")
+        format!("{}={fraction:.2}", settings::limit(busiest.process, framework)?)
     } else if *framework == Layer::TENSORFLOW {
         format!("tf.config.LogicalDeviceConfiguration(memory_limit={})", enough_bytes.div_ceil(MIB))
     } else {
         format!("A limit of {}", Size(enough_bytes))
     };
-    let preallocated =
-        busiest.layers[framework].limit_bytes.is_none_or(|limit_bytes| took_bytes > limit_bytes / 10 * 9);
-    let on_demand = settings::on_demand(process, framework).filter(|(_, in_force)| preallocated && !in_force);
-    let growth = on_demand.map_or_else(String::new, |(setting, _)| {
+    // A pool that grows in pieces can need twice what is in use, and has the same limit.
+    let on_demand =
+        settings::against_preallocation(busiest, framework, took_bytes).filter(|_| used_bytes <= took_bytes / 2);
+    let growth = on_demand.map_or_else(String::new, |setting| {
         format!(" {setting} takes memory only as it is needed. {}", settings::FRAGMENTS)
     });
     Some(format!(

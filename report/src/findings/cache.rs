@@ -25,7 +25,10 @@ pub(super) fn cache(placed: Placed) -> Option<Finding> {
         _ if own_pools > 1 => format!(
             "{own_pools} CUDA graphs each keep a private pool. If they never run at once, capture them with one `pool=`."
         ),
-        _ if pool.graph_pools > 0 => "What CUDA graphs keep is given back only when they are deleted.".to_owned(),
+        _ if pool.graph_pools > 0 => {
+            "What CUDA graphs keep is given back only when they are deleted and `torch.cuda.empty_cache()` is called."
+                .to_owned()
+        }
         _ if pool.streams > 1 => format!(
             "Each of {} streams keeps a cache of its own. Use fewer, or call `torch.cuda.empty_cache()` when one is done.",
             pool.streams

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use crate::format::{Failure, Layer, Open, Phase, Placed, Report, total};
+use crate::format::{Failure, Layer, Open, Phase, Placed, Report};
 use crate::text::Size;
 use crate::wording;
 use crate::wording::Names;
@@ -97,8 +97,7 @@ impl<'a> OutOfMemory<'a> {
         let framework = failure.layer.is_framework().then(|| failure.layer.owner());
         let owner = framework.unwrap_or("this process");
         let some = |bytes: Option<u64>| bytes.filter(|bytes| *bytes > 0);
-        let parts = [failure.cached_bytes, failure.other_libraries_bytes, failure.other_processes_bytes];
-        let known_bytes = total(parts.into_iter().flatten().chain([failure.live_bytes]));
+        let known_bytes = failure.known_bytes();
         let capacity_and_free = self.placed.capacity_bytes().zip(failure.device_free_bytes);
         let rest_bytes = capacity_and_free.and_then(|(all, free)| all.checked_sub(free)?.checked_sub(known_bytes));
         let terms = [

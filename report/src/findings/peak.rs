@@ -46,9 +46,14 @@ impl<'a> Part<'a> {
         }
     }
 
-    fn half_the_batch(&self) -> String {
-        format!("Half the batch, with gradients accumulated over two, saves about {} of them.", Size(self.bytes / 2))
+    fn half_the_batch(&self, usage: &Usage) -> String {
+        let accumulation = if has_gradients(usage) { ", with gradients accumulated over two," } else { "" };
+        format!("Half the batch{accumulation} saves about {} of them.", Size(self.bytes / 2))
     }
+}
+
+fn has_gradients(usage: &Usage) -> bool {
+    usage.categories.iter().any(|category| category.name == Category::Gradients)
 }
 
 fn is(site: &Site, category: Category) -> bool {
@@ -65,7 +70,7 @@ fn activations(usage: &Usage) -> Option<Finding> {
     };
     let has_logits = usage.sites.iter().any(|site| is(site, Category::Activations) && is_logits(site, words));
     let subject = if has_logits { "Activations other than the logits take" } else { "Activations take" };
-    Some(part.finding("activations", subject, part.half_the_batch() + checkpointing))
+    Some(part.finding("activations", subject, part.half_the_batch(usage) + checkpointing))
 }
 
 /// The rows of the largest parameter, if it has the proportions of an embedding and not those of a hidden layer.
@@ -87,8 +92,10 @@ fn logits(usage: &Usage) -> Option<Finding> {
     let part = Part::of(usage, |site| is_logits(site, words))?.notable(33)?;
     let largest = part.sites.iter().max_by_key(|site| site.at_peak_bytes)?.largest.as_ref()?;
     let name = format!("Logits and the loss's copies of them, such as {}{:?}, take", largest.dtype, largest.shape);
-    let remedy = part.half_the_batch() + " Computing the loss over a few rows at a time saves most.";
-    Some(part.finding("logits", &name, remedy))
+    // Without the checkpoint, each piece's logits would still be saved for the backward pass.
+    let in_pieces = " Computing the last layer and the loss for a few rows at a time, each piece under \
+                     `torch.utils.checkpoint`, saves most.";
+    Some(part.finding("logits", &name, part.half_the_batch(usage) + if has_gradients(usage) { in_pieces } else { "" }))
 }
 
 fn optimizer_state(usage: &Usage) -> Option<Finding> {

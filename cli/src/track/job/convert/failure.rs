@@ -1,6 +1,6 @@
 //! An out-of-memory failure: who held what at that instant.
 
-use gpualloc_report::{Failure, Layer, Share, total};
+use gpualloc_report::{Failure, Layer, MOST_UNATTRIBUTED_BYTES, Share, total};
 use gpualloc_stats::read::{self, CounterSet};
 
 use super::breakdown::{Split, owner};
@@ -9,8 +9,6 @@ use crate::track::job::samples::Samples;
 
 /// A sample that is further from a failure than this does not speak for it.
 const NEAR_NS: u64 = 1_000_000_000;
-/// What a context, its kernels and the driver's own reserve can plausibly take.
-const MOST_UNATTRIBUTED_BYTES: u64 = 2 << 30;
 
 impl Context<'_> {
     /// Oldest first.
