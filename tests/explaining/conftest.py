@@ -42,14 +42,20 @@ class Scenario:
         return [frame["line"] for frame in stack if frame["file"] == str(self.script)]
 
 
+@pytest.fixture
+def native():
+    return programs.build("explaining/native.c", driver=True)
+
+
 @pytest.fixture(scope="module")
 def play(tmp_path_factory):
     """Runs scenarios of a program of this folder on a simulated card, and gives them by name."""
     gpualloc = Gpualloc(tmp_path_factory.mktemp("scenarios"))
 
-    def play(name, scenarios, machine, environment="torch", env=None):
+    def play(name, scenarios, machine, environment="torch", env=None, flags=()):
         script, env = programs.path(f"explaining/{name}"), {**frameworks.NO_CLOUD, **(env or {})}
-        run = gpualloc.run(frameworks.python(environment), script, *scenarios, machine=machine, env=env, timeout=800)
+        python = frameworks.python(environment)
+        run = gpualloc.run(python, script, *scenarios, machine=machine, env=env, flags=flags, timeout=800)
         return {
             name: Scenario(facts, process, run.report, script, gpualloc)
             for name, (facts, process) in frameworks.accounts(run).items()

@@ -4,7 +4,7 @@ import pytest
 from harness import programs
 from harness.binary import GIB, MIB
 
-CARD, SCRIPT = "4GiB", "torch_failures.py"
+CARD, SCRIPT = "2x4GiB", "torch_failures.py"
 EXPANDABLE = {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"}
 # Each program's cause, and the words of the remedy that its cure applies.
 CURED = {
@@ -12,30 +12,42 @@ CURED = {
     "deep_model": ("size", "activation checkpointing"),
     "full_precision": ("size", "lower precision"),
     "large_model": ("size", "a smaller batch will not help"),
+    "sharded": ("size", "Shard it over several cards"),
+    "huge_request": ("size", "split it"),
+    "few_large_results": ("size", "already held 3.00 GiB when it asked for more"),
+    "piled_up": ("growth", "Keep only what you need"),
+    "piled_by_two_lines": ("growth", "Keep only what you need"),
+    "piled_products": ("growth", "Keep only what you need"),
+    "kept_losses": ("growth", ".item()"),
+    "evaluation": ("growth", "torch.no_grad()"),
     "kept_outputs": ("growth", ".cpu()"),
     "kept_graphs": ("growth", ".detach()"),
     "concatenation": ("growth", "Keep only what you need"),
     "retry_in_handler": ("earlier-failure", "after the `except` block"),
     "kept_exceptions": ("earlier-failure", "no reference to the exception"),
     "graphs": ("private-pools", "graph_pool_handle"),
+    "unused_graph": ("private-pools", "Delete the CUDA graphs"),
+    "outside_memory_pool": ("private-pools", "make this allocation in it"),
     "memory_pool": ("private-pools", "Delete the `MemPool`"),
     "second_library": ("other-library", "libsecond_library.so held 3.00 GiB"),
     "cache_starves_library": ("other-library", "torch.cuda.empty_cache()"),
+    "tensors_starve_library": ("other-library", "Delete those tensors and call `torch.cuda.empty_cache()`"),
     "fraction": ("limit", "set_per_process_memory_fraction"),
 }
 FRAGMENTED = ["pinned_segments", "other_stream"]
+LOADING = ["loaded_state", "loaded_experts", "loaded_then_large"]
 
 
 @pytest.fixture(scope="module")
 def failed(play):
     library = programs.build("frameworks/second_library.c", shared=True, driver=True)
-    names = [*CURED, *FRAGMENTED, "small_cache_in_first_pass", "churn", *(f"{name}+cure" for name in CURED)]
+    names = [*CURED, *FRAGMENTED, *LOADING, "small_cache_in_first_pass", "churn", *(f"{name}+cure" for name in CURED)]
     return play(SCRIPT, names, CARD, env={"SECOND_LIBRARY": str(library)})
 
 
 @pytest.fixture(scope="module")
 def expandable(play):
-    return play(SCRIPT, [*FRAGMENTED, "churn"], CARD, env=EXPANDABLE)
+    return play(SCRIPT, [*FRAGMENTED, "churn", "pinned_pages", "pinned_pages+cure"], CARD, env=EXPANDABLE)
 
 
 @pytest.mark.parametrize("name", CURED)
@@ -52,13 +64,47 @@ def test_fragmentation_is_cured_by_expandable_segments(failed, expandable, name)
     assert not expandable[name].facts["ran_out"]
 
 
+def test_with_expandable_segments_in_force_the_order_of_allocation_is_the_remedy(expandable):
+    pinned = expandable["pinned_pages"]
+    assert pinned.failure["cause"] == "fragmentation" and "that last longest first" in pinned.summary
+    assert "expandable_segments" not in pinned.summary and not expandable["pinned_pages+cure"].facts["ran_out"]
+
+
+@pytest.mark.parametrize("name", LOADING)
+def test_loading_that_fills_the_card_is_no_growth(failed, name):
+    assert (failed[name].failure["cause"], failed[name].failure["growth"]) == ("size", [])
+
+
+def test_every_line_of_a_loop_that_only_keeps_is_named(failed):
+    piled = failed["piled_by_two_lines"]
+    lines = [piled.lines(growth["stack"])[1] for growth in piled.failure["growth"]]
+    assert lines == [piled.line("piled values"), piled.line("piled keys")]
+
+
 def test_a_cache_that_may_not_have_sufficed_gives_no_cause(failed):
     undecided = failed["small_cache_in_first_pass"]
     assert undecided.failure["cause"] == "unknown" and "498 MiB was cached" in undecided.summary
 
 
+@pytest.mark.parametrize(
+    "case, cause, remedy",
+    [("two_large", "size", "freeing earlier"), ("retries", "earlier-failure", "Free what the failed attempt took")],
+)
+def test_a_native_program_is_cured_by_its_remedy_or_by_a_larger_card(gpualloc, native, case, cause, remedy):
+    run = gpualloc.run(native, case, machine="4GiB", status=1)
+    assert run.usage()["failures"][-1]["cause"] == cause and remedy in run.stderr
+    gpualloc.run(native, case, "cure", machine="4GiB")
+    gpualloc.run(native, case, machine="8GiB")
+
+
+def test_memory_that_no_process_is_seen_to_hold_gives_no_cause(gpualloc, native):
+    (faults := gpualloc.folder / "faults").write_text(f"process 9000000 {3 * GIB}\nno-process-memory\nno-memory\n")
+    run = gpualloc.run(native, "ask", machine="4GiB", env={"GPUALLOC_SIM_FAULTS": str(faults)}, status=1)
+    assert run.usage()["failures"][-1]["cause"] == "unknown" and "could not see" in run.stderr
+
+
 def test_holders_add_up_to_what_pytorch_had_in_use(failed):
-    for name in [*CURED.keys() - {"cache_starves_library"}, *FRAGMENTED]:
+    for name in [*CURED.keys() - {"cache_starves_library", "tensors_starve_library"}, *FRAGMENTED]:
         held = sum(holder["live_bytes"] for holder in failed[name].failure["holders"])
         assert held == failed[name].failure["live_bytes"], name
     assert failed["large_model"].failure["live_bytes"] > 3 * GIB

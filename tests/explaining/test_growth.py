@@ -14,11 +14,6 @@ SEEDS = int(os.environ.get("GPUALLOC_TEST_LOOPS", "100"))
 SOURCE = programs.path("explaining/native.c")
 
 
-@pytest.fixture
-def native():
-    return programs.build("explaining/native.c", driver=True)
-
-
 def is_from(growth, marker):
     return frameworks.line_of(SOURCE, marker) in [frame["line"] for frame in growth["stack"]]
 
@@ -83,7 +78,7 @@ def test_loading_is_not_growth(gpualloc, native, case):
 
 
 LONG_RISES = ["unrolled", "one_deep_pass", "plain_functions", "converted", "accumulated", "generated"]
-LEAKS = ["inference", "late_evaluation", "doubling"]
+LEAKS = ["inference", "late_evaluation", "doubling", "no_optimizer"]
 
 
 def test_one_long_rise_is_no_growth_and_a_loop_without_steps_can_have_some(play):
@@ -92,16 +87,12 @@ def test_one_long_rise_is_no_growth_and_a_loop_without_steps_can_have_some(play)
     for name in LEAKS:
         (growth,) = runs[name].usage["growth"]
         assert runs[name].line(name) in runs[name].lines(growth["stack"]), name
+    assert runs["no_optimizer"].usage["layers"]["torch"]["peak_step"] is None
 
 
-def test_jax_arrays_that_are_kept_are_growth(gpualloc):
-    script = programs.path("explaining/jax_failures.py")
-    run = gpualloc.run(frameworks.python("jax"), script, "keeps", env=frameworks.NO_CLOUD)
-    (growth,) = run.usage()["growth"]
-    assert growth["layer"] == "jax" and growth["grown_bytes"] == pytest.approx(60 * 4 * MIB, rel=0.1)
-    assert frameworks.line_of(script, "kept") in [frame["line"] for frame in growth["stack"]]
-
-
-def test_a_native_leak_is_the_cause_of_its_failure(gpualloc, native):
-    run = gpualloc.run(native, "leaks_until_full", machine="4GiB", status=1)
+@pytest.mark.parametrize("case", ["leaks_until_full", "piles_up"])
+def test_a_native_leak_is_the_cause_of_its_failure_and_freeing_cures_it(gpualloc, native, case):
+    run = gpualloc.run(native, case, machine="4GiB", status=1)
     assert run.usage()["failures"][-1]["cause"] == "growth" and "smaller" not in run.stderr
+    assert "Free each block once it has been used" in run.stderr
+    gpualloc.run(native, case, "cure", machine="4GiB")

@@ -1,15 +1,12 @@
 """The job's own processes are told from its neighbours."""
 
-import pytest
+import json
+
 from harness import frameworks, programs
-from harness.tracking import hear
+from harness.processes import eventually, read_line
+from harness.tracking import finish, hear
 
 RANKS = programs.path("explaining/torch_ranks.py")
-
-
-@pytest.fixture
-def native():
-    return programs.build("explaining/native.c", driver=True)
 
 
 def causes(report):
@@ -31,13 +28,49 @@ def test_ranks_that_load_onto_the_first_card_are_named_and_map_location_cures_it
     assert "map_location" in summary and "off-device" not in ranks(gpualloc, 2600, "cure").warnings
 
 
+def test_ranks_that_never_chose_a_card_are_told_to(gpualloc):
+    run = ranks(gpualloc, 2600, "unplaced", status=1)
+    assert set(causes(run.report)) == {"own-job"} and "Give each rank its own card" in run.stderr
+
+
 def test_a_child_of_the_job_is_no_neighbour_and_another_card_cures_it(gpualloc, native):
     run = gpualloc.run(native, "crowded_by_child", machine="2x4GiB", status=1)
     assert causes(run.report) == ["own-job"] and "give each its own" in " ".join(run.stderr.split())
-    gpualloc.run(native, "crowded_by_child", "elsewhere", machine="2x4GiB")
+    gpualloc.run(native, "crowded_by_child", "cure", machine="2x4GiB")
 
 
-def test_a_neighbour_is_blamed_only_where_it_was_seen(gpualloc, native):
-    hear(gpualloc.start("run", "--simulate", "4GiB", "--", native, "holds"))
-    (failure,) = gpualloc.run(native, "ask", machine="4GiB", status=1).usage()["failures"]
-    assert failure["cause"] == ("unknown" if failure["other_processes_bytes"] is None else "neighbour")
+def all_are_sampled(gpualloc):
+    reports = json.loads(gpualloc("stats", "--json").stdout)
+    return all("nvml" in report["processes"][0]["devices"][0]["layers"] for report in reports)
+
+
+def beside_a_holder(gpualloc, native, machine, holders_env=None, env=None):
+    """A job that holds most of the first card, and the report of another that then runs out there."""
+    holder = gpualloc.start("run", "--simulate", machine, "-o", "holder.json", "--", native, "holds", env=holders_env)
+    hear(holder)
+    run = gpualloc.start_run(native, "ask_later", machine=machine, env=env)
+    hear(run)
+    eventually(lambda: all_are_sampled(gpualloc))
+    return holder, finish(gpualloc, run, status=1)
+
+
+def test_a_job_that_a_neighbour_crowds_out_fits_once_it_has_waited(gpualloc, native):
+    holder, report = beside_a_holder(gpualloc, native, "4GiB")
+    summary = gpualloc("report", gpualloc.report_path).stdout
+    assert causes(report) == ["neighbour"] and "--need SIZE --wait" in summary and "other ranks" not in summary
+    waiter = gpualloc.start_run(native, "ask", machine="4GiB", flags=["--need", "2.5GiB", "--wait"])
+    assert "waiting for" in read_line(waiter.stderr)
+    holder.communicate(timeout=120)
+    assert causes(finish(gpualloc, waiter)) == []
+
+
+def test_a_rank_in_another_report_is_no_neighbour_once_they_are_merged(gpualloc, native):
+    holder, alone = beside_a_holder(gpualloc, native, "2x4GiB", {"RANK": "0"}, {"RANK": "1"})
+    assert causes(alone) == ["neighbour"] and "other ranks" in gpualloc("report", gpualloc.report_path).stdout
+    gpualloc("run", "--simulate", "2x4GiB", "--", native, "ask", env={"RANK": "1", "CUDA_VISIBLE_DEVICES": "1"})
+    holder.communicate(timeout=120)
+
+    files = [gpualloc.report_path, "holder.json"]
+    assert causes(json.loads(gpualloc("report", *files, "--json").stdout)) == ["own-job"]
+    summary = gpualloc("report", *files).stdout
+    assert "this job's own ranks" in summary and "CUDA_VISIBLE_DEVICES" in summary and "--wait" not in summary

@@ -11,6 +11,11 @@ SIZE = r"([\d.]+) ([MG])iB"
 PROMISES = {
     "half_the_batch": (f"Activations take .*? saves about {SIZE}", "peak"),
     "logits": (f"Logits .*?float32.8192, 32000.*? saves about {SIZE}", "peak"),
+    "inference": (f"Logits .*?Half the batch saves about {SIZE}", "peak"),
+    "loss_in_pieces": (f"Logits .*? take {SIZE}.*?each piece under `torch.utils.checkpoint`", "peak"),
+    "fewer_streams": (f"{SIZE} is cache.*?Use fewer", "reserved"),
+    "graph_pools": (f"{SIZE} is cache.*?4 CUDA graphs each.*?with one `pool=`", "reserved"),
+    "unused_graph": (f"{SIZE} is cache.*?are deleted and `torch.cuda.empty_cache", "reserved"),
     "optimizer_state": (f"state takes {SIZE}.*?Adafactor", "peak"),
     "optimizer_temporaries": (f"in _multi_tensor_adam, take {SIZE}.*?foreach=False", "peak"),
     "streams": (f"{SIZE} is cache.*?Each of 4 streams.*?empty_cache", "reserved"),
@@ -74,9 +79,10 @@ def test_registering_saves_what_pinned_memory_loses_to_rounding(runs):
     assert before - after == pytest.approx(stated(f"cudaHostRegister` saves {SIZE}", runs["pinned"]), rel=0.1)
 
 
-def test_a_tensor_that_was_sent_to_another_process_is_pointed_out(runs):
+def test_a_tensor_that_was_sent_to_another_process_is_pointed_out_and_is_freed_as_advised(runs):
     sender = runs["exported"]
     assert "256 MiB was exported" in sender.summary and f"torch_savings.py:{sender.line('sent')}" in sender.summary
+    assert "ipc_collect()" in sender.summary and sender.facts["live"] == [256 * MIB, 256 * MIB, 0]
 
 
 def test_a_modest_run_is_told_nothing(runs):

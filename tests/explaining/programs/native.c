@@ -1,5 +1,8 @@
-/* Native programs whose memory grows, seems to, or runs out. The first argument names one. */
+/* Native programs whose memory grows, seems to, or runs out. The first argument names one, and a second applies
+ * the remedy that it should be given. */
 #include "../../tracking/programs/program.h"
+
+static int cure;
 
 static void work(void) { OK(cuMemFree(allocate(8 * MIB))); }
 
@@ -56,16 +59,47 @@ static void takes_over(void) {
     }
 }
 
-static void leaks_until_full(void) {
+static CUdeviceptr allocate_or_exit(size_t bytes) {
     CUdeviceptr address;
-    do work();
-    while (cuMemAlloc(&address, 100 * MIB) == CUDA_SUCCESS);
+    if (cuMemAlloc(&address, bytes) != CUDA_SUCCESS) exit(1);
+    return address;
+}
+
+static void keep(size_t bytes) {
+    CUdeviceptr address = allocate_or_exit(bytes);
+    if (cure) OK(cuMemFree(address));
+}
+
+static void leaks_until_full(void) {
+    for (int round = 0; round < 100; round++) work(), keep(100 * MIB);
+}
+
+static void piles_up(void) {
+    for (int round = 0; round < 100; round++) keep(256 * MIB);
+}
+
+static void two_large(void) {
+    keep(2048 * MIB);
+    allocate_or_exit(2048 * MIB);
+}
+
+static void retries(void) {
+    for (size_t bytes = 3072 * MIB; bytes >= 1024 * MIB; bytes /= 3) {
+        CUdeviceptr first, second;
+        if (cuMemAlloc(&first, bytes) != CUDA_SUCCESS) break;
+        if (cuMemAlloc(&second, bytes) == CUDA_SUCCESS) return;
+        if (cure) OK(cuMemFree(first));
+    }
     exit(1);
 }
 
-static void ask(void) {
-    CUdeviceptr address;
-    if (cuMemAlloc(&address, 2048 * MIB) != CUDA_SUCCESS) exit(1);
+static void ask(void) { allocate_or_exit(2048 * MIB); }
+
+/* The test has time to see that NVML was sampled. */
+static void ask_later(void) {
+    allocate(MIB);
+    check();
+    ask();
 }
 
 static void holds(void) {
@@ -73,13 +107,13 @@ static void holds(void) {
     check();
 }
 
-/* The card is filled by a child, which a second argument puts on another card. */
-static void crowded_by_child(int ordinal) {
+/* The card is filled by a child, which the remedy puts on another card. */
+static void crowded_by_child(void) {
     int ready[2], done[2];
     char byte;
     REQUIRE(!pipe(ready) && !pipe(done));
     if (fork() == 0) {
-        use_device(ordinal);
+        use_device(cure);
         allocate(3072 * MIB);
         close(done[1]);
         _exit(write(ready[1], "", 1) + read(done[0], &byte, 1) != 1);
@@ -90,7 +124,8 @@ static void crowded_by_child(int ordinal) {
 }
 
 int main(int argc, char **argv) {
-    if (strcmp(argv[1], "crowded_by_child") == 0) return crowded_by_child(argc > 2), 0;
+    cure = argc > 2;
+    if (strcmp(argv[1], "crowded_by_child") == 0) return crowded_by_child(), 0;
     use_device(0);
     CASE(leaks);
     CASE(pins);
@@ -100,6 +135,10 @@ int main(int argc, char **argv) {
     CASE(converts_then_works);
     CASE(takes_over);
     CASE(leaks_until_full);
+    CASE(piles_up);
+    CASE(two_large);
+    CASE(retries);
     CASE(ask);
+    CASE(ask_later);
     CASE(holds);
 }

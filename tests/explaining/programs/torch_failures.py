@@ -54,6 +54,69 @@ def large_model(cure):
     layers(40 if cure else 80, 4096)
 
 
+def sharded(cure):
+    return [layers(1, 4096).to(f"cuda:{index % 2 * cure}") for index in range(80)]
+
+
+def huge_request(cure):
+    for _ in range(4 if cure else 1):
+        empty(2 * GIB if cure else 8 * GIB)
+
+
+def few_large_results(cure):
+    kept = []
+    for _ in range(8):
+        kept.append(empty(GIB)[:8].cpu() if cure else empty(GIB))
+
+
+def loaded_state(cure):
+    sizes = [12 * MIB, 12 * MIB, 48 * MIB, 4096]
+    return [empty(size) for _ in range(80) for size in sizes]
+
+
+def loaded_experts(cure):
+    return [empty(size * MIB) for size in [200, 30, 90] * 11 + [16] * 40]
+
+
+def loaded_then_large(cure):
+    return [(empty(64 * MIB), empty(4096)) for _ in range(40)], empty(2 * GIB)
+
+
+def piled_up(cure):
+    kept = []
+    for _ in range(40):
+        kept.append(empty(256 * MIB))  # piled up
+        del kept[: -1 if cure else 0]
+
+
+def piled_by_two_lines(cure):
+    keys, values = [], []
+    for _ in range(600):
+        keys.append(empty(5_000_000))  # piled keys
+        values.append(empty(9_000_000))  # piled values
+        del keys[: -1 if cure else 0], values[: -1 if cure else 0]
+
+
+def piled_products(cure):
+    kept = []
+    for _ in range(40):
+        kept.append(empty(200 * MIB) * 2)
+        del kept[: -1 if cure else 0]
+
+
+def kept_losses(cure):
+    model, kept = layers(2, 1024), []
+    for _ in range(40):
+        loss = model(torch.ones(16384, 1024, device="cuda")).sum()
+        kept.append(loss.item() if cure else loss)
+
+
+def evaluation(cure):
+    model = layers(2, 1024)
+    with torch.set_grad_enabled(not cure):
+        return [model(torch.ones(16384, 1024, device="cuda")).sum() for _ in range(40)]
+
+
 def kept_outputs(cure):
     model, kept = layers(2, 1024), []
     optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
@@ -116,6 +179,17 @@ def pinned_segments(cure):
     ask(GIB)
 
 
+def pinned_pages(cure):
+    early = [empty(2 * MIB) for _ in range(160 * cure)]
+    kept, fillers = [], []
+    for _ in range(10):
+        for _ in range(16):
+            kept.append(early.pop() if cure else empty(2 * MIB))
+            fillers.append(empty(18 * MIB))
+    fillers.clear()
+    ask(GIB)
+
+
 def other_stream(cure):
     with torch.cuda.stream(torch.cuda.Stream()):
         empty(3 * GIB)
@@ -129,6 +203,24 @@ def graphs(cure):
         kept.append(torch.cuda.CUDAGraph())
         with torch.cuda.graph(kept[-1], pool=pool):
             empty(512 * MIB).fill_(1)  # captured
+    ask(GIB)
+
+
+def unused_graph(cure):
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        empty(3 * GIB).fill_(1)
+    if cure:
+        del graph
+    ask(GIB)
+
+
+def outside_memory_pool(cure):
+    pool = torch.cuda.MemPool()
+    with torch.cuda.use_mem_pool(pool):
+        empty(3 * GIB)
+        if cure:
+            return empty(GIB)
     ask(GIB)
 
 
@@ -147,10 +239,22 @@ def second_library(cure):
     ask(GIB)
 
 
+def tensors_starve_library(cure):
+    kept = [empty(3 * GIB)]
+    if cure:
+        kept.clear()
+        torch.cuda.empty_cache()
+    ask_library()
+
+
 def cache_starves_library(cure):
     empty(3 * GIB)
     if cure:
         torch.cuda.empty_cache()
+    ask_library()
+
+
+def ask_library():
     if ctypes.CDLL(os.environ["SECOND_LIBRARY"]).take(ctypes.c_size_t(GIB)) != 0:
         raise MemoryError
 

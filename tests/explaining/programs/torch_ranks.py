@@ -1,4 +1,7 @@
-"""torch_ranks.py MIB [cure]: three ranks load what rank 0 saved, and then each asks for MIB more."""
+"""torch_ranks.py MIB [cure|unplaced]: three ranks load what rank 0 saved, and then each asks for MIB more.
+
+`cure` gives `map_location`, and `unplaced` leaves out `set_device`.
+"""
 
 import io
 import multiprocessing
@@ -10,7 +13,8 @@ import torch
 
 def main(rank, saved, together):
     os.environ["RANK"] = str(rank)
-    torch.cuda.set_device(rank)
+    if "unplaced" not in sys.argv:
+        torch.cuda.set_device(rank)
     if rank == 0:
         torch.save(torch.zeros(1, device="cuda"), small := io.BytesIO())
         for _ in range(3):

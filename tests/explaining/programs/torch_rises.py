@@ -1,4 +1,4 @@
-"""Programs with few or no steps, in which a line's memory rises for long. Only the last three leak."""
+"""Programs with few or no steps, in which a line's memory rises for long. Only the last four leak."""
 
 import random
 
@@ -77,6 +77,13 @@ def doubling():
         ones(1)
         if rows > len(buffer):
             buffer = ones(2 * len(buffer))  # doubling
+
+
+def no_optimizer():
+    gain, kept = ones(1).requires_grad_(), []
+    for _ in range(1100):
+        (gain * 2).sum().backward()
+        kept.append(ones(64))  # no_optimizer
 
 
 forking.run(globals(), lambda _: {})

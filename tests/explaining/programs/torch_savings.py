@@ -1,6 +1,7 @@
 """Programs that fit, and could take much less. `NAME+cure` is one with the remedy that it should be given."""
 
 import functools
+import os
 import random
 import threading
 
@@ -11,6 +12,10 @@ from torch import nn
 from torch.utils.checkpoint import checkpoint
 
 MIB = 1 << 20
+
+
+def empty(size):
+    return torch.empty(size, dtype=torch.uint8, device="cuda")
 
 
 def layers(count, width):
@@ -65,6 +70,24 @@ def logits(cure):
     train(torch.optim.SGD(head.parameters()), loss, 1 + cure)
 
 
+def loss_in_pieces(cure):
+    head = nn.Linear(64, 32000, bias=False, device="cuda")
+
+    def piece(hidden):
+        return nn.functional.cross_entropy(head(hidden), torch.zeros(len(hidden), dtype=torch.long, device="cuda"))
+
+    def loss():
+        hidden = torch.ones(8192, 64, device="cuda")
+        return sum(checkpoint(piece, rows, use_reentrant=False) for rows in hidden.chunk(16)) if cure else piece(hidden)
+
+    train(torch.optim.SGD(head.parameters()), loss)
+
+
+@torch.no_grad()
+def inference(cure):
+    nn.Linear(64, 32000, bias=False, device="cuda")(torch.ones(4096 if cure else 8192, 64, device="cuda")).softmax(-1)
+
+
 def changing_sizes(cure):
     rng, model = random.Random(0), layers(8, 512)
     rows = iter(sorted(rng.randrange(8192, 65536) for _ in range(4)) * 4)
@@ -76,9 +99,35 @@ def changing_sizes(cure):
 def streams(cure):
     for stream in [torch.cuda.Stream() for _ in range(4)]:
         with torch.cuda.stream(stream):
-            torch.empty(512 * MIB, dtype=torch.uint8, device="cuda")  # on a stream
+            empty(512 * MIB)
         if cure:
             torch.cuda.empty_cache()
+
+
+def fewer_streams(cure):
+    for stream in [torch.cuda.Stream()] * 4 if cure else [torch.cuda.Stream() for _ in range(4)]:
+        with torch.cuda.stream(stream):
+            empty(512 * MIB)
+
+
+def captured(count, size, pool=None):
+    graphs = [torch.cuda.CUDAGraph() for _ in range(count)]
+    for graph in graphs:
+        with torch.cuda.graph(graph, pool=pool):
+            empty(size).fill_(1)
+    return graphs
+
+
+def graph_pools(cure):
+    captured(4, 512 * MIB, torch.cuda.graph_pool_handle() if cure else None)
+
+
+def unused_graph(cure):
+    graphs = captured(1, 1024 * MIB)
+    if cure:
+        graphs.clear()
+        torch.cuda.empty_cache()
+    empty(1024 * MIB)
 
 
 def workspaces(cure):
@@ -104,7 +153,24 @@ def pinned(cure):
 
 
 def exported(cure):
-    torch.empty(256 * MIB, dtype=torch.uint8, device="cuda").untyped_storage()._share_cuda_()  # sent
+    sender, receiver = torch.multiprocessing.Pipe()
+    if (pid := os.fork()) == 0:
+        kept = [receiver.recv()]
+        receiver.send("has it")
+        receiver.recv()
+        kept.clear()
+        receiver.send("has dropped it")
+        os._exit(0)
+    sender.send(torch.empty(256 * MIB, dtype=torch.uint8, device="cuda"))  # sent
+    sender.recv()
+    torch.cuda.ipc_collect()
+    live = [torch.cuda.memory_allocated()]
+    sender.send("drop it")
+    sender.recv()
+    live.append(torch.cuda.memory_allocated())
+    torch.cuda.ipc_collect()
+    os.waitpid(pid, 0)
+    return {"live": [*live, torch.cuda.memory_allocated()]}
 
 
 def modest(cure):
@@ -113,8 +179,8 @@ def modest(cure):
 
 
 def peaks(program, cure):
-    program(cure)
-    return {"peak": torch.cuda.max_memory_allocated(), "reserved": torch.cuda.max_memory_reserved()}
+    facts = program(cure) or {}
+    return {"peak": torch.cuda.max_memory_allocated(), "reserved": torch.cuda.max_memory_reserved(), **facts}
 
 
 PROGRAMS = {name: program for name, program in globals().items() if callable(program)}
