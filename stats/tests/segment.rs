@@ -250,8 +250,16 @@ fn a_failure_that_is_being_rewritten_is_read_whole_or_not_at_all() {
     let read = || file.snapshot().unwrap().devices.remove(0).counter_sets.remove(0).failures;
     let failures: Vec<read::Failure> = std::thread::scope(|scope| {
         scope.spawn(|| {
+            // rustc 1.95 crashes on `..first`, which would capture it field by field.
+            let base = first;
             for n in (2..).take_while(|_| !done.load(Relaxed)) {
-                let failure = layout::Failure { revision: n, at_ns: n, categories: [n; layout::CATEGORIES], ..first };
+                let failure = layout::Failure {
+                    revision: n,
+                    at_ns: n,
+                    categories: [n; layout::CATEGORIES],
+                    lengths: [0; layout::SITE_LISTS],
+                    ..base
+                };
                 fixture.segment.rewrite(slot, gpualloc_stats::field!(Failure.revision), failure);
                 (0..n % 200).for_each(|_| std::hint::spin_loop());
             }
