@@ -35,13 +35,21 @@ CURED = {
     "fraction": ("limit", "set_per_process_memory_fraction"),
 }
 FRAGMENTED = ["pinned_segments", "other_stream"]
-LOADING = ["loaded_state", "loaded_experts", "loaded_then_large"]
+LOADING = ["loaded_state", "loaded_experts", "loaded_cache", "loaded_then_large"]
 
 
 @pytest.fixture(scope="module")
 def failed(play):
     library = programs.build("frameworks/second_library.c", shared=True, driver=True)
-    names = [*CURED, *FRAGMENTED, *LOADING, "small_cache_in_first_pass", "churn", *(f"{name}+cure" for name in CURED)]
+    names = [
+        *CURED,
+        *FRAGMENTED,
+        *LOADING,
+        "filled_then_thinned",
+        "small_cache_in_first_pass",
+        "churn",
+        *(f"{name}+cure" for name in CURED),
+    ]
     return play(SCRIPT, names, CARD, env={"SECOND_LIBRARY": str(library)})
 
 
@@ -125,6 +133,11 @@ def test_only_the_failed_attempt_is_laid_to_an_earlier_failure(failed):
     earlier = retried.failure["earlier_failure"]
     (holder,) = earlier["holders"]
     assert earlier["held_bytes"] == 2 * GIB and retried.line("the attempt") in retried.lines(holder["stack"])
+
+
+def test_blocks_that_the_program_went_on_to_thin_out_are_no_failed_attempts(failed):
+    thinned = failed["filled_then_thinned"].failure
+    assert (thinned["cause"], thinned["earlier_failure"]) == ("fragmentation", None)
 
 
 def figures(failure):

@@ -17,6 +17,7 @@ CASES = {
         "holes": ("fragmentation", f"Try {JAX_ASYNC}", f"holes {JAX_ASYNC}"),
         f"large {FRACTION}=0.1": ("limit", f"Raise {FRACTION}", f"large {FRACTION}=0.5"),
         f"large {NEWER_FRACTION}=0.1": ("limit", f"Raise {NEWER_FRACTION}", f"large {NEWER_FRACTION}=0.5"),
+        f"overfull {FRACTION}=0.85": ("limit", "may need a larger card even then", f"overfull {FRACTION}=0.92"),
         "starves": ("other-library", f"Set {JAX_GROWS}", f"starves {JAX_GROWS}"),
         f"starves_later {JAX_GROWS}": ("other-library", OWN_PROCESS, f"starves_later {JAX_GROWS} cure=1"),
         "piles_up": ("growth", "Keep only what you need of these arrays", "piles_up cure=1"),
@@ -30,7 +31,7 @@ CASES = {
         "piles_up": ("growth", "Keep only what you need of these arrays", "piles_up cure=1"),
     },
 }
-MODEST = "modest CUDA_VISIBLE_DEVICES=10,11"
+MODEST = "modest CUDA_VISIBLE_DEVICES=12,13"
 MORE = {"jax": [MODEST, "keeps", "pieces"], "tensorflow": [MODEST]}
 
 
@@ -42,9 +43,9 @@ def enough(scenario):
 def before_and_after(play, framework):
     """Its scenarios, and then their cures on the one card that `--gpus 1` gives."""
     env = {"SECOND_LIBRARY": str(programs.build("frameworks/second_library.c", shared=True, driver=True))}
-    before = play("pool_failures.py", [*CASES[framework], *MORE[framework]], "12x4GiB", framework, env)
+    before = play("pool_failures.py", [*CASES[framework], *MORE[framework]], "14x4GiB", framework, env)
     cures = [*(cure for _, _, cure in CASES[framework].values()), f"modest {enough(before[MODEST])}"]
-    return before, play("pool_failures.py", cures, "12x4GiB", framework, env, flags=["--gpus", "1"])
+    return before, play("pool_failures.py", cures, "14x4GiB", framework, env, flags=["--gpus", "1"])
 
 
 @pytest.fixture(scope="module")

@@ -33,7 +33,9 @@ def runs(play):
 @pytest.fixture(scope="module")
 def with_settings(play):
     settings = {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True", "CUBLAS_WORKSPACE_CONFIG": ":16:8"}
-    return play(SCRIPT, ["changing_sizes", "workspaces", "streams"], CARD, env=KEEP_WORKSPACES | settings)
+    return play(
+        SCRIPT, ["changing_sizes", "workspaces", "streams", "hole", "hole+cure"], CARD, env=KEEP_WORKSPACES | settings
+    )
 
 
 def stated(pattern, scenario):
@@ -61,6 +63,12 @@ def test_expandable_segments_need_what_was_promised_and_are_not_advised_again(ru
     assert with_settings["changing_sizes"].facts["reserved"] == pytest.approx(promised, rel=0.1)
     assert runs["changing_sizes"].usage["growth"] == []
     assert all("expandable" not in scenario.summary for scenario in with_settings.values())
+
+
+def test_what_expandable_segments_still_cache_is_given_back_on_request(with_settings):
+    before, after = with_settings["hole"], with_settings["hole+cure"]
+    promised = stated(f"{SIZE} is cache.*?empty_cache..` gives it back", before)
+    assert before.facts["reserved"] - after.facts["reserved"] == pytest.approx(promised, rel=0.1)
 
 
 def test_workspaces_are_named_and_their_setting_shrinks_them(runs, with_settings):

@@ -47,6 +47,10 @@ def large():
     block(1024 * MIB)
 
 
+def overfull():
+    return block(3300 * MIB), block(256 * MIB)
+
+
 def modest():
     return [block(100 * MIB) for _ in range(4)]
 

@@ -1,5 +1,6 @@
 """Programs that run out of a 4 GiB card. `NAME+cure` is the same program with the remedy that it should be given."""
 
+import contextlib
 import ctypes
 import functools
 import os
@@ -76,6 +77,10 @@ def loaded_state(cure):
 
 def loaded_experts(cure):
     return [empty(size * MIB) for size in [200, 30, 90] * 11 + [16] * 40]
+
+
+def loaded_cache(cure):
+    return empty(2500 * MIB), [empty(64 * MIB) for _ in range(32)]
 
 
 def loaded_then_large(cure):
@@ -187,6 +192,15 @@ def pinned_pages(cure):
             kept.append(early.pop() if cure else empty(2 * MIB))
             fillers.append(empty(18 * MIB))
     fillers.clear()
+    ask(GIB)
+
+
+def filled_then_thinned(cure):
+    kept = []
+    with contextlib.suppress(torch.cuda.OutOfMemoryError):
+        while True:
+            kept.append(empty(5 * MIB))
+    del kept[::2]
     ask(GIB)
 
 

@@ -110,6 +110,15 @@ def fewer_streams(cure):
             empty(512 * MIB)
 
 
+def hole(cure):
+    first, kept = empty(1024 * MIB), empty(20 * MIB)
+    del first
+    if cure:
+        torch.cuda.empty_cache()
+    empty(1536 * MIB)
+    del kept
+
+
 def captured(count, size, pool=None):
     graphs = [torch.cuda.CUDAGraph() for _ in range(count)]
     for graph in graphs:

@@ -79,13 +79,13 @@ impl OutOfMemory<'_> {
         said(format!("size. The program needed at least {}.", Size(bytes)), [remedy], bytes)
     }
 
-    /// The line that asked, and its bytes, if it held most of the memory in a few blocks and is in no pass of a model.
-    /// So few do not show whether it would ever have stopped.
+    /// The line that asked, and its bytes, if it held much of the memory in several blocks and is in no pass of a
+    /// model. They do not show whether it would ever have stopped.
     fn pile(&self) -> Option<(String, u64)> {
         let (failure, trail) = (self.failure, Label::trail(&self.failure.stack));
         let own = failure.holders.iter().filter(|holder| Label::trail(&holder.stack) == trail);
         let bytes = total(own.map(|holder| holder.live_bytes));
-        let is_pile = failure.phase.is_none() && bytes > failure.live_bytes / 2 && bytes / 3 >= failure.requested_bytes;
+        let is_pile = failure.phase.is_none() && bytes > failure.live_bytes / 4 && bytes / 3 >= failure.requested_bytes;
         line_of(&Label::of(&failure.stack, None)).filter(|_| is_pile).map(|line| (line, bytes))
     }
 

@@ -81,6 +81,7 @@ impl Context<'_> {
                 Category::Workspace | Category::Communication => false,
                 // They served the steps before the failure, so they were not made for that attempt.
                 Category::Parameters | Category::Buffers | Category::Optimizer if last.progress.steps > 0 => false,
+                _ if was_thinned(holder, last) => false,
                 _ if holder.live_bytes > holder.from_earlier_bytes || is_here(&holder.stack) => true,
                 _ => {
                     let stack = self.frames(&holder.stack);
@@ -133,6 +134,13 @@ fn brief(mut stack: Vec<Frame>) -> Vec<Frame> {
         });
     }
     stack
+}
+
+/// The program has freed several of these blocks since that failure, so it has not forgotten them.
+fn was_thinned(holder: &read::Holder, earlier: &read::Failure) -> bool {
+    let then = earlier.holders.iter().find(|other| Arc::ptr_eq(&other.stack, &holder.stack));
+    let freed_bytes = then.map_or(0, |then| then.live_bytes.saturating_sub(holder.from_earlier_bytes));
+    freed_bytes >= holder.from_earlier_bytes / 4 && freed_bytes / 2 > earlier.requested_bytes
 }
 
 /// Whether `site` was reached through the call in which `attempt` failed, and which `retry` is not in. Where the retry

@@ -12,7 +12,7 @@ use super::window::{FEWEST_RISES, Window};
 /// A site that has gained nothing for longer than this, and for ten times as long as it rose, has stopped.
 const IDLE_NS: u64 = 60_000_000_000;
 /// Blocks that pile up while nothing is freed could be a model being loaded. They are growth only if they have one
-/// size, and either fill the card or are this many and come for this long.
+/// size, and are this many and come for this long or until a failure. Fewer suffice if they are most of a full card.
 const PILE_BLOCKS: u64 = 32;
 const PILE_NS: u64 = 1_000_000_000;
 
@@ -148,8 +148,9 @@ impl Series<'_> {
     fn is_pile(&self, window: &Window) -> bool {
         // Its next block was still due when the loop failed, whichever of the loop's lines asked last.
         let is_due = Clock::Allocs.between(window.last().0, self.run.end) <= 2 * window.longest_gap(Clock::Allocs);
-        let fills_card = self.run.failed_in_loop && is_due;
-        let lasts = window.blocks_gained() >= PILE_BLOCKS && window.span_ns() >= PILE_NS;
+        let are_many = window.blocks_gained() >= PILE_BLOCKS;
+        let fills_card = self.run.failed_in_loop && is_due && (are_many || window.gain() >= self.run.peak_bytes / 2);
+        let lasts = are_many && window.span_ns() >= PILE_NS;
         (fills_card || lasts) && window.has_one_size() && window.gain() >= window.last().1 / 2
     }
 
