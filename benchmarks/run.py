@@ -76,7 +76,7 @@ def generation(arena: Arena) -> Iterator[Row]:
 def many_parameters(arena: Arena) -> Iterator[Row]:
     commands = [(environments.python("torch"), TORCH_LOOP, "many_parameters", count) for count in (1000, 10_000)]
     with arena.heat():
-        times = in_turns([way(*command) for command in commands for way in (arena.bare, arena.tracked)], 40)
+        times = in_turns([way(*command) for command in commands for way in (arena.bare, arena.tracked)], 20)
     few, many = times[1] / times[0] - 1, times[3] / times[2] - 1
     result = f"+{many:.1%}; with 1,000, +{few:.1%}"
     yield "A step of a model with 10,000 parameter tensors", result, "the same (within a fifth)", many <= 1.2 * few

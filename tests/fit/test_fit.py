@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import sys
 
@@ -167,3 +168,17 @@ def test_on_pytorch_a_direct_run_confirms_the_answer(gpualloc):
     assert len(card["tries"]) <= 8 and not (gpualloc.folder / "model.pt").exists()
     gpualloc.run(*command, card["largest"], 10, machine="1GiB")
     assert "OutOfMemoryError" in gpualloc.run(*command, card["largest"] + 1, 10, machine="1GiB", status=1).stderr
+
+
+def test_on_jax_the_answer_says_what_is_left_of_its_own_limit(gpualloc):
+    script = """if True:
+        import jax, json, numpy
+        kept = jax.device_put(numpy.zeros(1 << 28, numpy.uint8)).block_until_ready()
+        print(json.dumps(jax.devices()[0].memory_stats()))
+    """
+    command = [environments.python("jax"), "-c", script]
+    own = gpualloc.run(*command, machine="1GiB", env=frameworks.NO_CLOUD).printed
+    text = gpualloc("fit", "--on", "1GiB", "--", *command, env=frameworks.NO_CLOUD).stdout
+    said = re.search(r"had (\d+) MiB left of its own (\d+) MiB", " ".join(text.split())).groups()
+    expected = [own["bytes_limit"] - own["peak_bytes_in_use"], own["bytes_limit"]]
+    assert [int(size) * MIB for size in said] == pytest.approx(expected, abs=MIB)

@@ -29,9 +29,13 @@ pub fn answer(question: &Question, answer: &Answer, style: Style) -> String {
         layout.say(0, Tone::Faint, format_args!("Tries were ended once they had taken {steps}. {unseen}"));
     }
     let main_layer = report.usages_by_need().first().and_then(|fullest| fullest.usage.main_layer());
-    if let Some((layer, _)) = main_layer.filter(|(_, counter)| best.fits && counter.limit_bytes.is_some()) {
-        let sentence = "takes memory before it needs it, so the peak can be far above what its arrays held.";
-        layout.say(0, Tone::Faint, format_args!("{} {sentence}", layer.owner()));
+    if let Some((layer, counter)) = main_layer.filter(|_| best.fits)
+        && let Some(limit_bytes) = counter.limit_bytes
+    {
+        let sentence = "takes memory before it needs it, and cannot use the room left on the card.";
+        let (left, limit) = (Size(limit_bytes.saturating_sub(counter.peak_bytes)), Size(limit_bytes));
+        let (owner, card) = (layer.owner(), &best_card.card);
+        layout.say(0, Tone::Faint, format_args!("{owner} {sentence} On {card} it had {left} left of its own {limit}."));
     }
     remarks(&mut layout, answer, "warning", |card| card.warnings.iter().map(|remark| &*remark.message).collect());
     remarks(&mut layout, answer, "doubt", |card| card.doubts.iter().map(|doubt| &*doubt.message).collect());
