@@ -39,6 +39,12 @@ def test_a_child_of_the_job_is_no_neighbour_and_another_card_cures_it(gpualloc, 
     gpualloc.run(native, "crowded_by_child", "cure", machine="2x4GiB")
 
 
+def test_a_process_that_uses_two_cards_is_kept_off_a_third_by_hiding_it(gpualloc, native):
+    run = gpualloc.run(native, "opens_all", machine="3x4GiB")
+    assert "CUDA_VISIBLE_DEVICES to the cards that it needs" in run.stderr and "choose the device" not in run.stderr
+    assert not gpualloc.run(native, "opens_all", machine="3x4GiB", env={"CUDA_VISIBLE_DEVICES": "0,1"}).warnings
+
+
 def all_are_sampled(gpualloc):
     reports = json.loads(gpualloc("stats", "--json").stdout)
     return all("nvml" in report["processes"][0]["devices"][0]["layers"] for report in reports)

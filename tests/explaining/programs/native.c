@@ -107,6 +107,15 @@ static void holds(void) {
     check();
 }
 
+static void opens_all(void) {
+    int count;
+    OK(cuDeviceGetCount(&count));
+    for (int ordinal = 0; ordinal < count; ordinal++) {
+        use_device(ordinal);
+        if (ordinal < 2) work();
+    }
+}
+
 /* The card is filled by a child, which the remedy puts on another card. */
 static void crowded_by_child(void) {
     int ready[2], done[2];
@@ -141,4 +150,5 @@ int main(int argc, char **argv) {
     CASE(ask);
     CASE(ask_later);
     CASE(holds);
+    CASE(opens_all);
 }

@@ -62,12 +62,12 @@ impl OutOfMemory<'_> {
         let are_ranks = siblings
             .iter()
             .all(|(placed, _)| placed.process.rank.is_some_and(|rank| Some(rank) != self.placed.process.rank));
-        let remedy = match () {
-            _ if siblings.iter().any(|(placed, _)| placed.process.devices.len() > 1) && are_ranks => ranks::REMEDY,
-            _ if are_ranks => {
-                "Give each rank its own card, with `torch.cuda.set_device(local_rank)` or CUDA_VISIBLE_DEVICES."
-            }
-            _ => "Run fewer of them on this card at once, or give each its own with CUDA_VISIBLE_DEVICES.",
+        let remedy = if !are_ranks {
+            "Run fewer of them on this card at once, or give each its own with CUDA_VISIBLE_DEVICES."
+        } else if siblings.iter().any(|(placed, _)| placed.process.devices.len() > 1) {
+            ranks::REMEDY
+        } else {
+            "Give each rank its own card, with `torch.cuda.set_device(local_rank)` or CUDA_VISIBLE_DEVICES."
         };
         let title = format!(
             "this job's own {}. They held {} of this card.",

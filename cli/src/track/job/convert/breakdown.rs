@@ -7,7 +7,7 @@ use gpualloc_model::OpaquePool;
 use gpualloc_report::{Breakdown, Layer, Library, Share, total};
 use gpualloc_stats::read::{self, CounterSet, Module, ParentUsage};
 
-use super::usage::{layer, used};
+use super::{layer, used};
 use crate::track::job::samples::Samples;
 use crate::track::job::symbols::library_name;
 

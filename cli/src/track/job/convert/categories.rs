@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use gpualloc_report::{Categories, Category, CategoryUsage, Layer, Module, total};
 use gpualloc_stats::layout::CATEGORIES;
-use gpualloc_stats::read::{CounterSet, SiteShare, Snapshot};
+use gpualloc_stats::read::{CounterSet, Site, SiteShare, Snapshot};
 
 /// More than gradients are ever accumulated over.
 const MOST_PASSES_OF_A_STEP: u64 = 1024;
@@ -29,6 +29,20 @@ pub fn shows_training(snapshot: &Snapshot) -> bool {
 /// In a layer that has categories, a block without one counts as `other`, so that they add up.
 pub fn category_of(share: &SiteShare) -> Category {
     share.category.unwrap_or(Category::Other)
+}
+
+/// Now or at the peak, whichever is more.
+pub fn held_bytes(share: &SiteShare) -> u64 {
+    share.at_peak_bytes.max(share.live_bytes)
+}
+
+/// That of the blocks which a site keeps, or else of most that it has made.
+pub fn main_category(site: &Site) -> Category {
+    let weight = |category: &Category| {
+        let own = || site.shares.iter().filter(|share| category_of(share) == *category);
+        (total(own().map(held_bytes)), total(own().map(|share| share.allocs)))
+    };
+    Category::ALL.into_iter().max_by_key(weight).unwrap_or(Category::Other)
 }
 
 /// In the order of [`Category::ALL`].

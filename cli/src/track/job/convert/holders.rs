@@ -9,7 +9,7 @@ use gpualloc_report::{Category, EarlierFailure, Frame, Holder, Pin, PoolMap, tot
 use gpualloc_stats::read::{self, CounterSet};
 
 use super::Context;
-use super::growth::main_category;
+use super::categories::main_category;
 
 /// Smaller holders keep only the frames that name their line, so that the report stays small and each line's sum right.
 const MOST_WHOLE_STACKS: usize = 32;

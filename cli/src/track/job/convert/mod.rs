@@ -9,10 +9,10 @@ mod sites;
 mod usage;
 mod warnings;
 
-use gpualloc_report::{Device, Frame, Open, Phase, Process, Usage, Uuid, Warning};
+use gpualloc_report::{Device, Frame, Layer, Open, Phase, Process, Usage, Uuid, Warning};
 use gpualloc_stats::job::SEGMENT_PREFIX;
 use gpualloc_stats::layout::{Moment, Progress};
-use gpualloc_stats::read::{self, Snapshot};
+use gpualloc_stats::read::{self, CounterSet, Snapshot};
 use serde::{Deserialize, Serialize};
 pub use usage::OTHER_THREADS;
 pub use warnings::{about_job, state_lost};
@@ -110,6 +110,15 @@ impl Context<'_> {
     fn seconds(&self, at_ns: u64) -> f64 {
         self.job.seconds(at_ns.clamp(self.started_ns, self.until_ns))
     }
+}
+
+fn layer(counter_set: &CounterSet) -> Layer {
+    Layer::named(&counter_set.layer)
+}
+
+/// A counter set is also made for a first allocation that fails.
+fn used(counter_sets: &[CounterSet]) -> impl Iterator<Item = &CounterSet> {
+    counter_sets.iter().filter(|counter_set| counter_set.totals.allocs != 0 || counter_set.totals.peak_bytes != 0)
 }
 
 pub fn entry(source: &Source, detail: Detail, symbols: &mut Symbols) -> Entry {

@@ -8,7 +8,7 @@ use gpualloc_stats::read::{self, CounterSet, SiteShare};
 
 use super::Context;
 use super::breakdown::library_of;
-use super::categories::{category_of, has_categories};
+use super::categories::{category_of, has_categories, held_bytes};
 
 impl Context<'_> {
     /// Two calls on one line are one site. The largest at the peak come first.
@@ -62,10 +62,6 @@ impl Context<'_> {
         };
         group_by_category(&site.shares).into_iter().enumerate().map(convert).collect()
     }
-}
-
-fn held_bytes(share: &SiteShare) -> u64 {
-    share.at_peak_bytes.max(share.live_bytes)
 }
 
 /// Largest first. A category that holds nothing, now or at the peak, joins the first: most blocks are temporaries

@@ -2,25 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use gpualloc_report::*;
+use gpualloc_report::{Counter, Layer, Layers, PoolUse, Region, RegionPeak, StepEnd, Thread, Timeline, Usage};
 use gpualloc_stats::layout::Counts;
 use gpualloc_stats::read::{self, CounterSet};
 
 use super::breakdown::{breakdowns, libraries};
-use super::{Context, categories};
+use super::{Context, categories, layer, used};
 use crate::track::job::Detail;
 use crate::track::job::samples::Samples;
 
 pub const OTHER_THREADS: &str = "(other threads)";
-
-pub(super) fn layer(counter_set: &CounterSet) -> Layer {
-    Layer::named(&counter_set.layer)
-}
-
-/// A counter set is also made for a first allocation that fails.
-pub(super) fn used(counter_sets: &[CounterSet]) -> impl Iterator<Item = &CounterSet> {
-    counter_sets.iter().filter(|counter_set| counter_set.totals.allocs != 0 || counter_set.totals.peak_bytes != 0)
-}
 
 impl Context<'_> {
     pub(super) fn usage(&self, device: &read::Device, samples: Option<&Samples>) -> Usage {

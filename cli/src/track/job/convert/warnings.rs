@@ -123,13 +123,15 @@ fn stray_contexts(snapshot: &Snapshot, process: &Process) -> Option<Warning> {
         Some(nvml) => format!("cuda:{} ({})", usage.ordinal, Size(nvml.peak_bytes)),
         None => format!("cuda:{}", usage.ordinal),
     });
-    let message = format!(
-        "the process has a context on {} but never allocates there; choose the device before the first CUDA call, \
-         or set CUDA_VISIBLE_DEVICES",
-        names.collect::<Vec<_>>().join(", ")
-    );
-    (!strays.is_empty() && process.devices.iter().any(allocates))
-        .then(|| Warning::new(WarningCode::StrayContext, message))
+    let remedy = match process.devices.iter().filter(|usage| allocates(usage)).count() {
+        0 => return None,
+        1 => "choose the device before the first CUDA call, or set CUDA_VISIBLE_DEVICES",
+        // It may have chosen its own card in time, and opened the rest when it reached for a second.
+        _ => "set CUDA_VISIBLE_DEVICES to the cards that it needs",
+    };
+    let names = names.collect::<Vec<_>>().join(", ");
+    let message = format!("the process has a context on {names} but never allocates there; {remedy}");
+    (!strays.is_empty()).then(|| Warning::new(WarningCode::StrayContext, message))
 }
 
 fn out_of_memory(usage: &Usage) -> Option<Warning> {

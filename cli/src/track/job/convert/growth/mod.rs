@@ -17,7 +17,7 @@ use rise::{Rise, Run, Subject};
 
 use super::Context;
 use super::breakdown::library_of;
-use super::categories::{category_of, has_categories};
+use super::categories::{has_categories, main_category};
 
 /// How many blocks a site must gain where no step or pass shows a loop. The second is for those that a model's layers
 /// may have made, and is more than a model has layers.
@@ -155,15 +155,6 @@ impl Context<'_> {
 
 fn users_frames(stack: Vec<Frame>) -> Vec<Frame> {
     stack.into_iter().filter(is_users).collect()
-}
-
-/// That of the blocks which it keeps, or else of most that it has made.
-pub(super) fn main_category(site: &read::Site) -> Category {
-    let weight = |category: &Category| {
-        let own = || site.shares.iter().filter(|share| category_of(share) == *category);
-        (total(own().map(|share| share.at_peak_bytes.max(share.live_bytes))), total(own().map(|share| share.allocs)))
-    };
-    Category::ALL.into_iter().max_by_key(weight).unwrap_or(Category::Other)
 }
 
 fn subject(stack: &[Frame], category: Option<Category>, requested_bytes: Option<u64>) -> Subject {
