@@ -33,7 +33,14 @@ pending = Pending()
 def _nearest(frame: FrameType | None, skipped: tuple[str, ...]) -> str | None:
     while frame is not None and any(part in frame.f_code.co_filename for part in skipped):
         frame = frame.f_back
-    return f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}" if frame else None
+    return f"{_short_name(frame.f_code.co_filename)}:{frame.f_lineno}" if frame else None
+
+
+def _short_name(path: str) -> str:
+    """With its package, since a package's file can have the same name as the user's."""
+    _, installed, within = path.rpartition("-packages/")
+    package, is_folder, _ = within.partition("/")
+    return (f"{package}/" if installed and is_folder else "") + os.path.basename(path)
 
 
 def note(kind: str) -> None:
