@@ -35,7 +35,7 @@ CURED = {
     "fraction": ("limit", "set_per_process_memory_fraction"),
 }
 FRAGMENTED = ["pinned_segments", "other_stream"]
-LOADING = ["loaded_state", "loaded_experts", "loaded_cache", "loaded_then_large"]
+LOADING = ["loaded_state", "loaded_experts", "loaded_cache", "loaded_then_large", "loaded_checkpoint", "loaded_by_hand"]
 
 
 @pytest.fixture(scope="module")

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import functools
+import io
 import os
 
 import forking
@@ -85,6 +86,20 @@ def loaded_cache(cure):
 
 def loaded_then_large(cure):
     return [(empty(64 * MIB), empty(4096)) for _ in range(40)], empty(2 * GIB)
+
+
+def loaded_checkpoint(cure):
+    saved = io.BytesIO()
+    torch.save([torch.empty(4 * MIB, dtype=torch.uint8) for _ in range(60)], saved)
+    saved.seek(0)
+    return empty(3650 * MIB), torch.load(saved, map_location="cuda")
+
+
+def loaded_by_hand(cure):
+    def load_weights():
+        return [empty(64 * MIB) for _ in range(80)]
+
+    return load_weights()
 
 
 def piled_up(cure):

@@ -27,6 +27,8 @@ const BLOCKS_OF_MORE_THAN_A_MODEL: u64 = 256;
 const LAYER_FUNCTIONS: [&str; 3] = ["forward", "call", "__call__"];
 /// Every operation passes through a function of such a name in these.
 const RUNTIMES: [&str; 2] = ["/jax/_src/", "/tensorflow/python/"];
+/// A function that has one of these words in its name reads something that was saved.
+const LOADING_WORDS: [&str; 3] = ["load", "restore", "pretrained"];
 /// The most blocks that loading frees for each one that it keeps.
 const CONVERSIONS: u64 = 6;
 const MOST_LINES: usize = 64;
@@ -168,7 +170,9 @@ fn subject(stack: &[Frame], category: Option<Category>, requested_bytes: Option<
         Some(Category::Activations) if !in_layer => Some(BLOCKS_OF_MORE_THAN_A_MODEL),
         Some(_) => None,
     };
-    Subject { blocks_without_passes, lasting: blocks_without_passes == Some(BLOCKS_OF_A_LOOP), requested_bytes }
+    let names = stack.iter().filter_map(|frame| frame.function.as_deref());
+    let loads = names.flat_map(|name| name.split(['_', '.', ':', '('])).any(|word| LOADING_WORDS.contains(&word));
+    Subject { blocks_without_passes, lasting: blocks_without_passes == Some(BLOCKS_OF_A_LOOP), loads, requested_bytes }
 }
 
 /// Each stack is judged alone, since another of the line may vary by more than it gains. The rest are judged together,

@@ -32,6 +32,8 @@ pub struct Subject {
     pub blocks_without_passes: Option<u64>,
     /// Its blocks are not the activations and temporaries of a model, which vary with the batch.
     pub lasting: bool,
+    /// Its stack shows that it loads something, so its blocks may pile up without any loop of the program's.
+    pub loads: bool,
     /// What it asked for, if its request is the one that failed.
     pub requested_bytes: Option<u64>,
 }
@@ -151,7 +153,8 @@ impl Series<'_> {
         let are_many = window.blocks_gained() >= PILE_BLOCKS;
         let fills_card = self.run.failed_in_loop && is_due && (are_many || window.gain() >= self.run.peak_bytes / 2);
         let lasts = are_many && window.span_ns() >= PILE_NS;
-        (fills_card || lasts) && window.has_one_size() && window.gain() >= window.last().1 / 2
+        let is_even = window.has_one_size() && window.gain() >= window.last().1 / 2;
+        (fills_card || lasts) && is_even && !self.subject.loads
     }
 
     /// A cache that is filling slows down, and noise has its rises all at the end.
@@ -215,7 +218,8 @@ mod tests {
             (from, least_bytes) = (to, last_bytes);
         }
         let run = Run { end: from, failed: false, failed_in_loop: false, peak_bytes: least_bytes };
-        find(&history, run, Subject { blocks_without_passes: None, lasting: true, requested_bytes: None }).unwrap()
+        find(&history, run, Subject { blocks_without_passes: None, lasting: true, loads: false, requested_bytes: None })
+            .unwrap()
     }
 
     #[test]
