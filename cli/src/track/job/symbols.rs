@@ -9,7 +9,9 @@ use std::sync::Arc;
 use gpualloc_model::OpaquePool;
 use gpualloc_report::Frame;
 use gpualloc_stats::read::{self, Module, Snapshot};
-use object::{Object, ObjectSymbol, SymbolKind};
+use object::elf::{STT_FUNC, STT_GNU_IFUNC};
+use object::read::elf::{ElfFile64, Sym};
+use object::{LittleEndian, Object};
 
 use crate::simulate::is_simulators_python;
 
@@ -111,16 +113,22 @@ fn name_from_file(module: &Module, offsets: &BTreeSet<u32>, named: &mut Named) -
     file.metadata().ok().filter(|found| found.is_file())?;
     // SAFETY: linkers and installers replace a library by a new file, and leave the mapped one as it is.
     let bytes = unsafe { memmap2::Mmap::map(&file) }.ok()?;
-    let elf = object::File::parse(&*bytes).ok()?;
+    let elf = ElfFile64::<LittleEndian>::parse(&*bytes).ok()?;
     (elf.build_id().ok().flatten().unwrap_or_default() == module.build_id).then_some(())?;
 
-    let symbols = if elf.symbol_table().is_some() { elf.symbols() } else { elf.dynamic_symbols() };
-    for symbol in symbols.filter(|symbol| symbol.kind() == SymbolKind::Text && symbol.size() > 0) {
+    // A framework's libraries have a million symbols, so this loop reads them in place.
+    let table = if elf.symbol_table().is_some() { elf.elf_symbol_table() } else { elf.elf_dynamic_symbol_table() };
+    let offsets: Vec<u32> = offsets.iter().copied().collect();
+    for symbol in table.symbols() {
+        if !matches!(symbol.st_type(), STT_FUNC | STT_GNU_IFUNC) {
+            continue;
+        }
         // A return address lies just after its call.
-        let [first, last] =
-            [1, symbol.size()].map(|step| u32::try_from(symbol.address().saturating_add(step)).unwrap_or(u32::MAX));
-        for offset in offsets.range(first..=last) {
-            named.get_mut(offset)?[0].function = symbol.name().ok().map(demangle);
+        let (start, bytes) = (symbol.st_value(LittleEndian), symbol.st_size(LittleEndian));
+        let later = &offsets[offsets.partition_point(|&offset| u64::from(offset) <= start)..];
+        for offset in later.iter().take_while(|&&offset| u64::from(offset) - start <= bytes) {
+            let name = symbol.name(LittleEndian, table.strings()).ok().and_then(|name| str::from_utf8(name).ok());
+            named.get_mut(offset)?[0].function = name.map(demangle);
         }
     }
 
