@@ -66,6 +66,11 @@ def test_the_cause_is_named_and_its_remedy_makes_the_program_fit(failed, name):
     assert not failed[f"{name}+cure"].facts["ran_out"]
 
 
+def test_a_larger_card_cures_a_batch_or_a_model_that_is_too_large(failed, play):
+    for name, scenario in play(SCRIPT, ["large_batch", "large_model"], "80GiB").items():
+        assert "a larger card" in failed[name].summary and not scenario.facts["ran_out"]
+
+
 @pytest.mark.parametrize("name", FRAGMENTED)
 def test_fragmentation_is_cured_by_expandable_segments(failed, expandable, name):
     assert failed[name].failure["cause"] == "fragmentation" and "expandable_segments:True" in failed[name].summary

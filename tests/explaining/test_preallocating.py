@@ -32,6 +32,7 @@ CASES = {
     },
 }
 MODEST = "modest CUDA_VISIBLE_DEVICES=12,13"
+ON_HOST = "piles_up_on_the_host"
 MORE = {"jax": [MODEST, "keeps", "pieces"], "tensorflow": [MODEST]}
 
 
@@ -44,7 +45,7 @@ def before_and_after(play, framework):
     """Its scenarios, and then their cures on the one card that `--gpus 1` gives."""
     env = {"SECOND_LIBRARY": str(programs.build("frameworks/second_library.c", shared=True, driver=True))}
     before = play("pool_failures.py", [*CASES[framework], *MORE[framework]], "14x4GiB", framework, env)
-    cures = [*(cure for _, _, cure in CASES[framework].values()), f"modest {enough(before[MODEST])}"]
+    cures = [*(cure for _, _, cure in CASES[framework].values()), f"modest {enough(before[MODEST])}", ON_HOST]
     return before, play("pool_failures.py", cures, "14x4GiB", framework, env, flags=["--gpus", "1"])
 
 
@@ -67,9 +68,15 @@ def test_the_cause_is_named_and_its_remedy_makes_the_program_fit(request, framew
 
 
 @pytest.mark.parametrize("framework", CASES)
+def test_arrays_that_are_copied_to_the_host_do_not_fill_the_card(request, framework):
+    before, after = request.getfixturevalue(framework)
+    assert "copy them to the host" in before["piles_up"].summary and not after[ON_HOST].facts["ran_out"]
+
+
+@pytest.mark.parametrize("framework", CASES)
 def test_the_limit_that_is_said_to_be_enough_is_and_one_card_is_all_that_is_opened(request, framework):
     before, after = request.getfixturevalue(framework)
-    limited = after[f"modest {enough(before[MODEST])}"]
+    limited = after[f"modest {enough(before[MODEST])}", ON_HOST]
     assert not limited.facts["ran_out"] and limited.usage["layers"]["driver"]["peak_bytes"] < 720 * MIB
     assert "`gpualloc run --gpus 1`" in before[MODEST].summary and len(limited.process["devices"]) == 1
     assert "would be enough" not in limited.summary

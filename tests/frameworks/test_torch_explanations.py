@@ -109,7 +109,8 @@ def test_a_failure_that_the_retry_absorbed_is_not_fatal(gpualloc, environment, e
 
 @simulated
 @versions("torch")
-def test_a_context_on_an_unused_device_is_pointed_out(gpualloc, environment):
-    run, (facts, _), _ = tell(gpualloc, environment, "stray", "lines")
+def test_a_context_on_an_unused_device_is_pointed_out_unless_the_device_is_chosen_first(gpualloc, environment):
+    run, (facts, _), *_ = tell(gpualloc, environment, "stray", "lines", "device_chosen_first")
     (warning,) = (warning for warning in run.report["warnings"] if warning["code"] == "stray-context")
     assert f":{facts['pid']}:" in warning["process"] and "cuda:0" in warning["message"]
+    assert "choose the device before the first CUDA call" in warning["message"]

@@ -11,6 +11,7 @@ import os
 import sys
 
 import forking
+import numpy
 
 MIB = 1 << 20
 
@@ -68,6 +69,10 @@ def piles_up():
     for _ in range(40):
         kept.append(block(128 * MIB))
         del kept[: -1 if "cure" in os.environ else 0]
+
+
+def piles_up_on_the_host():
+    return [numpy.array(block(128 * MIB))[:8].copy() for _ in range(40)]
 
 
 def ask_library():

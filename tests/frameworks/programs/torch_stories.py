@@ -104,8 +104,13 @@ def crowded():
 
 
 def stray():
-    torch.cuda.mem_get_info(0)
+    torch.cuda.mem_get_info()
     return {"kept": empty(MIB, device=1)}
+
+
+def device_chosen_first():
+    torch.cuda.set_device(1)
+    return stray()
 
 
 forking.run(globals(), lambda facts: {key: value for key, value in facts.items() if key != "kept"})
