@@ -76,7 +76,7 @@ def test_arrays_that_are_copied_to_the_host_do_not_fill_the_card(request, framew
 @pytest.mark.parametrize("framework", CASES)
 def test_the_limit_that_is_said_to_be_enough_is_and_one_card_is_all_that_is_opened(request, framework):
     before, after = request.getfixturevalue(framework)
-    limited = after[f"modest {enough(before[MODEST])}", ON_HOST]
+    limited = after[f"modest {enough(before[MODEST])}"]
     assert not limited.facts["ran_out"] and limited.usage["layers"]["driver"]["peak_bytes"] < 720 * MIB
     assert "`gpualloc run --gpus 1`" in before[MODEST].summary and len(limited.process["devices"]) == 1
     assert "would be enough" not in limited.summary
