@@ -11,6 +11,7 @@ pub mod gates;
 mod merge;
 pub mod render;
 pub mod sites;
+pub mod sorting;
 pub mod text;
 pub mod wording;
 

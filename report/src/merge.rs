@@ -9,6 +9,7 @@ use crate::diagnosis::diagnose;
 use crate::format::{
     Counter, Device, FORMAT, Layer, Layers, Process, Report, Usage, Uuid, VERSION, Warning, WarningCode, total,
 };
+use crate::sorting::Sort;
 
 /// Two reports of one process, as nested runs make, agree on its start to well within this.
 const SAME_START_S: f64 = 1.0;
@@ -19,7 +20,8 @@ pub fn merge(reports: Vec<Report>) -> Report {
     if reports.len() == 1 {
         return reports.swap_remove(0);
     }
-    reports.sort_by_key(|report| (report.processes.iter().filter_map(|process| process.rank).min(), report.started_at));
+    reports
+        .order_by_key(|report| (report.processes.iter().filter_map(|process| process.rank).min(), report.started_at));
     let started_at = reports.iter().map(|report| report.started_at).min().unwrap_or_default();
     let mut job = Report {
         format: FORMAT.to_owned(),
@@ -78,7 +80,7 @@ fn seconds(later: Timestamp, earlier: Timestamp) -> f64 {
 /// Drops what is there twice: a file named twice, an earlier moment of a run, or a part of a report merged before.
 fn without_repeats(mut reports: Vec<Report>) -> Vec<Report> {
     let fullness = |report: &Report| (report.processes.len(), report.exit.is_some());
-    reports.sort_by(|a, b| fullness(b).cmp(&fullness(a)).then(b.duration_s.total_cmp(&a.duration_s)));
+    reports.order_by(|a, b| fullness(b).cmp(&fullness(a)).then(b.duration_s.total_cmp(&a.duration_s)));
     let mut runs = HashSet::new();
     let mut starts: HashMap<_, Vec<f64>> = HashMap::new();
     reports.retain_mut(|report| {
@@ -212,7 +214,7 @@ fn highest_sum(users: &[(&Process, &Usage)]) -> (u64, f64) {
         }
         steps.push((end_s, -level));
     }
-    steps.sort_by(|a, b| a.0.total_cmp(&b.0));
+    steps.order_by(|a, b| a.0.total_cmp(&b.0));
     let (mut level, mut highest) = (0, (0, 0.0));
     for instant in steps.chunk_by(|a, b| a.0 == b.0) {
         level += instant.iter().map(|(_, step)| step).sum::<i128>();

@@ -1,6 +1,7 @@
 //! The words for a report's parts, shared by every output for people.
 
 use crate::format::{Counter, Device, Exit, Layer, Open, Phase, Placed, Process, Report, Usage};
+use crate::sorting::Sort;
 use crate::text::Size;
 use crate::text::layout::shorten;
 
@@ -54,7 +55,7 @@ pub fn moment(process: &Process, step: Option<u64>, phase: Option<&Open<Phase>>)
 /// By [`Layer::order`].
 pub fn in_layer_order<'a>(layers: impl IntoIterator<Item = (&'a Layer, &'a Counter)>) -> Vec<(&'a Layer, &'a Counter)> {
     let mut layers = Vec::from_iter(layers);
-    layers.sort_by_key(|(layer, _)| layer.order());
+    layers.order_by_key(|(layer, _)| layer.order());
     layers
 }
 

@@ -1,6 +1,8 @@
 //! Chooses the values to try. Peaks only suggest where to look: the answer is a value that fitted, where the value
 //! after it did not.
 
+use gpualloc_report::sorting::Sort;
+
 use super::Range;
 
 /// From this many tries on, every other one ignores the peaks, which bounds the search however they mislead.
@@ -128,7 +130,7 @@ impl Search {
     fn known(&self) -> impl DoubleEndedIterator<Item = Sample> {
         let borrowed = if self.samples.len() < 2 { &self.borrowed[..] } else { &[] };
         let mut all: Vec<Sample> = borrowed.iter().chain(&self.samples).copied().collect();
-        all.sort_by_key(|sample| sample.value);
+        all.order_by_key(|sample| sample.value);
         all.into_iter()
     }
 

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use gpualloc_report::sorting::Sort;
 use rustix::fs::{FlockOperation, flock};
 use rustix::process::geteuid;
 
@@ -37,7 +38,7 @@ impl Scratch {
         let parents =
             [env::temp_dir(), "/var/tmp".into()].into_iter().chain(cache).chain([folders::SHARED_MEMORY.into()]);
         let mut parents: Vec<PathBuf> = parents.filter_map(|parent| parent.canonicalize().ok()).collect();
-        parents.sort_by_key(|parent| rustix::fs::statfs(parent).is_ok_and(|disk| disk.f_type == libc::TMPFS_MAGIC));
+        parents.order_by_key(|parent| rustix::fs::statfs(parent).is_ok_and(|disk| disk.f_type == libc::TMPFS_MAGIC));
         parents.into_iter().filter_map(|parent| Self::create_in(&parent).ok())
     }
 

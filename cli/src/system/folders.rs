@@ -6,6 +6,7 @@ use std::path::{self, Path, PathBuf};
 use std::{env, io};
 
 use anyhow::{Context, Result, bail};
+use gpualloc_report::sorting::Sort;
 use rustix::process::geteuid;
 
 pub const SHARED_MEMORY: &str = "/dev/shm";
@@ -33,7 +34,7 @@ pub fn all_state() -> Result<Vec<PathBuf>> {
         return Ok(vec![chosen]);
     }
     let mut parents = vec![PathBuf::from(SHARED_MEMORY), PathBuf::from("/tmp"), env::temp_dir()];
-    parents.sort();
+    parents.order();
     parents.dedup();
     let entries = parents.iter().filter_map(|parent| fs::read_dir(parent).ok()).flatten().flatten();
     let visible = entries.filter(|entry| {

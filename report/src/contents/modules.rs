@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::format::{Categories, Category, Module, Open, folded_path, total};
+use crate::sorting::Sort;
 
 /// No model is deeper, and each level of an edited report's path would cost a copy of it.
 const MOST_DEPTH: usize = 32;
@@ -45,7 +46,7 @@ impl<'a> Branch<'a> {
             let path = if depth == 0 { name.to_owned() } else { format!("{}.{name}", branch.path) };
             branch.children.push(Self::of(path, depth + 1, members));
         }
-        branch.children.sort_by_cached_key(|child| std::cmp::Reverse(child.bytes()));
+        branch.children.order_by_cached_key(|child| std::cmp::Reverse(child.bytes()));
         branch
     }
 

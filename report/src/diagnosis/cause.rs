@@ -7,6 +7,7 @@ use std::cmp::Reverse;
 
 use super::siblings;
 use crate::format::{Cause, Failure, Phase, Placed, total};
+use crate::sorting::Sort;
 
 /// PyTorch rounds what it asks of the driver up by as much as this.
 const ROUNDING_BYTES: u64 = 20 << 20;
@@ -92,7 +93,7 @@ pub fn suspects(usages: &[Placed], placed: Placed, failure: &Failure) -> Vec<Sus
     }
     all.retain(|(_, bytes, least)| bytes > least);
     // Blocks of ever new sizes leave a cache behind them, which is then an effect of their growth.
-    all.sort_by_key(|&(cause, bytes, _)| {
+    all.order_by_key(|&(cause, bytes, _)| {
         Reverse(if cause == Cause::Fragmentation && grown > bytes / 4 { bytes.min(grown - 1) } else { bytes })
     });
     all.into_iter().map(|(cause, bytes, _)| Suspect { cause, bytes }).collect()

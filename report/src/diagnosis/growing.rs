@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use crate::format::{Growth, Layer, Placed, Process, Report, total};
+use crate::sorting::Sort;
 
 /// A list of losses gains a few hundred bytes a step for ever, and does no harm.
 const NOTABLE_BYTES: u64 = 256 << 10;
@@ -38,6 +39,6 @@ pub fn growing(report: &Report) -> Vec<Growing<'_>> {
             }
         }
     }
-    all.sort_by_key(|growing| Reverse(growing.grown_bytes()));
+    all.order_by_key(|growing| Reverse(growing.grown_bytes()));
     all
 }

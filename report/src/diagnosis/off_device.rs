@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
 
 use crate::format::{Placed, Process, Report};
+use crate::sorting::Sort;
 
 /// A framework touches every card that it sees with a few bytes of scratch space.
 pub const IDLE_BYTES: u64 = 64 << 10;
@@ -30,7 +31,7 @@ pub fn off_device(report: &Report) -> Vec<OffDevice<'_>> {
         let strays = others.filter(|placed| owners.contains(placed.process.id.as_str()));
         guests.extend(strays.map(|&placed| OffDevice { placed, owner }));
     }
-    guests.sort_by_key(|guest| guest.placed.process.rank);
+    guests.order_by_key(|guest| guest.placed.process.rank);
     guests
 }
 

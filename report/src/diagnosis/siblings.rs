@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use crate::format::{Layer, Placed, Usage};
+use crate::sorting::Sort;
 
 /// Each with its context, as far as NVML showed that. Largest first.
 pub fn siblings<'a>(usages: &[Placed<'a>], own: Placed, at_s: f64) -> Vec<(Placed<'a>, u64)> {
@@ -16,7 +17,7 @@ pub fn siblings<'a>(usages: &[Placed<'a>], own: Placed, at_s: f64) -> Vec<(Place
         (*other, other.usage.held_at(&Layer::DRIVER, at_s).saturating_add(context_bytes))
     };
     let mut all: Vec<_> = usages.iter().filter(is_there).map(held).filter(|(_, bytes)| *bytes > 0).collect();
-    all.sort_by_key(|(_, bytes)| Reverse(*bytes));
+    all.order_by_key(|(_, bytes)| Reverse(*bytes));
     all
 }
 

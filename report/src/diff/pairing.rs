@@ -6,6 +6,7 @@ use std::collections::HashMap;
 
 use super::align;
 use crate::format::{Layer, Placed, Process, Report, total};
+use crate::sorting::Sort;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Key<'a> {
@@ -26,7 +27,7 @@ pub fn usages<'a>(old: &'a Report, new: &'a Report, same_run: bool) -> Vec<[Opti
 fn keyed_processes(report: &Report, same_run: bool) -> Vec<(Key<'_>, &Process)> {
     let size = |process: &Process| total(process.devices.iter().map(|usage| usage.peak_bytes(&Layer::DRIVER)));
     let mut processes: Vec<&Process> = report.processes.iter().collect();
-    processes.sort_by_cached_key(|process| (process.rank.unwrap_or(0), Reverse(size(process))));
+    processes.order_by_cached_key(|process| (process.rank.unwrap_or(0), Reverse(size(process))));
     let ranks = processes.chunk_by(|a, b| a.rank.unwrap_or(0) == b.rank.unwrap_or(0));
     let keyed = ranks.flat_map(|rank| rank.iter().enumerate()).map(|(place, &process)| {
         (if same_run { Key::Same(&process.id) } else { Key::Alike(process.rank.unwrap_or(0), place) }, process)
@@ -39,7 +40,7 @@ fn keyed_usages(report: &Report, same_run: bool) -> Vec<((Key<'_>, Key<'_>), Pla
     let owners: HashMap<&String, Key> = owners.collect();
     let mut usages = report.usages();
     usages.retain(|placed| placed.need_bytes() > 0);
-    usages.sort_by_key(|placed| (&placed.process.id, placed.usage.ordinal));
+    usages.order_by_key(|placed| (&placed.process.id, placed.usage.ordinal));
     let by_process = usages.chunk_by(|a, b| a.process.id == b.process.id);
     let keyed = by_process.flat_map(|own| own.iter().enumerate()).map(|(place, &placed)| {
         let device = if same_run { Key::Same(&placed.usage.uuid.0) } else { Key::Alike(0, place) };

@@ -9,6 +9,7 @@ use serde::Serialize;
 use super::{Change, align};
 use crate::format::{Layer, Site};
 use crate::sites::{Label, Namesakes};
+use crate::sorting::Sort;
 
 #[derive(Serialize)]
 pub struct SiteChange {
@@ -166,6 +167,6 @@ fn take_alike<'a, K: Eq + Hash>(
         }
     }
     old.extend(waiting.into_values().flatten());
-    old.sort_by_key(|line| line.number);
+    old.order_by_key(|line| line.number);
     pairs
 }

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use gpualloc_model::OpaquePool;
 
 use crate::format::{Breakdown, Layer, Placed, Report, Share};
+use crate::sorting::Sort;
 use crate::text::Size;
 use crate::wording::Names;
 
@@ -22,7 +23,7 @@ pub fn balance(by_need: &[Placed], names: Names) -> Option<String> {
         );
     }
     let mut needs: Vec<(u64, u32)> = ranks.into_iter().map(|(rank, bytes)| (bytes, rank)).collect();
-    needs.sort_unstable();
+    needs.order();
     if needs.len() < 2 || worst.process.rank.is_none() {
         return Some(format!("Largest: {peak}."));
     }
@@ -49,7 +50,7 @@ pub fn shared_devices(report: &Report, names: Names) -> Vec<String> {
         Some((device, device.layers.get(&Layer::DRIVER)?, users))
     });
     let mut shared: Vec<_> = shared.collect();
-    shared.sort_by_key(|(_, counter, _)| std::cmp::Reverse(counter.peak_bytes));
+    shared.order_by_key(|(_, counter, _)| std::cmp::Reverse(counter.peak_bytes));
     let sentences = shared.into_iter().map(|(device, counter, users)| {
         format!(
             "On {}, {users} processes held {}{} of {} at once.",

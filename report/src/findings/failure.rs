@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use crate::format::{Failure, Layer, Open, Phase, Placed, Report};
+use crate::sorting::Sort;
 use crate::text::Size;
 use crate::wording;
 use crate::wording::Names;
@@ -41,7 +42,7 @@ impl<'a> OutOfMemory<'a> {
         let mut all: Vec<Self> = last_failures.collect();
         let other_processes =
             all.windows(2).filter(|pair| pair[0].placed.process.id != pair[1].placed.process.id).count();
-        all.sort_by(|a, b| a.survived.cmp(&b.survived).then(a.failure.at_s.total_cmp(&b.failure.at_s)));
+        all.order_by(|a, b| a.survived.cmp(&b.survived).then(a.failure.at_s.total_cmp(&b.failure.at_s)));
         all.into_iter().next().map(|first| Self { other_processes, ..first })
     }
 
@@ -86,7 +87,7 @@ impl<'a> OutOfMemory<'a> {
     /// What was in use at that instant, largest first. Empty if the layer has no categories.
     pub fn categories(&self) -> Vec<(&str, u64)> {
         let mut all: Vec<_> = self.failure.categories.iter().map(|(name, bytes)| (name.name(), *bytes)).collect();
-        all.sort_by_key(|(_, bytes)| std::cmp::Reverse(*bytes));
+        all.order_by_key(|(_, bytes)| std::cmp::Reverse(*bytes));
         all.retain(|(_, bytes)| *bytes > self.failure.live_bytes / 100);
         if matches!(all[..], [("other", _)]) { Vec::new() } else { all }
     }

@@ -7,6 +7,7 @@ use super::finding::{Evidence, Finding, line_of};
 use crate::diagnosis::{self, Growing};
 use crate::format::{Category, Growth, Layer, Placed, Report, total};
 use crate::sites::Label;
+use crate::sorting::Sort;
 use crate::text::Size;
 use crate::wording::{self, Names};
 
@@ -24,7 +25,7 @@ pub(super) fn growth(report: &Report) -> Option<Finding> {
     title.extend(forecast(worst).map(|sentence| format!(" {sentence}")));
     let mut others: Vec<&str> =
         all.iter().map(|one| one.process.id.as_str()).filter(|id| *id != worst.process.id).collect();
-    others.sort_unstable();
+    others.order();
     others.dedup();
     if !others.is_empty() {
         title += &format!(" Memory grows in {} too.", wording::count(others.len(), "other process"));
@@ -45,7 +46,7 @@ pub(super) fn by_place<'a>(lines: impl IntoIterator<Item = &'a Growth>) -> Vec<G
         sums.entry(place(line)).and_modify(add).or_insert_with(|| line.clone());
     }
     let mut sums: Vec<Growth> = sums.into_values().collect();
-    sums.sort_by_key(|line| Reverse(line.grown_bytes));
+    sums.order_by_key(|line| Reverse(line.grown_bytes));
     sums
 }
 

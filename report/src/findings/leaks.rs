@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use super::OutOfMemory;
 use crate::format::{Layer, Process, Report, Site};
 use crate::sites::Holding;
+use crate::sorting::Sort;
 use crate::text::Size;
 use crate::wording::Names;
 
@@ -55,7 +56,7 @@ pub fn leaks(report: &Report) -> Vec<Leak<'_>> {
     for process in &report.processes {
         add(process, Layer::PINNED, process.unfreed_bytes(&Layer::PINNED), String::new(), &process.sites);
     }
-    leaks.sort_by_key(|leak| Reverse(leak.bytes));
+    leaks.order_by_key(|leak| Reverse(leak.bytes));
     leaks
 }
 

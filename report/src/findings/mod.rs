@@ -26,6 +26,7 @@ pub use leaks::{leaks, left_in_opaque_pools, tensors_held_at_exit};
 pub use warnings::warnings;
 
 use crate::format::{Cause, Report};
+use crate::sorting::Sort;
 
 /// What is wrong with a run, and then what could be better, the most bytes first. A fatal failure's cause is not among
 /// them, since it goes with that failure: see [`OutOfMemory::explanation`].
@@ -41,6 +42,6 @@ pub fn findings(report: &Report) -> Vec<Finding> {
     let mut savings: Vec<Finding> =
         sound.into_iter().flat_map(|placed| peak::dominant(placed).into_iter().chain(cache::cache(placed))).collect();
     savings.extend(exported::exported(report).into_iter().chain(pinned::rounding(report)));
-    savings.sort_by_key(|finding| std::cmp::Reverse(finding.bytes));
+    savings.order_by_key(|finding| std::cmp::Reverse(finding.bytes));
     growth.into_iter().chain(off_device).chain(savings).collect()
 }

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
 use super::{CategoryUsage, Counter, Device, Doubt, Exit, Layer, Process, Report, Site, Thread, Usage, folded_path};
+use crate::sorting::Sort;
 
 /// A sum that cannot overflow: a report's numbers may have been scribbled on or edited.
 pub fn total(bytes: impl IntoIterator<Item = u64>) -> u64 {
@@ -41,7 +42,7 @@ impl Report {
     /// The same, those that need most first.
     pub fn usages_by_need(&self) -> Vec<Placed<'_>> {
         let mut usages = self.usages();
-        usages.sort_by_cached_key(|placed| (Reverse(placed.need_bytes()), placed.process.rank));
+        usages.order_by_cached_key(|placed| (Reverse(placed.need_bytes()), placed.process.rank));
         usages
     }
 
@@ -85,7 +86,7 @@ impl Usage {
     pub fn threads_by_peak(&self, layer: &Layer) -> Vec<(&Thread, &Counter)> {
         let mut threads: Vec<_> =
             self.threads.iter().filter_map(|thread| Some((thread, thread.layers.get(layer)?))).collect();
-        threads.sort_by_key(|(_, counter)| Reverse(counter.peak_bytes));
+        threads.order_by_key(|(_, counter)| Reverse(counter.peak_bytes));
         threads
     }
 

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use crate::diff::{Change, Diff, LineChange, Part};
 use crate::format::{Layer, Report};
+use crate::sorting::Sort;
 use crate::text::layout::{Cell, Layout, Tone};
 use crate::text::{Size, Style};
 use crate::wording;
@@ -30,7 +31,7 @@ pub fn render(old: &Report, new: &Report, diff: &Diff, style: Style) -> String {
 
     let mut changed: Vec<&Part> =
         diff.parts.iter().filter(|part| figures.iter().any(|figure| figure.moved(part))).collect();
-    changed.sort_by_key(|part| Reverse(figures.map(|figure| figure.largest_change(part))));
+    changed.order_by_key(|part| Reverse(figures.map(|figure| figure.largest_change(part))));
     let [first, second] = figures;
     for part in changed.iter().take(MOST_PARTS) {
         let leading = if first.moved(part) { first } else { second };
@@ -88,7 +89,7 @@ impl Figure {
 
     fn layers(self, layout: &mut Layout, part: &Part) {
         let mut layers: Vec<_> = part.layers.iter().collect();
-        layers.sort_by_key(|layer| layer.layer.order());
+        layers.order_by_key(|layer| layer.layer.order());
         let mut rows = vec![vec![Cell::text(format_args!("{}: {}", wording::capitalized(&part.name), self.words))]];
         rows[0].extend(["old", "new", "change"].map(|head| Cell::figure(head).toned(Tone::Faint)));
         for layer in layers {
@@ -126,7 +127,7 @@ impl Figure {
 
         let of_line = |line: &LineChange| Row::new(self.of_line(line), line.label().place(), line.label().detail());
         let mut layers: Vec<&Layer> = part.layers.iter().map(|layer| &layer.layer).collect();
-        layers.sort_by_key(|layer| layer.order());
+        layers.order_by_key(|layer| layer.order());
         for layer in layers {
             let sites = part.sites.iter().filter(|site| site.layer == *layer && !site.is_cache);
             let sites =
@@ -158,7 +159,7 @@ impl Row {
 
 fn largest_changes_first(mut rows: Vec<Row>) -> Vec<Row> {
     rows.retain(|row| row.change.change != 0);
-    rows.sort_by_key(|row| Reverse((row.change.change.unsigned_abs(), row.change.change)));
+    rows.order_by_key(|row| Reverse((row.change.change.unsigned_abs(), row.change.change)));
     rows
 }
 

@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use anyhow::{Context, Result, ensure};
+use gpualloc_report::sorting::Sort;
 use rustix::fs::{AtFlags, Dir, Mode, OFlags};
 use rustix::process::{geteuid, umask};
 
@@ -102,7 +103,7 @@ impl Queue {
             }
         }
         self.holders.replace(holders);
-        entries.sort_by_key(|entry| (entry.record.stage, entry.record.arrived));
+        entries.order_by_key(|entry| (entry.record.stage, entry.record.arrived));
         Ok(entries)
     }
 

@@ -1,5 +1,6 @@
 //! The queue as `gpualloc queue` shows it.
 
+use gpualloc_report::sorting::Sort;
 use gpualloc_report::text::Style;
 use gpualloc_report::text::layout::{Cell, Layout, Tone};
 use gpualloc_report::wording::duration;
@@ -50,7 +51,7 @@ struct Place {
 impl Listing {
     pub fn of(entries: &[Entry], cards: &[Card], simulated: bool) -> Self {
         let (holders, mut waiters): (Vec<_>, Vec<_>) = entries.iter().partition(|entry| entry.is(Stage::Holding));
-        waiters.sort_by_key(|entry| entry.record.arrived);
+        waiters.order_by_key(|entry| entry.record.arrived);
         let requests = |entries: Vec<&Entry>| entries.into_iter().map(|entry| Request::of(entry, cards)).collect();
         Self { time: Timestamp::now(), simulated, holders: requests(holders), waiters: requests(waiters) }
     }

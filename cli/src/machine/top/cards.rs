@@ -1,5 +1,6 @@
 //! The cards, each with a bar and its history: on two lines, on one, or side by side, as room allows.
 
+use gpualloc_report::sorting::Sort;
 use gpualloc_report::text::layout::shorten;
 use gpualloc_report::text::printable;
 use ratatui::Frame;
@@ -66,7 +67,7 @@ impl Card<'_> {
         let any_claims = self.state.survey.devices.iter().any(|device| device.claimed_bytes > Some(0));
         let claimed = format!("{claimed:>0$}", if any_claims { CLAIMED_WIDTH } else { 0 });
         let mut users: Vec<_> = self.state.rows.iter().filter(|row| row.device == self.at).collect();
-        users.sort_by_key(|row| &row.user);
+        users.order_by_key(|row| &row.user);
         let mut users: Vec<_> = users.into_iter().filter_map(|row| row.user.as_deref()).collect();
         users.dedup();
         let activity = format!("{:>4} busy  {}", percent(device.utilization_percent), users.join(" "));

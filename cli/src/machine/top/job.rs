@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use gpualloc_report::findings::describe_growth;
 use gpualloc_report::sites::{Label, Namesakes};
+use gpualloc_report::sorting::Sort;
 use gpualloc_report::text::layout::{Cell, Layout};
 use gpualloc_report::text::{Style, printable};
 use gpualloc_report::wording::{in_layer_order, short_command};
@@ -70,7 +71,7 @@ fn categories(usage: &Usage, layer: &Layer) -> Vec<Vec<Cell>> {
     let mut categories: Vec<_> =
         usage.categories_of(layer).filter(|one| one.live_bytes.max(one.at_peak_bytes) > 0).collect();
     // By the peak, which seldom changes, so that the rows keep their places during a step.
-    categories.sort_by_key(|one| Reverse(one.at_peak_bytes));
+    categories.order_by_key(|one| Reverse(one.at_peak_bytes));
     let note = if categories.iter().all(|one| one.exact) { "" } else { ", not exact" };
     let mut rows = heading("At peak", &format!("Category ({layer}{note})"));
     rows.extend(
@@ -84,7 +85,7 @@ fn categories(usage: &Usage, layer: &Layer) -> Vec<Vec<Cell>> {
 fn threads(usage: &Usage, layer: &Layer) -> Vec<Vec<Cell>> {
     let layer = if usage.threads.iter().any(|t| t.layers.contains_key(layer)) { layer } else { &Layer::DRIVER };
     let mut threads = usage.threads_by_peak(layer);
-    threads.sort_by_key(|(_, counter)| Reverse(counter.live_bytes));
+    threads.order_by_key(|(_, counter)| Reverse(counter.live_bytes));
     let mut rows = heading("Peak", &format!("Thread ({layer})"));
     rows.extend(threads.into_iter().map(|(thread, counter)| {
         let name = thread.tid.map_or(thread.name.clone(), |tid| format!("{tid} {}", thread.name));
@@ -103,7 +104,7 @@ fn sites(usage: &Usage, layer: &Layer) -> Vec<Vec<Cell>> {
     }
     let namesakes = Namesakes::among(sums.keys());
     let mut sums: Vec<_> = sums.into_iter().filter(|(_, bytes)| *bytes != (0, 0)).collect();
-    sums.sort_by_key(|&(_, bytes)| Reverse(bytes));
+    sums.order_by_key(|&(_, bytes)| Reverse(bytes));
     let mut rows = heading("At peak", &format!("Site ({layer})"));
     let row = |(mut label, (live, at_peak)): (Label, _)| {
         namesakes.rename(&mut label);

@@ -1,5 +1,6 @@
 //! Lays out the screen: a title, the cards, the processes or one of them in full, and the help line.
 
+use gpualloc_report::sorting::Sort;
 use gpualloc_report::text::printable;
 use gpualloc_report::wording::count;
 use ratatui::Frame;
@@ -43,7 +44,7 @@ fn title(state: &State, palette: Palette) -> Line<'static> {
         spans.push(Span::styled("  simulated", palette.tint(Color::Yellow)));
     }
     let mut pids: Vec<_> = state.rows.iter().map(|row| row.pid).collect();
-    pids.sort_unstable();
+    pids.order();
     pids.dedup();
     spans.push(format!("  {}, {}", count(survey.devices.len(), "GPU"), count(pids.len(), "process")).into());
     spans.extend(survey.waiting.filter(|&waiting| waiting > 0).map(|waiting| format!(", {waiting} waiting").into()));

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::thread;
 
 use anyhow::Result;
+use gpualloc_report::sorting::Sort;
 use gpualloc_report::{Report, Uuid, Warning, WarningCode};
 
 use super::{Description, Detail, Folder, Monitor, server};
@@ -19,7 +20,7 @@ pub fn list() -> Result<Vec<Live>> {
     let folders = folders::all_state()?.into_iter().flat_map(|state| Folder::all_in(&state)).filter(Folder::is_in_use);
     let describe = |folder: Folder| Some(Live { description: folder.description().ok()?, folder: Arc::new(folder) });
     let mut jobs: Vec<Live> = folders.filter_map(describe).collect();
-    jobs.sort_by_key(|job| job.description.started_at);
+    jobs.order_by_key(|job| job.description.started_at);
     Ok(jobs)
 }
 

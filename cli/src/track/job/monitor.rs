@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use gpualloc_report::sorting::Sort;
 use gpualloc_report::{Counter, Device, Exit, FORMAT, Layer, Report, Uuid, VERSION, Warning};
 use gpualloc_stats::read::SegmentFile;
 
@@ -181,7 +182,7 @@ impl Monitor {
         let names: Vec<String> = self.running.keys().cloned().collect();
         let mut entries = self.ended.entries(detail);
         entries.extend(names.iter().map(|name| self.entry(name, detail, detail == Detail::Everything)));
-        entries.sort_by_cached_key(|entry| entry.order);
+        entries.order_by_cached_key(|entry| entry.order);
 
         let job = &self.description;
         let mut report = Report {
@@ -227,7 +228,7 @@ impl Monitor {
             sum.live_bytes = sum.live_bytes.min(sum.peak_bytes);
             device.layers.insert(Layer::DRIVER, sum);
         }
-        devices.sort_by_key(|(device, _)| device.nvml_index.unwrap_or(u32::MAX));
+        devices.order_by_key(|(device, _)| device.nvml_index.unwrap_or(u32::MAX));
         devices.into_iter().map(|(device, _)| device).collect()
     }
 }

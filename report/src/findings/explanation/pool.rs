@@ -8,6 +8,7 @@ use crate::findings::finding::{Evidence, Finding, line_of};
 use crate::findings::{OutOfMemory, settings};
 use crate::format::Holder;
 use crate::sites::Label;
+use crate::sorting::Sort;
 use crate::text::Size;
 
 /// A limit that leaves less than this part of the card can hardly be raised.
@@ -46,7 +47,7 @@ impl OutOfMemory<'_> {
             Evidence::new(pinned, place, format!("of segments kept by {} of its blocks", Size(live)))
         };
         let mut rows: Vec<Evidence> = pins.into_iter().map(row).filter(|row| row.bytes > bytes / 20).collect();
-        rows.sort_by_key(|row| Reverse(row.bytes));
+        rows.order_by_key(|row| Reverse(row.bytes));
         Finding {
             line: rows.first().map(|row| row.subject.clone()),
             evidence: Evidence::few(rows, "site"),

@@ -9,6 +9,7 @@ use super::{colours, holdings};
 use crate::findings::OutOfMemory;
 use crate::format::{Failure, Pin, Placed, PoolMap, total};
 use crate::sites::{Holding, Label};
+use crate::sorting::Sort;
 use crate::text::Size;
 use crate::wording;
 
@@ -48,7 +49,7 @@ pub fn describe(out_of_memory: &OutOfMemory, usages: &[Placed]) -> Value {
 
 fn categories(failure: &Failure) -> Vec<Value> {
     let mut all: Vec<_> = failure.categories.iter().collect();
-    all.sort_by_key(|(_, bytes)| Reverse(**bytes));
+    all.order_by_key(|(_, bytes)| Reverse(**bytes));
     all.into_iter().map(|(category, bytes)| json!([category, bytes, colours::of_category(category)])).collect()
 }
 

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::{colours, holdings};
 use crate::format::{Category, Frame, Open};
 use crate::sites::{Label, is_users};
+use crate::sorting::Sort;
 
 /// Parts of the names of functions that only pass a call on.
 const WRAPPER_WORDS: &[&str] = &["wrap", "decorate", "_call_impl", "__call__", "<lambda>", "fallback"];
@@ -38,7 +39,7 @@ impl<'a> Frames<'a> {
 
     pub fn into_json(self) -> Value {
         let mut names: Vec<_> = self.0.into_iter().collect();
-        names.sort_by_key(|(_, number)| *number);
+        names.order_by_key(|(_, number)| *number);
         names.iter().map(|(name, _)| describe(name)).collect()
     }
 }

@@ -9,6 +9,7 @@ use super::{colours, flame, holdings, timeline};
 use crate::diagnosis::Growing;
 use crate::format::{Counter, Layer, Placed, Site, Usage};
 use crate::sites::{Holding, Label};
+use crate::sorting::Sort;
 use crate::{contents, findings, wording};
 
 /// How much of a view is kept, so that a page of a thousand ranks opens as fast as a page of one.
@@ -48,7 +49,7 @@ pub fn describe<'a>(placed: Placed<'a>, growing: &[Growing], detail: Detail, fra
         })
     });
     let mut libraries: Vec<_> = usage.libraries.iter().collect();
-    libraries.sort_by_key(|library| Reverse(library.at_peak_bytes));
+    libraries.order_by_key(|library| Reverse(library.at_peak_bytes));
     let libraries = libraries.iter().take(detail.table_rows);
     json!({
         "running": process.running,
@@ -91,7 +92,7 @@ fn categories(placed: Placed) -> Option<Value> {
     let layer = usage.layers.keys().find(|layer| contents::are_telling(usage, layer))?;
     let moment = wording::peak_moment_clause(placed, layer);
     let mut all: Vec<_> = usage.categories_of(layer).filter(|one| one.at_peak_bytes.max(one.live_bytes) > 0).collect();
-    all.sort_by_key(|one| Reverse((one.at_peak_bytes, one.live_bytes)));
+    all.order_by_key(|one| Reverse((one.at_peak_bytes, one.live_bytes)));
     let rows = all.iter().map(|one| {
         json!({
             "name": one.name,
@@ -119,6 +120,6 @@ fn threads(usage: &Usage, layer: &Layer, most: usize) -> Value {
 fn regions(usage: &Usage, layer: &Layer, most: usize) -> Value {
     let mut regions: Vec<_> =
         usage.regions.iter().filter_map(|region| Some((region, region.layers.get(layer)?))).collect();
-    regions.sort_by_key(|(_, peak)| Reverse(peak.peak_bytes));
+    regions.order_by_key(|(_, peak)| Reverse(peak.peak_bytes));
     regions.iter().take(most).map(|(region, peak)| json!([region.name, region.count, peak.peak_bytes])).collect()
 }

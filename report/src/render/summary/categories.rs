@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use crate::format::{CategoryUsage, Layer, Placed, Usage, total};
+use crate::sorting::Sort;
 use crate::text::Size;
 use crate::text::layout::{Cell, Layout, Tone};
 use crate::{contents, findings, wording};
@@ -39,7 +40,7 @@ pub fn write(layout: &mut Layout, placed: Placed, layer: &Layer) {
 pub fn largest_first<'a>(placed: Placed<'a>, layer: &'a Layer) -> Vec<&'a CategoryUsage> {
     let holds = |one: &&CategoryUsage| one.at_peak_bytes > 0 || (placed.process.running && one.live_bytes > 0);
     let mut categories: Vec<_> = placed.usage.categories_of(layer).filter(holds).collect();
-    categories.sort_by_key(|one| Reverse((one.at_peak_bytes, one.live_bytes)));
+    categories.order_by_key(|one| Reverse((one.at_peak_bytes, one.live_bytes)));
     categories
 }
 

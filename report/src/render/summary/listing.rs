@@ -7,6 +7,7 @@ use super::{categories, holdings};
 use crate::contents::{self, Branch};
 use crate::format::{Layer, Placed, Report, total};
 use crate::sites::Holding;
+use crate::sorting::Sort;
 use crate::text::layout::{Cell, Layout, Tone};
 use crate::text::{Size, Style};
 use crate::wording::{self, Names};
@@ -112,16 +113,16 @@ fn by_module(placed: Placed, layer: &Layer, most: usize) -> Rows {
         Some(_) => {}
     }
     let mut columns: Vec<_> = root.at_peak_bytes.iter().filter(|(_, bytes)| **bytes >= root.bytes() / 100).collect();
-    columns.sort_by_key(|(_, bytes)| Reverse(**bytes));
+    columns.order_by_key(|(_, bytes)| Reverse(**bytes));
     columns.truncate(MOST_COLUMNS);
 
     let mut tree = Vec::new();
     flatten(&root, 0, &mut tree);
     // No child is larger than its parent or comes before it, so the largest rows still make a tree.
     let mut kept: Vec<usize> = (0..tree.len()).collect();
-    kept.sort_by_cached_key(|&index| Reverse(tree[index].1.bytes()));
+    kept.order_by_cached_key(|&index| Reverse(tree[index].1.bytes()));
     kept.truncate(most.saturating_add(1));
-    kept.sort_unstable();
+    kept.order();
 
     let heads = columns.iter().map(|(name, _)| Cell::figure(name));
     let mut rows =

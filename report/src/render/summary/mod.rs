@@ -15,6 +15,7 @@ pub use parts::{Part, render_parts};
 
 use crate::findings::OutOfMemory;
 use crate::format::{Placed, Report};
+use crate::sorting::Sort;
 use crate::text::Style;
 use crate::text::layout::{Layout, Tone};
 use crate::wording::Names;
@@ -101,7 +102,7 @@ fn devices(layout: &mut Layout, report: &Report, failed: Option<Placed>) {
         ranks::write(layout, report, &by_need);
         shown = Vec::from_iter(failed.or(shown.first().copied()));
     }
-    shown.sort_by_key(|placed| placed.usage.ordinal);
+    shown.order_by_key(|placed| placed.usage.ordinal);
     for placed in &shown {
         usage::layers(layout, *placed, names);
         if detailed && (shown.len() <= MOST_DETAILED || fullest == Some(&placed.usage.uuid)) {

@@ -7,6 +7,7 @@ use super::{categories, failure, usage};
 use crate::contents;
 use crate::findings::OutOfMemory;
 use crate::format::{Layer, Placed, Report};
+use crate::sorting::Sort;
 use crate::text::Style;
 use crate::text::layout::{Cell, Layout, Tone};
 use crate::wording::{self, Names};
@@ -69,7 +70,7 @@ pub fn render_parts(report: &Report, pid: u32, parts: &[Part], style: Style) -> 
 
 fn live_categories(layout: &mut Layout, placed: Placed, layer: &Layer) {
     let mut live: Vec<_> = placed.usage.categories_of(layer).filter(|one| one.live_bytes > 0).collect();
-    live.sort_by_key(|one| Reverse(one.live_bytes));
+    live.order_by_key(|one| Reverse(one.live_bytes));
     if let Some(first) = live.first() {
         layout.gap();
         layout.say(

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::format::{Layer, Placed, Report};
+use crate::sorting::Sort;
 use crate::text::layout::{Cell, Layout, Tone, shorten};
 use crate::wording::Names;
 use crate::{findings, wording};
@@ -53,7 +54,7 @@ impl<'a> Columns<'a> {
     fn for_rows(rows: &[Placed<'a>], names: Names) -> Self {
         let layers: BTreeSet<&Layer> = rows.iter().flat_map(|placed| placed.usage.layers.keys()).collect();
         let mut layers: Vec<&Layer> = layers.into_iter().collect();
-        layers.sort_by_key(|layer| layer.order());
+        layers.order_by_key(|layer| layer.order());
         let differ = rows.windows(2).any(|pair| pair[0].process.command != pair[1].process.command);
         let commands = differ && rows.iter().any(|placed| placed.process.rank.is_none());
         Self { names, layers, commands, now: rows.iter().any(|placed| placed.process.running) }

@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use super::{categories, holdings};
 use crate::format::{Counter, Layer, Placed, Process, Site, Usage};
 use crate::sites::{Holding, is_on_programs_thread};
+use crate::sorting::Sort;
 use crate::text::Size;
 use crate::text::layout::{Cell, Layout, Tone};
 use crate::wording::Names;
@@ -117,7 +118,7 @@ fn peaks(layout: &mut Layout, title: &str, mut peaks: Vec<(u64, &str, String)>) 
     if peaks.is_empty() {
         return;
     }
-    peaks.sort_by_key(|(bytes, ..)| Reverse(*bytes));
+    peaks.order_by_key(|(bytes, ..)| Reverse(*bytes));
     let shown = peaks.iter().take(MOST_ROWS);
     let rows = shown
         .map(|(bytes, name, remark)| vec![Cell::size(*bytes), Cell::text(name), Cell::text(remark).toned(Tone::Faint)]);

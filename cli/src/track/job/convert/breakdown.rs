@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use gpualloc_model::OpaquePool;
+use gpualloc_report::sorting::Sort;
 use gpualloc_report::{Breakdown, Layer, Library, Share, total};
 use gpualloc_stats::read::{self, CounterSet, Module, ParentUsage};
 
@@ -37,7 +38,7 @@ pub fn libraries(driver: &CounterSet) -> Vec<Library> {
         library.at_peak_bytes = library.at_peak_bytes.saturating_add(site.at_peak_bytes);
     }
     let mut libraries: Vec<Library> = by_name.into_values().collect();
-    libraries.sort_by_key(|library| Reverse(library.at_peak_bytes));
+    libraries.order_by_key(|library| Reverse(library.at_peak_bytes));
     libraries
 }
 
@@ -102,7 +103,7 @@ impl Split {
         let outside_pool =
             own.into_iter().next().map(|share| Share { bytes: own_bytes.saturating_sub(pool_bytes), ..share });
         other_libraries.extend(outside_pool);
-        other_libraries.sort_by_key(|share| Reverse(share.bytes));
+        other_libraries.order_by_key(|share| Reverse(share.bytes));
         let mut unnamed_bytes = other_libraries_bytes;
         for share in other_libraries.iter_mut().rev() {
             share.bytes = share.bytes.min(unnamed_bytes);

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use gpualloc_report::sorting::Sort;
 use gpualloc_report::{Categories, Category, CategoryUsage, Layer, Module, total};
 use gpualloc_stats::layout::CATEGORIES;
 use gpualloc_stats::read::{CounterSet, Site, SiteShare, Snapshot};
@@ -80,7 +81,7 @@ pub fn modules(counter_sets: &[CounterSet]) -> Vec<Module> {
         .into_iter()
         .map(|(part, at_peak_bytes)| Module { path: part.path.clone(), class: part.class.clone(), at_peak_bytes })
         .collect();
-    modules.sort_by_cached_key(|module| Reverse(total(module.at_peak_bytes.values().copied())));
+    modules.order_by_cached_key(|module| Reverse(total(module.at_peak_bytes.values().copied())));
     modules
 }
 

@@ -1,5 +1,6 @@
 //! An out-of-memory failure: who held what at that instant.
 
+use gpualloc_report::sorting::Sort;
 use gpualloc_report::{Failure, Layer, MOST_UNATTRIBUTED_BYTES, Share, total};
 use gpualloc_stats::read::{self, CounterSet};
 
@@ -18,7 +19,7 @@ impl Context<'_> {
             .iter()
             .flat_map(|counter_set| counter_set.failures.iter().map(move |one| (counter_set, one)))
             .collect();
-        all.sort_by_key(|(_, failure)| failure.number);
+        all.order_by_key(|(_, failure)| failure.number);
         all.into_iter().map(|(counter_set, failure)| self.failure(device, counter_set, failure, samples)).collect()
     }
 

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use gpualloc_report::sites::{Label, is_users};
+use gpualloc_report::sorting::Sort;
 use gpualloc_report::{Category, EarlierFailure, Frame, Holder, Pin, PoolMap, total};
 use gpualloc_stats::read::{self, CounterSet};
 
@@ -47,7 +48,7 @@ impl Context<'_> {
             pin.live_bytes = pin.live_bytes.saturating_add(holder.pinning_bytes);
         }
         let mut pinned_by: Vec<Pin> = pins.into_iter().map(|(stack, pin)| Pin { stack, ..pin }).collect();
-        pinned_by.sort_by_key(|pin| Reverse(pin.pinned_bytes));
+        pinned_by.order_by_key(|pin| Reverse(pin.pinned_bytes));
         pinned_by.truncate(MOST_LISTED);
         let mut private_pools = self.merged(failure.private_pools.iter().map(|(stack, bytes)| (stack, *bytes)));
         private_pools.truncate(MOST_LISTED);
@@ -122,7 +123,7 @@ fn merge(amounts: impl Iterator<Item = (Vec<Frame>, u64)>) -> Vec<Holder> {
         *sum = sum.saturating_add(bytes);
     }
     let mut holders: Vec<Holder> = sums.into_iter().map(|(stack, live_bytes)| Holder { live_bytes, stack }).collect();
-    holders.sort_by_key(|holder| Reverse(holder.live_bytes));
+    holders.order_by_key(|holder| Reverse(holder.live_bytes));
     holders
 }
 

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use gpualloc_report::sorting::Sort;
 use gpualloc_report::{Category, Frame, Largest, Layer, Open, Site, folded_path, total};
 use gpualloc_stats::read::{self, CounterSet, SiteShare};
 
@@ -23,7 +24,7 @@ impl Context<'_> {
         fn identity(site: &Site) -> (&Layer, &Option<String>, &Option<Open<Category>>, &[Frame]) {
             (&site.layer, &site.library, &site.category, &site.stack)
         }
-        sites.sort_by(|a, b| identity(a).cmp(&identity(b)));
+        sites.order_by(|a, b| identity(a).cmp(&identity(b)));
         sites.dedup_by(|later, kept| {
             let same = identity(later) == identity(kept);
             if same {
@@ -31,7 +32,7 @@ impl Context<'_> {
             }
             same
         });
-        sites.sort_by_key(|site| Reverse((site.at_peak_bytes, site.live_bytes)));
+        sites.order_by_key(|site| Reverse((site.at_peak_bytes, site.live_bytes)));
         sites
     }
 
@@ -73,7 +74,7 @@ fn group_by_category(shares: &[SiteShare]) -> Vec<(Category, Vec<&SiteShare>)> {
     }
     let bytes = |shares: &[&SiteShare]| total(shares.iter().copied().map(held_bytes));
     let mut groups: Vec<_> = groups.into_iter().collect();
-    groups.sort_by_key(|(_, shares)| Reverse(bytes(shares)));
+    groups.order_by_key(|(_, shares)| Reverse(bytes(shares)));
     while let Some((_, empty)) = (groups.len() > 1).then(|| groups.pop_if(|(_, shares)| bytes(shares) == 0)).flatten() {
         groups[0].1.extend(empty);
     }

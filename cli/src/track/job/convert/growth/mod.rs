@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use gpualloc_report::sites::{Label, is_users};
+use gpualloc_report::sorting::Sort;
 use gpualloc_report::{Category, Frame, Growth, Layer, total};
 use gpualloc_stats::layout::Progress;
 use gpualloc_stats::read::{self, CounterSet};
@@ -48,7 +49,7 @@ impl Context<'_> {
     pub(super) fn growth(&self, counter_sets: &[CounterSet]) -> Vec<Growth> {
         let mut all: Vec<Growth> =
             counter_sets.iter().flat_map(|one| self.growth_in(counter_sets, one, None)).collect();
-        all.sort_by_key(|growth| Reverse(growth.grown_bytes));
+        all.order_by_key(|growth| Reverse(growth.grown_bytes));
         all
     }
 
@@ -78,7 +79,7 @@ impl Context<'_> {
             lines.entry((Label::trail(&candidate.stack), candidate.library.clone())).or_default().push(candidate);
         }
         let mut found: Vec<(Rise, &Candidate)> = lines.values().filter_map(|line| rise_of_line(line, run)).collect();
-        found.sort_by_key(|(rise, _)| Reverse(rise.grown_bytes));
+        found.order_by_key(|(rise, _)| Reverse(rise.grown_bytes));
         found.truncate(MOST_LINES);
         self.drop_loading(counter_set, &mut found);
 
@@ -190,7 +191,7 @@ fn rise_of_line<'a, 'b>(line: &'a [Candidate<'b>], run: Run) -> Option<(Rise, &'
         let histories: Vec<&[Stretch]> = rest.iter().map(|one| one.history.as_slice()).collect();
         rises.extend(rise::find(&history::sum(&histories), run, largest.subject).map(|rise| (rise, largest)));
     }
-    rises.sort_by_key(|(rise, _)| Reverse(rise.grown_bytes));
+    rises.order_by_key(|(rise, _)| Reverse(rise.grown_bytes));
     rises.into_iter().reduce(|(a, largest), (b, _)| {
         let sum = Rise {
             grown_bytes: a.grown_bytes.saturating_add(b.grown_bytes),
