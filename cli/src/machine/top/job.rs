@@ -10,8 +10,8 @@ use gpualloc_report::text::layout::{Cell, Layout};
 use gpualloc_report::text::{Style, printable};
 use gpualloc_report::wording::{in_layer_order, short_command};
 use gpualloc_report::{Layer, Usage};
-use ratatui::text::Line;
 
+use super::line::{Line, Span};
 use super::rows::Inside;
 use super::state::Opened;
 use super::styles::STRONG;
@@ -20,25 +20,24 @@ use crate::machine::survey::{Survey, tracked_on};
 const MOST_GROWING: usize = 3;
 const MOST_SITES: usize = 30;
 
-pub fn lines(survey: &Survey, opened: &Opened, width: usize) -> Vec<Line<'static>> {
+pub fn lines(survey: &Survey, opened: &Opened, width: usize) -> Vec<Line> {
     let found = survey.devices.get(opened.device).and_then(|device| {
         Some((device, tracked_on(&survey.jobs, &device.uuid).find(|at| at.process.id == opened.process)?))
     });
-    let Some((device, tracked)) = found else { return vec!["The process has ended.".into()] };
+    let Some((device, tracked)) = found else { return vec![vec![Span::plain("The process has ended.")]] };
     let (process, usage) = (tracked.process, tracked.usage);
     let rank = process.rank.map(|rank| format!(", rank {rank}")).unwrap_or_default();
     let step = process.steps.map(|steps| format!("; step {}", steps.saturating_add(1))).unwrap_or_default();
     let last_alloc = Inside::of(tracked).last_alloc();
     let mut lines = vec![
-        Line::styled(printable(&short_command(&process.command)).into_owned(), STRONG),
-        format!(
+        Span::styled(printable(&short_command(&process.command)), STRONG),
+        Span::plain(format!(
             "pid {}{rank}, on GPU {} (cuda:{}); last alloc: {last_alloc}{step}",
             process.pid, device.label, usage.ordinal
-        )
-        .into(),
+        )),
     ];
     let growing = usage.growth.iter().take(MOST_GROWING).map(|line| format!("Growing: {}", describe_growth(line)));
-    lines.extend(growing.map(|line| Line::styled(printable(&line).into_owned(), STRONG)));
+    lines.extend(growing.map(|line| Span::styled(printable(&line), STRONG)));
     let layer = usage.main_layer().map_or(&Layer::DRIVER, |(layer, _)| layer);
     for rows in [layers(usage), categories(usage, layer), threads(usage, layer), sites(usage, layer)]
         .iter()
@@ -46,12 +45,12 @@ pub fn lines(survey: &Survey, opened: &Opened, width: usize) -> Vec<Line<'static
     {
         let mut layout = Layout::new(Style { colour: false, width: Some(width) });
         layout.table(0, rows);
-        lines.push(Line::default());
+        lines.push(Span::plain(""));
         let heading = lines.len();
-        lines.extend(layout.finish().lines().map(|line| Line::from(line.to_owned())));
+        lines.extend(layout.finish().lines().map(Span::plain));
         lines[heading].style = STRONG;
     }
-    lines
+    lines.into_iter().map(|span| vec![span]).collect()
 }
 
 fn heading(second: &str, subject: &str) -> Vec<Vec<Cell>> {

@@ -2,6 +2,8 @@
 
 mod cards;
 mod job;
+mod line;
+mod processes;
 mod rows;
 mod screen;
 mod state;
@@ -13,7 +15,7 @@ use std::{io, thread};
 
 use anyhow::{Context, Result};
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, unbounded};
-use ratatui::crossterm::event::{self, Event};
+use crossterm::event::{self, Event};
 use signal_hook::consts::{SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
@@ -46,7 +48,7 @@ pub fn show(mut surveyor: Surveyor, interval: Duration) -> Result<()> {
     thread::spawn(move || keep_surveying(surveyor, interval, &opened, &sender));
 
     loop {
-        terminal.draw(|frame| screen::draw(frame, &mut state, palette))?;
+        terminal.draw(|width, height| screen::lines(&mut state, width, height, palette))?;
         let signal = match messages.recv()? {
             Message::Survey(survey) => {
                 state.advance(survey);
