@@ -12,6 +12,7 @@ extern crate std;
 
 pub mod job;
 pub mod layout;
+mod pod;
 #[cfg(feature = "read")]
 pub mod read;
 pub mod status;

@@ -3,8 +3,9 @@
 use core::ffi::CStr;
 use core::iter::{from_fn, successors};
 
-use bytemuck::{Pod, Zeroable};
+use bytemuck::Pod;
 use gpualloc_account::map::hash_all;
+use gpualloc_stats::pod;
 
 use super::Module;
 use crate::foreign::Reader;
@@ -30,16 +31,16 @@ const INDIRECT_FUNCTION: u8 = 10;
 /// Ends a list that has been unloaded and overwritten.
 const LONGEST_LIST: usize = 1 << 12;
 
-/// `Elf64_Sym`.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct Symbol {
-    name: u32,
-    info: u8,
-    _other: u8,
-    section: u16,
-    value: usize,
-    _size: usize,
+pod! {
+    /// `Elf64_Sym`.
+    struct Symbol {
+        name: u32,
+        info: u8,
+        _other: u8,
+        section: u16,
+        value: usize,
+        _size: usize,
+    }
 }
 
 pub struct Definition {

@@ -5,23 +5,23 @@ use core::slice;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
-use bytemuck::{Pod, Zeroable};
+use gpualloc_stats::pod;
 use libc::{PT_DYNAMIC, PT_LOAD, PT_NOTE};
 
 use super::{Module, module};
 use crate::foreign::{PAGE_BYTES, Reader};
 
-/// `Elf64_Phdr`.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct Header {
-    kind: u32,
-    _flags: u32,
-    _file_offset: usize,
-    address: usize,
-    _unused: [usize; 2],
-    bytes: usize,
-    _alignment: usize,
+pod! {
+    /// `Elf64_Phdr`.
+    struct Header {
+        kind: u32,
+        _flags: u32,
+        _file_offset: usize,
+        address: usize,
+        _unused: [usize; 2],
+        bytes: usize,
+        _alignment: usize,
+    }
 }
 
 /// Its references last only while the module stays loaded.

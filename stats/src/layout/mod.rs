@@ -24,9 +24,14 @@ pub const MAX_FRAMES: usize = 128;
 pub const MAX_TEXT_BYTES: usize = 4096;
 
 /// A record, by the cache line where it starts.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Pod, Zeroable)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[repr(transparent)]
 pub struct Id(pub u64);
+
+// SAFETY: it is a `u64` and nothing else.
+unsafe impl Zeroable for Id {}
+// SAFETY: it is a `u64` and nothing else.
+unsafe impl Pod for Id {}
 
 impl Id {
     /// No record. The header is there, and nothing refers to the header.
@@ -58,10 +63,11 @@ macro_rules! field {
 
 macro_rules! plain {
     ($($(#[$about:meta])* $name:ident $(= $kind:literal)? { $($(#[$note:meta])* $field:ident: $type:ty,)* })*) => {$(
-        $(#[$about])*
-        #[derive(Clone, Copy, Debug, Default, PartialEq, Pod, Zeroable)]
-        #[repr(C)]
-        pub struct $name { $($(#[$note])* pub $field: $type,)* }
+        $crate::pod! {
+            $(#[$about])*
+            #[derive(Debug, Default, PartialEq)]
+            pub struct $name { $($(#[$note])* pub $field: $type,)* }
+        }
         $(impl Record for $name { const KIND: u32 = $kind; })?
     )*};
 }

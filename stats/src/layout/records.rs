@@ -1,7 +1,5 @@
 //! The kinds of record.
 
-use bytemuck::{Pod, Zeroable};
-
 use super::*;
 
 plain! {

@@ -1,6 +1,5 @@
 //! The groups of words that records and their tails are made of.
 
-use bytemuck::{Pod, Zeroable};
 use gpualloc_model::{Category, Phase};
 
 use super::*;
