@@ -3,11 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::mem;
 
-use jiff::Timestamp;
-
 use crate::diagnosis::diagnose;
 use crate::format::{
-    Counter, Device, FORMAT, Layer, Layers, Process, Report, Usage, Uuid, VERSION, Warning, WarningCode, total,
+    Counter, Device, FORMAT, Layer, Layers, Process, Report, Timestamp, Usage, Uuid, VERSION, Warning, WarningCode,
+    total,
 };
 use crate::sorting::Sort;
 
@@ -73,10 +72,6 @@ pub fn merge(reports: Vec<Report>) -> Report {
     job
 }
 
-fn seconds(later: Timestamp, earlier: Timestamp) -> f64 {
-    later.duration_since(earlier).as_secs_f64()
-}
-
 /// Drops what is there twice: a file named twice, an earlier moment of a run, or a part of a report merged before.
 fn without_repeats(mut reports: Vec<Report>) -> Vec<Report> {
     let fullness = |report: &Report| (report.processes.len(), report.exit.is_some());
@@ -88,7 +83,7 @@ fn without_repeats(mut reports: Vec<Report>) -> Vec<Report> {
         if report.processes.is_empty() {
             return is_new_run;
         }
-        let offset_s = seconds(report.started_at, Timestamp::UNIX_EPOCH);
+        let offset_s = report.started_at.since_1970().as_secs_f64();
         report.processes.retain(|process| {
             let known = starts.entry((process.host.clone(), process.id.clone(), process.rank)).or_default();
             let start_s = offset_s + process.started_s;
@@ -116,7 +111,7 @@ fn doubts(reports: &[Report]) -> Vec<Warning> {
         );
     }
     let last_start = reports.iter().map(|report| report.started_at).max().unwrap_or_default();
-    let apart_s = |report: &Report| seconds(last_start, report.started_at) - report.duration_s;
+    let apart_s = |report: &Report| last_start.seconds_since(report.started_at) - report.duration_s;
     if reports.iter().any(|report| apart_s(report) > 60.0) {
         let message =
             "these reports are not all from the same time, and are shown as one job; `gpualloc diff` compares two";
@@ -130,7 +125,7 @@ fn doubts(reports: &[Report]) -> Vec<Warning> {
 
 /// Makes every time count from `started_at`.
 fn rebase(report: &mut Report, started_at: Timestamp) {
-    let offset_s = seconds(report.started_at, started_at);
+    let offset_s = report.started_at.seconds_since(started_at);
     let shift = |time_s: &mut f64| *time_s += offset_s;
     let shift_peaks =
         |layers: &mut Layers<Counter>| layers.values_mut().flat_map(|counter| &mut counter.peak_at_s).for_each(shift);

@@ -7,6 +7,7 @@ mod layer;
 mod open;
 #[cfg(test)]
 mod schema;
+mod timestamp;
 mod types;
 mod unfreed;
 mod view;
@@ -17,5 +18,6 @@ pub use gpualloc_model::{Category, Cause, Phase, WarningCode};
 pub use json::{is_saved_at, read, read_many, write};
 pub use layer::Layer;
 pub use open::Open;
+pub use timestamp::Timestamp;
 pub use types::*;
 pub use view::{Placed, total};

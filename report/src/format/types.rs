@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
     Categories, Category, CategoryUsage, Cause, EarlierFailure, Growth, Largest, Layer, Module, Open, Phase, PoolMap,
-    PoolUse, WarningCode,
+    PoolUse, Timestamp, WarningCode,
 };
 
 pub const FORMAT: &str = "gpualloc-report";

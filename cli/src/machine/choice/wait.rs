@@ -8,8 +8,8 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::Result;
+use gpualloc_report::Timestamp;
 use gpualloc_report::wording::duration;
-use jiff::Timestamp;
 
 use super::availability::Availability;
 use super::plan::Request;

@@ -1,7 +1,5 @@
-//! NVLink traffic, from field values. The wrapper's query cannot name a link, so this makes the call itself.
+//! NVLink traffic, from field values.
 
-use nvml_wrapper::Device;
-use nvml_wrapper::error::nvml_try;
 use nvml_wrapper_sys::bindings::field_id::{
     NVML_FI_DEV_NVLINK_LINK_COUNT, NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_RX, NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_TX,
 };
@@ -11,7 +9,8 @@ use nvml_wrapper_sys::bindings::{
     nvmlValueType_enum_NVML_VALUE_TYPE_UNSIGNED_LONG_LONG as UNSIGNED_LONG_LONG,
 };
 
-use super::card::known;
+use super::error::check;
+use super::library::{Device, known};
 
 /// Well above the 36 that the header allows.
 const MOST_LINKS: u64 = 256;
@@ -62,15 +61,15 @@ fn query<const N: usize>(device: &Device, fields: [u32; N], link: u32) -> [Optio
         nvmlReturn: 0,
         value: nvmlValue_t { ullVal: 0 },
     });
-    let answered = device.nvml().lib().nvmlDeviceGetFieldValues.as_ref().is_ok_and(|call| {
+    let answered = device.library.nvmlDeviceGetFieldValues.as_ref().is_ok_and(|call| {
         // SAFETY: the handle is live, and the array has `N` entries.
-        nvml_try(unsafe { call(device.handle(), N as i32, values.as_mut_ptr()) }).is_ok()
+        check(unsafe { call(device.handle, N as i32, values.as_mut_ptr()) }).is_ok()
     });
     values.map(|field| if answered { sample(&field) } else { None })
 }
 
 fn sample(field: &nvmlFieldValue_t) -> Option<Sample> {
-    nvml_try(field.nvmlReturn).ok()?;
+    check(field.nvmlReturn).ok()?;
     // SAFETY: all eight bytes were initialised, and any bits are a number.
     let bits = unsafe { field.value.ullVal };
     let value = match field.valueType {

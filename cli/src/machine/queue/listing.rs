@@ -4,8 +4,7 @@ use gpualloc_report::sorting::Sort;
 use gpualloc_report::text::Style;
 use gpualloc_report::text::layout::{Cell, Layout, Tone};
 use gpualloc_report::wording::duration;
-use gpualloc_report::{Uuid, total};
-use jiff::Timestamp;
+use gpualloc_report::{Timestamp, Uuid, total};
 use serde::Serialize;
 
 use super::{Demand, Entry, Share, Stage};
@@ -120,7 +119,7 @@ impl Request {
             Cell::text(&self.user),
             Cell::text(self.pid),
             Cell::text(&self.command),
-            Cell::text(duration(now.duration_since(self.since).as_secs_f64())),
+            Cell::text(duration(now.seconds_since(self.since))),
             Cell::text(self.demand),
         ];
         if place.is_none() && self.demand.need.is_some() {

@@ -3,9 +3,8 @@
 use std::time::Duration;
 use std::{fmt, process};
 
-use gpualloc_report::Uuid;
 use gpualloc_report::text::Size;
-use jiff::Timestamp;
+use gpualloc_report::{Timestamp, Uuid};
 use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 

@@ -1,7 +1,6 @@
 //! A survey, as `devices --json` prints it. What is unknown is `None`, never 0.
 
-use gpualloc_report::{Process, Report, Usage, Uuid};
-use jiff::Timestamp;
+use gpualloc_report::{Process, Report, Timestamp, Usage, Uuid};
 use serde::Serialize;
 
 #[derive(Clone, Debug, Default, Serialize)]

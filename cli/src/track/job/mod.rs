@@ -24,7 +24,7 @@ use std::process;
 pub use background::Background;
 pub use descendants::adopt_orphans;
 pub use folder::Folder;
-use jiff::Timestamp;
+use gpualloc_report::Timestamp;
 pub use live::{Live, categories_on, list, reports_on};
 pub use monitor::{Detail, Monitor};
 use serde::{Deserialize, Serialize};
@@ -46,7 +46,7 @@ pub struct Description {
 impl Description {
     pub fn starting_now(command: &[OsString], simulated: bool) -> Self {
         Self {
-            run_id: format!("{:032x}", fastrand::u128(..) ^ Timestamp::now().as_nanosecond() as u128),
+            run_id: format!("{:032x}", fastrand::u128(..) ^ Timestamp::now().since_1970().as_nanos()),
             command: command.iter().map(|word| word.to_string_lossy().into_owned()).collect(),
             host: host(),
             simulated,

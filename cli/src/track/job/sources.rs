@@ -6,11 +6,11 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
+use std::time::Duration;
 
-use gpualloc_report::Frame;
 use gpualloc_report::sites::is_users;
+use gpualloc_report::{Frame, Timestamp};
 use gpualloc_stats::read;
-use jiff::Timestamp;
 
 use super::symbols::library_name;
 
@@ -51,7 +51,7 @@ impl Sources {
             read::Frame::Native { module, .. } if library_name(module) == *library => Some(&module.path),
             _ => None,
         });
-        fs::metadata(built?).ok()?.modified().ok()?.try_into().ok()
+        fs::metadata(built?).ok()?.modified().ok().map(Timestamp::from)
     }
 }
 
@@ -64,7 +64,8 @@ fn lines(path: &Path, loaded_at: Timestamp) -> Option<Vec<String>> {
     (&file).take(LARGEST_FILE_BYTES).read_to_end(&mut bytes).ok()?;
     // Unlike the time of modification, this also moves when a file is replaced by an older one.
     let found = file.metadata().ok()?;
-    (Timestamp::new(found.ctime(), found.ctime_nsec() as i32).ok()? <= loaded_at).then_some(())?;
+    let changed = Duration::new(found.ctime().try_into().unwrap_or(0), found.ctime_nsec() as u32);
+    (changed <= loaded_at.since_1970()).then_some(())?;
     let text = String::from_utf8_lossy(&bytes).replace("\r\n", "\n");
     Some(text.split(['\n', '\r']).map(shortened).collect())
 }

@@ -26,7 +26,7 @@ pub fn describe(report: &Report, usages: &[Placed]) -> Value {
         "outcome": wording::outcome(report),
         "steps": report.steps().map(|steps| wording::count(steps as usize, "step")),
         "host": if names.several_hosts { "several hosts" } else { &report.host },
-        "started": report.started_at.strftime("%Y-%m-%d %H:%M UTC").to_string(),
+        "started": report.started_at.day_and_minute(),
         "simulated": report.simulated,
         "incomplete": (!report.complete).then_some(wording::INCOMPLETE),
         "usedCuda": !report.processes.is_empty(),
