@@ -2,17 +2,17 @@
 
 use alloc::vec::Vec;
 
-use gpualloc_model::{Category, Layer};
-use gpualloc_stats::layout::Id;
+use gpualloc_model::Layer;
 use gpualloc_stats::write::Lock;
 
+use crate::block::{Block, Packed};
 use crate::map::{Map, mix};
-use crate::rows::RowIndex;
-use crate::{Arena, Owner, heap};
+use crate::{Owner, heap};
 
 /// With this many, a million blocks grow no single table for long.
 const SHARDS: usize = 1024;
-/// A pool has fewer blocks, and much work between its events pushes ours out of the cache. Few tables stay in it.
+/// A framework does so much between two events that only a few tables stay in the processor's cache. Its pool has
+/// fewer blocks, so a few are enough.
 const SHARDS_IN_POOLS: usize = 32;
 
 /// A block's address or handle, with a tag that keeps apart the kinds that can have the same value.
@@ -71,66 +71,6 @@ impl Key {
     }
 }
 
-/// A block that is counted.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Block {
-    pub bytes: u64,
-    /// The number of the event that made it, in its counter set.
-    pub made_by: u64,
-    pub category: Option<Category>,
-    /// It was made in a phase of a step.
-    pub in_phase: bool,
-    pub(crate) guessed: bool,
-    pub(crate) row: RowIndex,
-    pub(crate) thread_row: u32,
-    pub(crate) counter_set: u16,
-    pub(crate) owner: Owner,
-    /// Of a segment of a pool.
-    pub(crate) arena: Arena,
-}
-
-impl Block {
-    /// So that sums of them cannot overflow.
-    pub(crate) const MAX_BYTES: u64 = (1 << 48) - 1;
-
-    #[inline]
-    pub(crate) fn thread_row(self) -> Id {
-        Id(self.thread_row.into())
-    }
-}
-
-/// A block that is no piece of a pool has no label and needs no age. A program can have millions of those, so they are
-/// kept in two words.
-#[derive(Clone, Copy)]
-struct Packed([u64; 2]);
-
-impl From<Block> for Packed {
-    #[inline]
-    fn from(block: Block) -> Self {
-        let rows =
-            u64::from(block.thread_row) << 44 | u64::from(block.counter_set) << 32 | u64::from(block.row.0) << 16;
-        Self([u64::from(block.owner.0) << 48 | block.bytes, rows | u64::from(block.arena.0)])
-    }
-}
-
-impl From<Packed> for Block {
-    #[inline]
-    fn from(Packed([size, rows]): Packed) -> Self {
-        Self {
-            bytes: size & Self::MAX_BYTES,
-            made_by: 0,
-            category: None,
-            in_phase: false,
-            guessed: false,
-            row: RowIndex(u32::from((rows >> 16) as u16)),
-            thread_row: (rows >> 44) as u32,
-            counter_set: (rows >> 32) as u16 & 0xfff,
-            owner: Owner((size >> 48) as u16),
-            arena: Arena(rows as u16),
-        }
-    }
-}
-
 pub struct Ledger {
     in_pools: Shards<Block, SHARDS_IN_POOLS>,
     others: Shards<Packed, SHARDS>,
@@ -155,8 +95,13 @@ impl Ledger {
         Some(Self { in_pools: Shards::new()?, others: Shards::new()? })
     }
 
-    /// Gives the block that was there, or None if there is no memory.
+    /// False if the key has a block already. None if there is no memory.
     #[inline(always)]
+    pub fn add(&self, key: Key, block: Block) -> Option<bool> {
+        in_table!(self, key, |table| table.add(key.0, block.into()))
+    }
+
+    /// Gives the block that was there, or None if there is no memory.
     pub fn replace(&self, key: Key, block: Block) -> Option<Option<Block>> {
         in_table!(self, key, |table| table.replace(key.0, block.into()).map(|old| old.map(Into::into)))
     }
@@ -226,26 +171,5 @@ impl<T, const N: usize> Shards<T, N> {
     #[inline(always)]
     fn shard(&self, key: Key) -> Option<&Lock<Map<T>>> {
         self.0.get(mix(0, key.0 >> 21) as usize % N).map(|shard| &shard.0)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use gpualloc_stats::layout::{LINE_WORDS, MAX_COUNTER_SETS, MAX_SEGMENT_BYTES};
-
-    use super::*;
-
-    #[test]
-    fn the_largest_values_survive_packing() {
-        let block = Block {
-            bytes: Block::MAX_BYTES,
-            row: RowIndex(u16::MAX.into()),
-            thread_row: (MAX_SEGMENT_BYTES / 8 / LINE_WORDS - 1) as u32,
-            counter_set: MAX_COUNTER_SETS as u16,
-            owner: Owner(u16::MAX - 1),
-            arena: Arena(u16::MAX - 2),
-            ..Packed([0; 2]).into()
-        };
-        assert_eq!(Block::from(Packed::from(block)), block);
     }
 }

@@ -11,9 +11,9 @@
 
 extern crate alloc;
 
+mod block;
 mod counter_set;
 mod event;
-
 pub mod heap;
 mod history;
 mod ledger;
@@ -27,8 +27,9 @@ mod stream_pools;
 mod stretches;
 mod tracker;
 
+pub use block::Block;
 pub use event::{Caller, Description, DeviceProperties, Host, Ordinal, Owner, Place, Shape, Wanted};
-pub use ledger::{Block, Key};
+pub use ledger::Key;
 pub use names::Names;
 pub use pool_map::{Arena, Reach};
 use process::Process;

@@ -1,6 +1,7 @@
 //! A hash map with 64-bit keys whose growth can fail, and the hashing that makes such keys.
 
 use hashbrown::HashTable;
+use hashbrown::hash_table::Entry;
 
 pub struct Map<V>(HashTable<(u64, V)>);
 
@@ -45,7 +46,6 @@ impl<V> Map<V> {
     /// Gives the value that was there, or None if there is no memory.
     #[inline]
     pub fn replace(&mut self, key: u64, value: V) -> Option<Option<V>> {
-        use hashbrown::hash_table::Entry;
         let hasher = |entry: &(u64, V)| spread(entry.0);
         self.0.try_reserve(1, hasher).ok()?;
         Some(match self.0.entry(spread(key), |entry| entry.0 == key, hasher) {
@@ -55,6 +55,18 @@ impl<V> Map<V> {
                 None
             }
         })
+    }
+
+    /// False if the key is there already, which then keeps its value. None if there is no memory.
+    #[inline(always)]
+    pub fn add(&mut self, key: u64, value: V) -> Option<bool> {
+        let hasher = |entry: &(u64, V)| spread(entry.0);
+        self.0.try_reserve(1, hasher).ok()?;
+        let Entry::Vacant(entry) = self.0.entry(spread(key), |entry| entry.0 == key, hasher) else {
+            return Some(false);
+        };
+        entry.insert((key, value));
+        Some(true)
     }
 
     #[inline]

@@ -9,6 +9,7 @@ use gpualloc_stats::layout::{Largest, Note};
 use gpualloc_stats::write::Change;
 
 use super::Tracker;
+use crate::block::Facts;
 use crate::rows::Site;
 use crate::{Arena, Block, Caller, Key, Owner, Place, Shape};
 
@@ -51,14 +52,12 @@ impl Tracker<'_> {
     /// Puts a block that is charged in the ledger.
     #[inline(always)]
     pub fn keep(&self, key: Key, block: Block) -> Option<()> {
-        match self.process.ledger.replace(key, block)? {
-            None => Some(()),
-            Some(stale) => self.displaced(stale),
-        }
+        if self.process.ledger.add(key, block)? { Some(()) } else { self.displace(key, block) }
     }
 
     #[cold]
-    fn displaced(&self, stale: Block) -> Option<()> {
+    fn displace(&self, key: Key, block: Block) -> Option<()> {
+        let Some(stale) = self.process.ledger.replace(key, block)? else { return Some(()) };
         // A graph's addresses go when the graph does, which frees nothing.
         if self.process.counter_set_numbered(stale.counter_set.into())?.layer != Layer::Graph {
             self.process.segment.note(Note::UnseenFree, None);
@@ -101,19 +100,15 @@ impl Tracker<'_> {
         if self.thread.failure.get().is_some() {
             self.after_failure(counter_set, library, bytes);
         }
-        let (counter_set, thread_row, category) =
-            (counter_set.number as u16, thread_row.0 as u32, found.label.category());
         Some(Block {
             bytes,
             made_by,
             row,
-            thread_row,
-            counter_set,
+            thread_row: thread_row.0 as u32,
+            counter_set: counter_set.number as u16,
             owner: place.owner,
             arena: Arena::NONE,
-            category,
-            guessed: place.guessed,
-            in_phase: place.phase.is_some(),
+            facts: Facts::new(found.label.category(), place.guessed, place.phase.is_some()),
         })
     }
 

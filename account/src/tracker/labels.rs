@@ -5,6 +5,7 @@ use gpualloc_stats::field;
 use gpualloc_stats::layout::{Id, Label};
 
 use super::Tracker;
+use crate::block::Facts;
 use crate::map::mix;
 use crate::{Block, Key};
 
@@ -27,9 +28,10 @@ impl Tracker<'_> {
 
     #[inline]
     fn relabel_block(&self, block: &mut Block, category: Category, part: Part) -> Option<bool> {
-        let old = block.category?;
+        let old = block.category()?;
         // Being saved for the backward pass speaks against a guess of communication, but not of a parameter.
-        let overrules_guess = block.guessed && (category < Category::Activations || old == Category::Communication);
+        let overrules_guess =
+            block.is_guessed() && (category < Category::Activations || old == Category::Communication);
         let is_news = category < old || overrules_guess;
         if !is_news && (category != old || part == Part::Same) {
             return None;
@@ -47,16 +49,17 @@ impl Tracker<'_> {
         } else {
             state.move_block(self.process.segment, before, new, block.bytes, block.made_by)?
         };
-        *block = Block { row, category: Some(category), guessed: false, ..*block };
+        *block = Block { row, facts: Facts::new(Some(category), false, block.in_phase()), ..*block };
         Some(row != before)
     }
 
     /// Gives a block a part of the model, if it has none.
     pub fn offer_part(&self, key: Key, part: Id) -> Option<()> {
         self.process.ledger.change(key, |block| {
-            let guessed = core::mem::take(&mut block.guessed);
-            block.category.map(|category| self.relabel_block(block, category, Part::Offered(part)));
-            block.guessed = guessed;
+            let facts = block.facts;
+            block.facts = Facts::new(block.category(), false, block.in_phase());
+            block.category().map(|category| self.relabel_block(block, category, Part::Offered(part)));
+            block.facts = facts;
         })
     }
 

@@ -39,7 +39,10 @@ fn count_allocation(
 ) -> Returned {
     if returned.succeeded() {
         if let Some((key, bytes)) = made().filter(|(key, _)| !key.is_null()) {
-            process::count(|tracker| tracker.allocated(call, key, bytes, place(tracker, Some(key))?));
+            process::count(
+                #[inline(always)]
+                |tracker| tracker.allocated(call, key, bytes, place(tracker, Some(key))?),
+            );
         }
     } else if returned.out_of_memory() {
         process::count(|tracker| {
@@ -55,12 +58,17 @@ fn count_allocation(
 fn free(call: &Call, key: Key) -> Returned {
     // The record goes first, because another thread can be given the address before the call returns. The bytes go
     // last, because the call can wait long for the device.
-    let block = process::update(|tracker| Some(tracker.take(key))).flatten();
+    let block = process::update(
+        #[inline(always)]
+        |tracker| Some(tracker.take(key)),
+    )
+    .flatten();
     let returned = call.forward();
     match block {
-        Some(block) => {
-            process::update(|tracker| if is_freed(returned) { tracker.freed(block) } else { tracker.keep(key, block) })
-        }
+        Some(block) => process::update(
+            #[inline(always)]
+            |tracker| if is_freed(returned) { tracker.freed(block) } else { tracker.keep(key, block) },
+        ),
         None if returned.after_shutdown() => process::update(|tracker| tracker.freed_too_late(key)),
         None => None,
     };

@@ -52,14 +52,18 @@ fn within<T>(
         root::current()?.segment.note(Note::Missed, None);
         return None;
     }
-    let result = errno::keeping(|| {
-        let process = process()?;
-        let result = work(&Tracker { process, thread });
-        if result.is_none() {
-            process.segment.note(Note::Missed, None);
-        }
-        result
-    });
+    // A call would pass the event through memory, and copying it stalls the processor.
+    let result = errno::keeping(
+        #[inline(always)]
+        || {
+            let process = process()?;
+            let result = work(&Tracker { process, thread });
+            if result.is_none() {
+                process.segment.note(Note::Missed, None);
+            }
+            result
+        },
+    );
     busy.set(false);
     result
 }

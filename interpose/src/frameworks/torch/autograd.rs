@@ -181,7 +181,7 @@ unsafe fn label_gradient() -> Option<bool> {
         // SAFETY: the caller's promise.
         let (layout, parameter) = (tensors::layout(tracker)?, unsafe { Tensor::at(address) });
         let owner =
-            tracker.find(layout.block(parameter)?).filter(|block| block.category == Some(Category::Parameters))?;
+            tracker.find(layout.block(parameter)?).filter(|block| block.category() == Some(Category::Parameters))?;
         let part = Part::Offered(tracker.part_of(owner)?);
         Some(tracker.relabel(layout.block(layout.grad(parameter))?, Category::Gradients, part))
     })

@@ -72,7 +72,7 @@ fn model_and_inputs(tracker: &Tracker, gil: &Gil, layout: &Layout, call: &Call, 
     let (depth, parameters) = meaning.outermost_call.filter(|_| node.is_none())?;
     // What a loss module is given, or the cache of a decoder, was made by the model and is no input.
     let mut label = |key| {
-        if tracker.find(key).is_some_and(|block| !block.in_phase) {
+        if tracker.find(key).is_some_and(|block| !block.in_phase()) {
             tracker.relabel(key, Category::Inputs, Part::Same);
         }
     };
