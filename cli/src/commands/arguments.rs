@@ -17,7 +17,9 @@ pub struct Cli {
     command: Command,
 }
 
+// Only the chosen command's flags are built, which shortens every start.
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Run a program under the tracker, and say how much GPU memory it used
     Run(commands::run::Args),

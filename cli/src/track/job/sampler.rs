@@ -76,6 +76,10 @@ impl Sampler {
 
     /// `cards` are those that the job is known to use. Empty if no reading is due, there is no NVML, or it is slow.
     pub fn read(&mut self, cards: BTreeSet<Uuid>, urgency: Urgency) -> Readings {
+        // A command that has ended before the first poll, with no GPU, would wait at its exit for NVML to load.
+        if self.requests.is_none() && cards.is_empty() && urgency == Urgency::Now {
+            return Readings::new();
+        }
         let requests = self.requests.get_or_insert_with(|| {
             let (machine, has_started, (requests, queue)) =
                 (self.machine.clone(), self.has_started.clone(), bounded(1));
