@@ -49,7 +49,7 @@ impl Symbols {
         for (module, offsets) in new {
             let bare = Frame { library: Some(library_name(module)), ..Frame::default() };
             let mut named = offsets.iter().map(|&offset| (offset, vec![bare.clone()])).collect();
-            name_from_file(module, &offsets, &mut named);
+            name_from_file(module, &Vec::from_iter(offsets), &mut named);
             self.0.entry(module.clone()).or_default().extend(named);
         }
     }
@@ -107,8 +107,8 @@ fn runtime_frames(frames: &[Frame]) -> usize {
     if count < frames.len() { count } else { 0 }
 }
 
-/// A file that has been replaced since the process loaded it gives no names.
-fn name_from_file(module: &Module, offsets: &BTreeSet<u32>, named: &mut Named) -> Option<()> {
+/// A file that has been replaced since the process loaded it gives no names. `offsets` are in order.
+fn name_from_file(module: &Module, offsets: &[u32], named: &mut Named) -> Option<()> {
     let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(&module.path).ok()?;
     file.metadata().ok().filter(|found| found.is_file())?;
     // SAFETY: linkers and installers replace a library by a new file, and leave the mapped one as it is.
@@ -116,9 +116,8 @@ fn name_from_file(module: &Module, offsets: &BTreeSet<u32>, named: &mut Named) -
     let elf = ElfFile64::<LittleEndian>::parse(&*bytes).ok()?;
     (elf.build_id().ok().flatten().unwrap_or_default() == module.build_id).then_some(())?;
 
-    // A framework's libraries have a million symbols, so this loop reads them in place.
+    // A framework's libraries have very many symbols, so this loop reads them in place.
     let table = if elf.symbol_table().is_some() { elf.elf_symbol_table() } else { elf.elf_dynamic_symbol_table() };
-    let offsets: Vec<u32> = offsets.iter().copied().collect();
     for symbol in table.symbols() {
         if !matches!(symbol.st_type(), STT_FUNC | STT_GNU_IFUNC) {
             continue;

@@ -91,14 +91,16 @@ fn replaces_another(tracker: &Tracker, gil: &Gil, optimizer: Object) -> Option<b
 }
 
 fn label_unless_settled(tracker: &Tracker, gil: &Gil, layout: &Layout, optimizer: Object) -> Option<()> {
-    let (mut all, before) = (KNOWN.of(tracker)?.lock(), tracker.categories_fingerprint());
-    match all.get_mut(optimizer.address() as u64).filter(|known| known.weak.points_to_something()) {
-        Some(known) if known.settled_at == Some(before) && known.skips < MOST_SKIPS => known.skips += 1,
-        Some(known) => {
-            label(tracker, gil, layout, optimizer);
-            (known.settled_at, known.skips) = ((tracker.categories_fingerprint() == before).then_some(before), 0);
-        }
-        None => label(tracker, gil, layout, optimizer)?,
+    let mut all = KNOWN.of(tracker)?.lock();
+    let Some(known) = all.get_mut(optimizer.address() as u64).filter(|known| known.weak.points_to_something()) else {
+        return label(tracker, gil, layout, optimizer);
+    };
+    let before = tracker.categories_fingerprint();
+    if known.settled_at == Some(before) && known.skips < MOST_SKIPS {
+        known.skips += 1;
+    } else {
+        label(tracker, gil, layout, optimizer);
+        (known.settled_at, known.skips) = ((tracker.categories_fingerprint() == before).then_some(before), 0);
     }
     Some(())
 }
