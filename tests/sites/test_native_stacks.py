@@ -94,3 +94,11 @@ def test_sites_behind_a_static_runtime_are_named_after_the_programs_functions(gp
     sites = [(site["library"], site["stack"][0]["function"], site["live_bytes"]) for site in run.usage()["sites"]]
     assert sites == [("static_runtime", "load_weights", 300 * MIB), ("static_runtime", "make_scratch", 20 * MIB)]
     assert "load_weights" in run.stderr and "libcudart_static" not in run.stderr
+
+
+def test_the_trackers_own_frames_are_left_out_where_one_hook_runs_inside_another(gpualloc):
+    plugin = programs.build("sites/unloaded.c", "-DPLUGIN", shared=True, driver=True)
+    run = gpualloc.run(programs.build("sites/unloaded.c", driver=True), plugin)
+    (site,) = run.usage()["sites"]
+    assert (site["stack"][0]["function"], site["stack"][-1]["function"]) == ("save_state", "main")
+    assert programs.TRACKER not in [frame["library"] for frame in site["stack"]]

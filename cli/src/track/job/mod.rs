@@ -29,6 +29,9 @@ pub use live::{Live, categories_on, list, reports_on};
 pub use monitor::{Detail, Monitor};
 use serde::{Deserialize, Serialize};
 
+/// The file that is loaded into each of a job's processes.
+pub const TRACKER_LIBRARY: &str = "libgpualloc_interpose.so";
+
 /// What is known of a job when it starts.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Description {

@@ -13,6 +13,7 @@ use object::elf::{STT_FUNC, STT_GNU_IFUNC};
 use object::read::elf::{ElfFile64, Sym};
 use object::{LittleEndian, Object};
 
+use super::TRACKER_LIBRARY;
 use crate::simulate::is_simulators_python;
 
 /// By return address. One can be several frames, where functions were inlined.
@@ -71,6 +72,8 @@ impl Symbols {
                 }
             }
         }
+        // The tracker is in the middle of a stack where one hooked function calls another.
+        frames.retain(|frame| frame.library.as_deref() != Some(TRACKER_LIBRARY));
         // Every stack ends in libc's start of a thread, or of a process, which the program's `_start` calls.
         let in_libc = |frame: &Frame| {
             frame.library.as_ref().is_some_and(|name| name.starts_with("libc.so") || name.starts_with("libpthread"))

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use gpualloc_report::text::Size;
 use gpualloc_report::{Warning, WarningCode};
 
-use super::descendants;
 use super::sampler::Readings;
+use super::{TRACKER_LIBRARY, descendants};
 use crate::system::pids;
 use crate::system::pids::Status;
 
@@ -15,7 +15,6 @@ use crate::system::pids::Status;
 /// clears up after its `exec`. Neither should last longer than this.
 const LISTING_LAG: Duration = Duration::from_secs(10);
 const MOST_KEPT: usize = 1024;
-const TRACKER: &str = "/libgpualloc_interpose";
 /// It holds contexts for its clients, which count their own memory. The kernel cuts its name short.
 const MPS_SERVER: &str = "nvidia-cuda-mps";
 
@@ -81,7 +80,7 @@ impl Untracked {
         if has_ended(pid) {
             return;
         }
-        let may_join = mappings.is_none_or(|mappings| mappings.contains(TRACKER));
+        let may_join = mappings.is_none_or(|mappings| mappings.contains(TRACKER_LIBRARY));
         self.found.entry(pid).or_insert(Found {
             name: status.name,
             card,

@@ -12,10 +12,9 @@ use gpualloc_stats::job::{NO_CATEGORIES_VARIABLE, NO_STACKS_VARIABLE};
 
 use crate::embedded::Unpacked;
 use crate::simulate::Machine;
-use crate::track::job::{Description, Folder};
+use crate::track::job::{Description, Folder, TRACKER_LIBRARY};
 use crate::{embedded, embedded_library};
 
-const LIBRARY: &str = "libgpualloc_interpose.so";
 /// Lets the Python package ask this same gpualloc.
 const BINARY_VARIABLE: &str = "GPUALLOC_BIN";
 
@@ -37,8 +36,8 @@ pub struct Tracking {
 impl Tracking {
     pub fn prepare(description: &Description, recording: Recording) -> Result<Self> {
         let library = embedded_library!("gpualloc_interpose");
-        let place = |folder: &Path| embedded::place(&folder.join(LIBRARY), library.bytes);
-        let path = embedded::unpack(&format!("tracker-{}", library.hash), place)?.join(LIBRARY);
+        let place = |folder: &Path| embedded::place(&folder.join(TRACKER_LIBRARY), library.bytes);
+        let path = embedded::unpack(&format!("tracker-{}", library.hash), place)?.join(TRACKER_LIBRARY);
         let unpacked = Some(Unpacked::open(path.clone(), library.bytes)?);
         Ok(Self { folder: Arc::new(Folder::create(description)?), library: path, unpacked, recording })
     }
@@ -107,8 +106,8 @@ mod tests {
 
     #[test]
     fn the_tracker_is_preloaded_once_after_the_users_own() {
-        let added = [Path::new("/new").join(LIBRARY)];
-        let preloads = preloads(format!(":/old/{LIBRARY} libasan.so.8:/a/b.so").as_ref(), &added);
-        assert_eq!(preloads, *format!("libasan.so.8:/a/b.so:/new/{LIBRARY}"));
+        let added = [Path::new("/new").join(TRACKER_LIBRARY)];
+        let preloads = preloads(format!(":/old/{TRACKER_LIBRARY} libasan.so.8:/a/b.so").as_ref(), &added);
+        assert_eq!(preloads, *format!("libasan.so.8:/a/b.so:/new/{TRACKER_LIBRARY}"));
     }
 }
