@@ -117,7 +117,8 @@ pub fn of(survey: &Survey) -> Vec<Row> {
 impl Inside {
     pub fn of(Tracked { job, process, usage }: Tracked) -> Self {
         let taken_bytes = usage.layers.get(&Layer::DRIVER).map_or(0, |counter| counter.live_bytes);
-        let frameworks = usage.layers.iter().filter(|(layer, _)| layer.is_framework());
+        // A pool that sits on another pool is already in that one's figure.
+        let frameworks = usage.layers.iter().filter(|(layer, _)| layer.parent() == Some(Layer::DRIVER));
         let in_use_bytes = frameworks.map(|(_, counter)| counter.live_bytes).reduce(u64::saturating_add);
         Self {
             process: process.id.clone(),
