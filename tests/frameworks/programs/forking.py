@@ -12,7 +12,8 @@ def run(scenarios, account):
         if (pid := os.fork()) == 0:
             try:
                 result = scenarios[name]()
-                print(json.dumps({"name": name, "pid": os.getpid(), **account(result)}), flush=True)
+                # One write, so that the lines of torchrun's unbuffered ranks do not mix.
+                print(json.dumps({"name": name, "pid": os.getpid(), **account(result)}) + "\n", end="", flush=True)
                 os._exit(0)
             except BaseException:
                 traceback.print_exc()
