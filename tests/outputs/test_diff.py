@@ -50,6 +50,18 @@ def test_the_text_shows_layers_libraries_and_sites(diff):
     assert re.search(r"\+50.0 MiB +model.py:10 +forward", text)
 
 
+@pytest.mark.parametrize("sampled", [(True, True), (True, False), (False, True)])
+def test_nvml_is_compared_only_if_both_runs_were_sampled(diff, sampled):
+    runs = [model({1: 100}), model({1: 110})]
+    for run, is_sampled in zip(runs, sampled):
+        layers = run["processes"][0]["devices"][0]["layers"]
+        if is_sampled:
+            layers["nvml"] = {**layers["driver"], "peak_bytes": GIB}
+    (part,) = json.loads(diff(*runs, "--json").stdout)["parts"]
+    assert ("nvml" in [one["layer"] for one in part["layers"]]) == all(sampled)
+    assert ("nvidia-smi" in diff(*runs).stdout) == all(sampled)
+
+
 @pytest.mark.parametrize(
     "limit, status", [("10MiB", 0), ("9MiB", 123), ("10%", 0), ("9.9 %", 123), ("10", 2), ("-1%", 2)]
 )

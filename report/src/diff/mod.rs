@@ -127,12 +127,16 @@ fn align<K: Ord, T>(sides: [impl IntoIterator<Item = (K, T)>; 2]) -> BTreeMap<K,
 }
 
 fn layers(sides: [Option<&Layers<Counter>>; 2]) -> Vec<LayerChange> {
-    let changes =
-        align(sides.map(|layers| layers.into_iter().flatten())).into_iter().map(|(layer, pair)| LayerChange {
-            layer: layer.clone(),
-            peak_bytes: Change::of(pair, |counter| counter.peak_bytes),
-            live_bytes: Change::of(pair, |counter| counter.live_bytes),
-        });
+    let mut aligned = align(sides.map(|layers| layers.into_iter().flatten()));
+    // A run that has used the device but was never sampled held an unknown amount, not none.
+    if sides.iter().flatten().any(|layers| !layers.contains_key(&Layer::NVML)) {
+        aligned.remove(&Layer::NVML);
+    }
+    let changes = aligned.into_iter().map(|(layer, pair)| LayerChange {
+        layer: layer.clone(),
+        peak_bytes: Change::of(pair, |counter| counter.peak_bytes),
+        live_bytes: Change::of(pair, |counter| counter.live_bytes),
+    });
     changes.collect()
 }
 
