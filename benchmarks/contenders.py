@@ -40,7 +40,9 @@ class Arena:
         return Contender(self.gpualloc.start(*command[1:], binary=command[0], env=self.bare_environment))
 
     def tracked(self, *command: object, flags: Sequence[str] = ()) -> Contender:
-        return Contender(self.gpualloc.start("run", "--quiet", "--simulate", MACHINE, *flags, "--", *command))
+        # A job on a real GPU is not protected.
+        simulate = "--simulate", MACHINE, "--no-protect", "--network"
+        return Contender(self.gpualloc.start("run", "--quiet", *simulate, *flags, "--", *command))
 
     @contextlib.contextmanager
     def heat(self) -> Iterator[None]:

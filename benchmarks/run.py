@@ -1,5 +1,6 @@
 """Prints the table of docs/performance.md. Arguments choose groups of rows by name."""
 
+import json
 import os
 import re
 import shutil
@@ -19,10 +20,9 @@ HERE = Path(__file__).resolve().parent
 TORCH_LOOP = HERE / "torch_loop.py"
 STARTS = 3
 WATCHED_S = 30
-VERDICTS = {True: "yes", False: "no", None: ""}
 
-# The work, what was measured, the target, and whether it is met.
-Row = tuple[str, str, str, bool | None]
+# The work, and what was measured.
+Row = tuple[str, str]
 
 
 def torch_empty(arena: Arena) -> Iterator[Row]:
@@ -36,7 +36,7 @@ def torch_empty(arena: Arena) -> Iterator[Row]:
     bare, tracked, peer = over_starts(measure() for _ in range(STARTS))
     share = (tracked - bare) / (peer - bare)
     result = f"+{tracked - bare:.0f} ns on {bare:.0f}; PyTorch's recorder +{peer - bare:.0f} ns; ratio {share:.3f}"
-    yield "`torch.empty` + free, 20 Python frames deep", result, "0.1", share <= 0.1
+    yield "`torch.empty` + free, 20 Python frames deep", result
 
 
 def bare_and_tracked(arena: Arena, *command: object, rounds: int) -> list[float]:
@@ -49,7 +49,7 @@ def bare_and_tracked(arena: Arena, *command: object, rounds: int) -> list[float]
 
 def slowdown(work: str, bare: float, tracked: float) -> Row:
     untracked = f"{bare / 1e6:.1f} ms" if bare > 1e6 else f"{bare / 1e3:.1f} µs"
-    return work, f"{tracked / bare:.3f} × untracked ({untracked})", "1.03", tracked <= 1.03 * bare
+    return work, f"{tracked / bare:.3f} × untracked ({untracked})"
 
 
 def gpt2(arena: Arena) -> Iterator[Row]:
@@ -62,10 +62,10 @@ def gpt2(arena: Arena) -> Iterator[Row]:
         contenders[1].round("record")
         contenders[2].round("profile")
         plain, *peers = in_turns(contenders, 20)
-    for peer, name, parts in zip(peers, ["memory recorder", "profiler"], [10, 25]):
+    for peer, name in zip(peers, ["memory recorder", "profiler"]):
         share = (tracked / bare - 1) / (peer / plain - 1)
         result = f"it adds {peer / plain - 1:.0%}; ratio {share:.3f}"
-        yield f"The same beside PyTorch's {name}", result, f"{1 / parts:g}", share <= 1 / parts
+        yield f"The same beside PyTorch's {name}", result
 
 
 def generation(arena: Arena) -> Iterator[Row]:
@@ -79,7 +79,7 @@ def many_parameters(arena: Arena) -> Iterator[Row]:
         times = in_turns([way(*command) for command in commands for way in (arena.bare, arena.tracked)], 20)
     few, many = times[1] / times[0] - 1, times[3] / times[2] - 1
     result = f"+{many:.1%}; with 1,000, +{few:.1%}"
-    yield "A step of a model with 10,000 parameter tensors", result, "the same (within a fifth)", many <= 1.2 * few
+    yield "A step of a model with 10,000 parameter tensors", result
 
 
 def jax_call(arena: Arena) -> Iterator[Row]:
@@ -92,7 +92,28 @@ def scalars(arena: Arena) -> Iterator[Row]:
     with arena.heat():
         own, peer = in_turns([arena.tracked(*command, "scalars"), arena.bare(*command, "memory_stats")], 200)
     result = f"{own / 1e3:.1f} µs; `torch.cuda.memory_stats()` {peer / 1e3:.1f} µs"
-    yield "`gpualloc.scalars()`", result, "no more", own <= peer
+    yield "`gpualloc.scalars()`", result
+
+
+def values(arena: Arena) -> Iterator[Row]:
+    command = environments.python("torch"), TORCH_LOOP, "encoder"
+    with arena.heat():
+        without, computing = in_turns([arena.bare("env", f"GPUALLOC_SIM_VALUES={on}", *command) for on in (0, 1)], 100)
+    result = f"{computing / without:.2f} × a step without ({without / 1e6:.1f} ms)"
+    yield "The simulator's computing of values, in a step of `nn.TransformerEncoder`", result
+
+
+def keepers(arena: Arena) -> Iterator[Row]:
+    with arena.heat():
+        jobs = [arena.tracked(environments.python("torch"), TORCH_LOOP, "searching", count) for count in (1, 10**6)]
+        few, million = in_turns(jobs, 20)
+        high_bytes, now_bytes = (status_bytes(jobs[1].program_pid(), field) for field in ("VmHWM", "VmRSS"))
+    result = f"{(million - few) / 1e6:.0f} ms and {(high_bytes - now_bytes) / MIB:.0f} MiB more than {few / 1e6:.1f} ms"
+    yield "A search for keepers through a million instances", result
+    with arena.heat():
+        job = arena.tracked(environments.python("torch"), TORCH_LOOP, "searching", 10**7)
+        longest = max(job.round() for _ in range(5))
+    yield "The same through ten million, which is cut short", f"at most {longest / 1e6:.0f} ms"
 
 
 def driver(arena: Arena) -> Iterator[Row]:
@@ -116,13 +137,13 @@ def driver(arena: Arena) -> Iterator[Row]:
         (resident[1] - resident[0]) / 1e6,
     )
     work = "`cuMemAlloc` + `cuMemFree`, `--no-stacks`, 1,000 live blocks"
-    yield work, f"{counted / bare:.2f} × untracked (+{added:.0f} ns on {bare:.0f})", "", None
-    yield "The same with native stacks, 12 frames", f"+{stacks - bare:.0f} ns", "+1,000 ns", stacks - bare <= 1000
+    yield work, f"{counted / bare:.2f} × untracked (+{added:.0f} ns on {bare:.0f})"
+    yield "The same with native stacks, 12 frames", f"+{stacks - bare:.0f} ns"
     result = f"{growth:.1f} × the added time; longest pause {pause_ms:.1f} ms"
-    yield "The same with a million live blocks", result, "8 ×; 5 ms", growth <= 8 and pause_ms <= 5
-    yield "Two threads on two devices", f"{apart / counted:.2f} × one thread", "1 (within 10%)", apart <= 1.1 * counted
-    yield "Two threads on one device", f"{together / counted:.2f} × one thread", "4", together <= 4 * counted
-    yield "Memory for each of a million live blocks", f"{block_bytes:.0f} B", "64 B", block_bytes <= 64
+    yield "The same with a million live blocks", result
+    yield "Two threads on two devices", f"{apart / counted:.2f} × one thread"
+    yield "Two threads on one device", f"{together / counted:.2f} × one thread"
+    yield "Memory for each of a million live blocks", f"{block_bytes:.0f} B"
 
 
 def start(arena: Arena) -> Iterator[Row]:
@@ -137,8 +158,8 @@ def start(arena: Arena) -> Iterator[Row]:
 
     ways = [([true], bare), ([BINARY, "run", "--", true], bare), ([true], inside_job)]
     alone, run, child = map(statistics.median, zip(*([took_ms(*way) for way in ways] for _ in range(300))))
-    yield "`gpualloc run -- true`", f"+{run - alone:.1f} ms on {alone:.1f}", "+10 ms", run - alone <= 10
-    yield "A child that never uses CUDA", f"{child - alone:+.2f} ms", "+0.5 ms", child - alone <= 0.5
+    yield "`gpualloc run -- true`", f"+{run - alone:.1f} ms on {alone:.1f}"
+    yield "A child that never uses CUDA", f"{child - alone:+.2f} ms"
 
 
 def beside(arena: Arena) -> Iterator[Row]:
@@ -150,10 +171,13 @@ def beside(arena: Arena) -> Iterator[Row]:
         share = 100 * (cpu_s(job.process.pid) - cpu_before) / (time.monotonic() - began)
         resident = status_bytes(job.process.pid, "VmHWM") / MIB
         newest = max(arena.gpualloc.folder.glob("state/job-*"), key=os.path.getmtime)
+        (report,) = json.loads(arena.gpualloc("stats", "--json").stdout)
+        searches = [one for process in report["processes"] for usage in process["devices"] for one in usage["searches"]]
         shared = sum(file.stat().st_blocks * 512 for file in newest.iterdir()) / MIB
-    yield "Shared memory of the GPT-2 job", f"{shared:.2f} MiB", "4 MiB", shared <= 4
+    yield "The longest search for keepers in the GPT-2 job", f"{max(one['took_s'] for one in searches) * 1e3:.1f} ms"
+    yield "Shared memory of the GPT-2 job", f"{shared:.2f} MiB"
     result = f"{share:.2f}% of a core; at most {resident:.1f} MiB"
-    yield "`gpualloc run -o` beside the GPT-2 job", result, "0.5%; 40 MiB", share < 0.5 and resident < 40
+    yield "`gpualloc run -o` beside the GPT-2 job", result
 
 
 def status_bytes(pid: int, field: str) -> int:
@@ -166,7 +190,19 @@ def cpu_s(pid: int) -> float:
 
 GROUPS: dict[str, Callable[[Arena], Iterator[Row]]] = {
     group.__name__: group
-    for group in (torch_empty, gpt2, generation, many_parameters, jax_call, scalars, driver, start, beside)
+    for group in (
+        torch_empty,
+        gpt2,
+        generation,
+        many_parameters,
+        jax_call,
+        scalars,
+        keepers,
+        values,
+        driver,
+        start,
+        beside,
+    )
 }
 
 
@@ -175,14 +211,14 @@ def main() -> None:
         sys.exit(f"there is no group {unknown.pop()}; choose from {', '.join(GROUPS)}")
     model = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0]
     print(f"{model}, {os.cpu_count()} cores, simulated driver\n")
-    print("| Work | Measured | Target | Met |\n|---|---|---|---|", flush=True)
+    print("| Work | Measured |\n|---|---|", flush=True)
     # The simulator's computing of integers would slow the untracked program too, and so flatter the tracker.
     os.environ.update(frameworks.NO_CLOUD, GPUALLOC_SIM_VALUES="0")
     with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
         arena = Arena(Path(folder))
         for name in sys.argv[1:] or GROUPS:
-            for work, result, target, met in GROUPS[name](arena):
-                print(f"| {work} | {result} | {target} | {VERDICTS[met]} |", flush=True)
+            for work, result in GROUPS[name](arena):
+                print(f"| {work} | {result} |", flush=True)
 
 
 main()

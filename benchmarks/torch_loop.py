@@ -3,6 +3,7 @@
 A line can also switch on one of PyTorch's own tools, to which the tracker is compared.
 """
 
+import ctypes
 import sys
 import time
 from collections.abc import Callable
@@ -74,6 +75,12 @@ def generation() -> Work:
     return timed(generate)
 
 
+def encoder() -> Work:
+    layer = torch.nn.TransformerEncoderLayer(768, 12, 3072, batch_first=True, device="cuda")
+    model, rows = torch.nn.TransformerEncoder(layer, 12), torch.randn(4, 512, 768, device="cuda")
+    return training(model, lambda: model(rows).sum())
+
+
 def many_parameters() -> Work:
     """argv[2] is the number of parameter tensors."""
     with torch.device("cuda"):
@@ -97,6 +104,23 @@ def scalars() -> Work:
     return reading(gpualloc.scalars)
 
 
+def searching() -> Work:
+    """argv[2] is a number of objects. The only tensor lies behind all of them, so a search has to go through them."""
+
+    class Record:
+        def __init__(self, number: int) -> None:
+            self.number, self.more = number, None
+
+    records = [Record(number) for number in range(int(sys.argv[2]))]
+    records[-1].more = [torch.ones(8, device="cuda") + 1]
+    search = ctypes.PyDLL(None).gpualloc_v1_keepers
+
+    def one_search(records: list[Record] = records) -> None:
+        assert search()
+
+    return timed(one_search)
+
+
 def profiled(work: Work) -> Work:
     """Only the work is timed, not the profiler's start and its processing afterwards."""
 
@@ -112,7 +136,7 @@ WORK: dict[str, Callable[[], Work]] = {
     # With the module's frame, main's and the lambda's.
     "empty": lambda: lambda: empties(PYTHON_FRAMES - 3),
     "memory_stats": lambda: reading(torch.cuda.memory_stats),
-    **{make.__name__: make for make in (gpt2, generation, many_parameters, scalars)},
+    **{make.__name__: make for make in (gpt2, generation, encoder, many_parameters, scalars, searching)},
 }
 
 

@@ -7,21 +7,18 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-/// Each group is a profile and its packages. It is one build, so that the simulator's features never reach the
-/// injected library.
-const GROUPS: &[(&str, &[&str])] = &[
-    ("embedded", &["gpualloc-interpose"]),
-    (
-        "simulator",
-        &[
-            "gpualloc-sim-driver",
-            "gpualloc-sim-nccl",
-            "gpualloc-sim-nvml",
-            "gpualloc-sim-preload",
-            "gpualloc-sim-runtime",
-            "gpualloc-sim-stubs",
-        ],
-    ),
+/// Each group is one build, so that the simulator's features never reach the injected library.
+const GROUPS: &[&[&str]] = &[
+    &["gpualloc-interpose"],
+    &[
+        "gpualloc-sim-driver",
+        "gpualloc-sim-nccl",
+        "gpualloc-sim-nvml",
+        "gpualloc-sim-preload",
+        "gpualloc-sim-runtime",
+        "gpualloc-sim-runtime-12",
+        "gpualloc-sim-stubs",
+    ],
 ];
 
 /// Folders that the groups are built from.
@@ -43,11 +40,11 @@ fn main() {
     for source in SOURCES.iter().chain(&["Cargo.toml"]) {
         println!("cargo::rerun-if-changed={}", workspace.join(source).display());
     }
-    for (profile, packages) in GROUPS {
-        build(&workspace, &target, &target_dir, profile, packages);
+    for packages in GROUPS {
+        build(&workspace, &target, &target_dir, packages);
         for package in *packages {
             let name = package.replace('-', "_");
-            let built = target_dir.join(&target).join(profile).join(format!("lib{name}.so"));
+            let built = target_dir.join(&target).join("embedded").join(format!("lib{name}.so"));
             let bytes = fs::read(&built).unwrap_or_else(|error| panic!("cannot read {}: {error}", built.display()));
             let mut hasher = DefaultHasher::new();
             hasher.write(&bytes);
@@ -57,9 +54,9 @@ fn main() {
     }
 }
 
-fn build(workspace: &Path, target: &str, target_dir: &Path, profile: &str, packages: &[&str]) {
+fn build(workspace: &Path, target: &str, target_dir: &Path, packages: &[&str]) {
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
-    cargo.current_dir(workspace).args(["build", "--profile", profile, "--target", target]);
+    cargo.current_dir(workspace).args(["build", "--profile", "embedded", "--target", target]);
     cargo.arg("--target-dir").arg(target_dir);
     for package in packages {
         cargo.args(["--package", package]);

@@ -5,7 +5,7 @@ use alloc::vec::Vec;
 use gpualloc_model::{Category, Layer};
 use gpualloc_stats::field;
 use gpualloc_stats::layout::{CATEGORIES, Id, Label, ParentUsage, Share, SiteBytes, ThreadRow, UNKNOWN};
-use gpualloc_stats::write::{self, CategoryWriter, Change, CounterSetWriter, Lock, Segment, Tally};
+use gpualloc_stats::write::{self, CategoryWriter, Change, CounterSetWriter, Lock, StatsFile, Tally};
 
 use crate::map::Map;
 use crate::rows::{RowIndex, Rows, SiteIndex};
@@ -49,20 +49,20 @@ pub struct State {
 impl CounterSet {
     /// `device` is its ordinal, record and UUID.
     pub fn new(
-        segment: &Segment,
+        stats: &StatsFile,
         number: usize,
         device: Option<(Ordinal, Id, [u8; 16])>,
         layer: Layer,
     ) -> Option<Self> {
-        let writer = CounterSetWriter::new(segment, device.map_or(Id::NONE, |(_, record, _)| record), layer.name())?;
+        let writer = CounterSetWriter::new(stats, device.map_or(Id::NONE, |(_, record, _)| record), layer.name())?;
         let record = writer.id();
-        let other_threads = segment.append(ThreadRow { counter_set: record, ..Default::default() })?;
+        let other_threads = stats.append(ThreadRow { counter_set: record, ..Default::default() })?;
         let shared = device.filter(|_| layer == Layer::Driver);
-        let tallies = heap::collect(shared.into_iter().flat_map(|(.., uuid)| Tally::join_all(segment, uuid)))?;
+        let tallies = heap::collect(shared.into_iter().flat_map(|(.., uuid)| Tally::join_all(stats, uuid)))?;
         let state = Lock::new(State {
             writer,
             window_bytes: 0,
-            rows: Rows::new(segment, record)?,
+            rows: Rows::new(stats, record)?,
             stretches: Stretches::default(),
             row_by_fingerprint: Map::default(),
             site_by_fingerprint: Map::default(),
@@ -95,6 +95,7 @@ impl CounterSet {
             Change::Free(_) => {
                 site.live_blocks = site.live_blocks.wrapping_sub(1);
                 site.extremes.least_bytes = site.extremes.least_bytes.min(site.live_bytes);
+                site.extremes.fewest_blocks = site.extremes.fewest_blocks.min(site.live_blocks);
             }
             Change::Spike(_) => {}
         }
@@ -107,59 +108,55 @@ impl CounterSet {
         Some(live_bytes)
     }
 
-    #[inline]
-    pub fn thread_row(&self, state: &mut State, segment: &Segment, number: usize, thread: Id) -> Id {
+    pub fn thread_row(&self, state: &mut State, stats: &StatsFile, number: usize, thread: Id) -> Id {
         match state.thread_rows.get(number) {
             Some(&row) if row != Id::NONE => row,
-            _ => self.add_thread_row(state, segment, number, thread).unwrap_or(self.other_threads),
+            _ => self.add_thread_row(state, stats, number, thread).unwrap_or(self.other_threads),
         }
     }
 
     #[cold]
-    fn add_thread_row(&self, state: &mut State, segment: &Segment, number: usize, thread: Id) -> Option<Id> {
+    fn add_thread_row(&self, state: &mut State, stats: &StatsFile, number: usize, thread: Id) -> Option<Id> {
         while state.thread_rows.len() <= number {
             heap::push(&mut state.thread_rows, Id::NONE)?;
         }
         let row = (thread != Id::NONE)
-            .then(|| segment.append(ThreadRow { counter_set: self.record, thread, ..Default::default() }));
+            .then(|| stats.append(ThreadRow { counter_set: self.record, thread, ..Default::default() }));
         let slot = state.thread_rows.get_mut(number)?;
         *slot = row.flatten().unwrap_or(self.other_threads);
         Some(*slot)
     }
 }
 
-#[inline]
 fn category_of(label: Label) -> Category {
     label.category().unwrap_or(Category::Other)
 }
 
 impl State {
     /// None if there is no room for a new row.
-    #[inline]
-    pub fn row_of(&mut self, segment: &Segment, site: SiteIndex, label: Label) -> Option<RowIndex> {
+    pub fn row_of(&mut self, stats: &StatsFile, site: SiteIndex, label: Label) -> Option<RowIndex> {
         if self.categories.is_none() && label.category().is_some() {
-            self.start_categories(segment);
+            self.start_categories(stats);
         }
-        self.rows.find_or_add_row(segment, site, label)
+        self.rows.find_or_add_row(stats, site, label)
     }
 
     #[cold]
-    fn start_categories(&mut self, segment: &Segment) {
-        self.categories = CategoryWriter::new(segment, self.writer.id(), self.writer.totals().live_bytes);
+    fn start_categories(&mut self, stats: &StatsFile) {
+        self.categories = CategoryWriter::new(stats, self.writer.id(), self.writer.totals().live_bytes);
     }
 
     /// Gives a live block another label, and so another row. `made_by` is the number of the event that made it.
-    #[inline]
     pub fn move_block(
         &mut self,
-        segment: &Segment,
+        stats: &StatsFile,
         from: RowIndex,
         label: Label,
         bytes: u64,
         made_by: u64,
     ) -> Option<RowIndex> {
         let old = self.rows.row(from)?;
-        let to = self.row_of(segment, old.site, label)?;
+        let to = self.row_of(stats, old.site, label)?;
         if to != from {
             self.writer.move_block(old.record, self.rows.row(to)?.record, bytes, made_by);
             if let Some(categories) = &mut self.categories {
@@ -170,20 +167,20 @@ impl State {
     }
 
     /// Adds to the bytes that were never freed and ended with their owner, or takes some back.
-    pub fn count_reclaimed(&mut self, segment: &Segment, row: RowIndex, change: i64) -> Option<()> {
+    pub fn count_reclaimed(&mut self, stats: &StatsFile, row: RowIndex, change: i64) -> Option<()> {
         let site = self.rows.site_mut(self.rows.row(row)?.site)?.record;
         for (record, field) in
             [(site, field!(Site.reclaimed_bytes)), (self.writer.id(), field!(CounterSet.reclaimed_bytes))]
         {
-            segment.set(record, field, segment.get::<u64>(record, field).saturating_add_signed(change));
+            stats.set(record, field, stats.get::<u64>(record, field).saturating_add_signed(change));
         }
         Some(())
     }
 
     #[inline(never)]
-    pub fn change_stream_pools(&mut self, segment: &Segment, change: impl FnOnce(&mut StreamPools)) {
+    pub fn change_stream_pools(&mut self, stats: &StatsFile, change: impl FnOnce(&mut StreamPools)) {
         change(&mut self.stream_pools);
-        segment.set(self.writer.id(), field!(CounterSet.kept), self.stream_pools.kept(None));
+        stats.set(self.writer.id(), field!(CounterSet.kept), self.stream_pools.kept(None));
     }
 
     pub fn bytes_by_category(&self) -> [u64; CATEGORIES] {

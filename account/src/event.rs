@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 
 use gpualloc_model::{Layer, Phase};
 use gpualloc_stats::layout::{Id, Label, MAX_DIMENSIONS};
-use gpualloc_stats::write::Segment;
+use gpualloc_stats::write::StatsFile;
 
 use crate::Names;
 
@@ -25,7 +25,7 @@ impl Owner {
 
 /// Where and how a block is counted.
 #[derive(Clone, Copy, Debug)]
-pub struct Place {
+pub struct Booking {
     pub device: Option<Ordinal>,
     pub layer: Layer,
     pub owner: Owner,
@@ -39,7 +39,7 @@ pub struct Place {
     pub phase: Option<Phase>,
 }
 
-impl Place {
+impl Booking {
     pub const PINNED: Self = Self {
         device: None,
         layer: Layer::Pinned,
@@ -51,7 +51,6 @@ impl Place {
         phase: None,
     };
 
-    #[inline]
     pub fn on(device: Ordinal, layer: Layer) -> Self {
         Self { device: Some(device), layer, ..Self::PINNED }
     }
@@ -65,7 +64,7 @@ pub trait Host: Sync {
     fn device(&self, ordinal: Ordinal) -> Option<DeviceProperties>;
     fn free_bytes(&self, ordinal: Ordinal) -> Option<u64>;
     /// The calling thread's id and name.
-    fn thread(&self, segment: &Segment) -> Option<(u32, Vec<u8>)>;
+    fn thread(&self, stats: &StatsFile) -> Option<(u32, Vec<u8>)>;
 }
 
 pub struct DeviceProperties {
@@ -91,7 +90,7 @@ pub trait Caller {
 #[derive(Clone, Copy)]
 pub struct Wanted {
     pub frames: bool,
-    /// The module of the first native frame outside this library, the driver, the runtime and libc.
+    /// The library of the first native frame outside this library, the driver, the runtime and libc.
     pub library: bool,
 }
 

@@ -11,6 +11,11 @@ pub fn push<T>(list: &mut Vec<T>, item: T) -> Option<()> {
     Some(())
 }
 
+pub fn with_room<T>(items: usize) -> Option<Vec<T>> {
+    let mut list = Vec::new();
+    list.try_reserve_exact(items).ok().map(|()| list)
+}
+
 pub fn collect<T>(items: impl IntoIterator<Item = T>) -> Option<Vec<T>> {
     let (mut list, mut items) = (Vec::new(), items.into_iter());
     list.try_reserve_exact(items.size_hint().0).ok()?;

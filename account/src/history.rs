@@ -3,10 +3,8 @@
 //! Stretches are measured in allocations, not in time, so a program gives the same history on any machine. Where steps
 //! are counted, a stretch ends with a step, so that its floor leaves out all that a step takes and gives back.
 
-use core::sync::atomic::Ordering::Relaxed;
-
 use gpualloc_stats::layout::{Held, Id, Progress};
-use gpualloc_stats::write::{Segment, StretchWriter};
+use gpualloc_stats::write::{StatsFile, StretchWriter};
 
 use crate::Process;
 use crate::counter_set::State;
@@ -27,8 +25,9 @@ const HEIGHTS_FOR_A_LATE_HISTORY: u8 = 5;
 impl State {
     pub fn end_step(&mut self, process: &Process) {
         let allocs = self.writer.totals().allocs;
-        let in_step = allocs - core::mem::replace(&mut self.stretches.step_ended, allocs).min(allocs);
-        if allocs >= self.stretches.ended.0 + self.quota() {
+        let in_step = allocs - core::mem::replace(&mut self.stretches.allocs_at_step_end, allocs).min(allocs);
+        if allocs >= self.stretches.allocs_at_aligned_end + self.quota() {
+            self.stretches.allocs_at_aligned_end = allocs;
             self.end_stretch(process);
         }
         self.stretches.due_allocs = allocs + self.quota() + PATIENCE * in_step;
@@ -38,19 +37,14 @@ impl State {
     #[cold]
     pub fn end_stretch(&mut self, process: &Process) -> Progress {
         let totals = *self.writer.totals();
-        let (allocs_before, frees_before) =
-            core::mem::replace(&mut self.stretches.ended, (totals.allocs, totals.frees));
-        let new_frees = totals.frees.wrapping_sub(frees_before);
-        let end = Progress {
-            allocs: totals.allocs,
-            frees: process.frees.fetch_add(new_frees, Relaxed).wrapping_add(new_frees),
-            steps: process.steps_ended(),
-            passes: process.passes.load(Relaxed),
-            at_ns: process.host.precise_ns(),
-        };
-        self.stretches.due_allocs = totals.allocs + self.quota();
-        if totals.allocs > allocs_before {
-            self.record_stretch(process.segment, end);
+        let (allocs, frees) = (totals.allocs, totals.frees);
+        let before = self.stretches.last_end;
+        let new_frees = frees.wrapping_sub(core::mem::replace(&mut self.stretches.frees_at_last_end, frees));
+        let end = Progress { allocs, ..process.advance(allocs.wrapping_sub(before.allocs), new_frees) };
+        (self.stretches.last_end, self.stretches.due_allocs) = (end, allocs + self.quota());
+        // What a step frees after its last allocation belongs to that step.
+        if allocs > before.allocs || (allocs > 0 && end.steps > before.steps) {
+            self.record_stretch(process.stats, end);
         }
         end
     }
@@ -59,30 +53,56 @@ impl State {
         (self.writer.totals().allocs / PART).max(self.rows.sites().len() as u64 / SITES_PER_ALLOC).max(1)
     }
 
-    fn record_stretch(&mut self, segment: &Segment, end: Progress) -> Option<()> {
-        let Stretches { histories, writer, .. } = &mut self.stretches;
+    fn record_stretch(&mut self, stats: &StatsFile, end: Progress) -> Option<()> {
+        let Stretches { histories, moved, writer, .. } = &mut self.stretches;
         if writer.is_none() {
-            *writer = StretchWriter::new(segment, self.writer.id());
+            *writer = StretchWriter::new(stats, self.writer.id());
         }
         let (writer, sites) = (writer.as_mut()?, self.rows.sites_mut());
         for site in sites.iter_mut().filter(|site| site.extremes.history == Id::NONE) {
             if site.extremes.earns_history(*histories) {
-                site.extremes.history = StretchWriter::add_history(segment, site.record).unwrap_or_default();
+                site.extremes.history = StretchWriter::add_history(stats, site.record).unwrap_or_default();
                 *histories += 1;
+                // What it had kept so far was in the sum of the others, which must not seem to have given that back.
+                let Extremes { least_bytes: bytes, fewest_blocks: blocks, .. } = site.extremes;
+                if *histories > HISTORIES[0] {
+                    *moved = add(
+                        *moved,
+                        Held {
+                            least_bytes: bytes,
+                            fewest_blocks: blocks,
+                            most_bytes: bytes,
+                            last_bytes: bytes,
+                            last_blocks: blocks,
+                        },
+                    );
+                }
             }
         }
         let recorded = sites.iter().filter(|site| site.extremes.history != Id::NONE);
-        writer.add(end, recorded.map(|site| (site.extremes.history, held(site))));
-        for Site { extremes, live_bytes, .. } in sites {
+        let others = sites.iter().filter(|site| site.extremes.history == Id::NONE).map(held).fold(*moved, add);
+        writer.add(end, recorded.map(|site| (site.extremes.history, held(site))), others);
+        for Site { extremes, live_bytes, live_blocks, .. } in sites {
             (extremes.least_bytes, extremes.most_bytes) = (*live_bytes, *live_bytes);
+            extremes.fewest_blocks = *live_blocks;
         }
         Some(())
     }
 }
 
 fn held(site: &Site) -> Held {
-    let Extremes { least_bytes, most_bytes, .. } = site.extremes;
-    Held { least_bytes, most_bytes, last_bytes: site.live_bytes, last_blocks: site.live_blocks }
+    let Extremes { least_bytes, fewest_blocks, most_bytes, .. } = site.extremes;
+    Held { least_bytes, fewest_blocks, most_bytes, last_bytes: site.live_bytes, last_blocks: site.live_blocks }
+}
+
+fn add(a: Held, b: Held) -> Held {
+    Held {
+        least_bytes: a.least_bytes.saturating_add(b.least_bytes),
+        fewest_blocks: a.fewest_blocks.saturating_add(b.fewest_blocks),
+        most_bytes: a.most_bytes.saturating_add(b.most_bytes),
+        last_bytes: a.last_bytes.saturating_add(b.last_bytes),
+        last_blocks: a.last_blocks.saturating_add(b.last_blocks),
+    }
 }
 
 impl Extremes {

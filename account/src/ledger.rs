@@ -9,7 +9,7 @@ use crate::block::{Block, Packed};
 use crate::map::{Map, mix};
 use crate::{Owner, heap};
 
-/// With this many, a million blocks grow no single table for long.
+/// A table stalls the program while it grows. With this many, each stays small even at a million blocks.
 const SHARDS: usize = 1024;
 /// A framework does so much between two events that only a few tables stay in the processor's cache. Its pool has
 /// fewer blocks, so a few are enough.
@@ -23,7 +23,6 @@ impl Key {
     const TAG_SHIFT: u32 = 57;
     const ENDED: u64 = 1 << 63;
 
-    #[inline]
     pub fn address(address: u64) -> Self {
         Self(address)
     }
@@ -37,7 +36,6 @@ impl Key {
     }
 
     /// A piece of a pool, which can start where the pool itself does.
-    #[inline]
     pub fn in_pool(pool: Layer, address: u64) -> Self {
         Self(address ^ (3 + pool as u64) << Self::TAG_SHIFT)
     }
@@ -61,7 +59,6 @@ impl Key {
         (self.0 & !Self::ENDED) >> Self::TAG_SHIFT >= 3
     }
 
-    #[inline]
     pub fn is_null(self) -> bool {
         self.0 == 0
     }
@@ -133,6 +130,18 @@ impl Ledger {
             true
         });
         is_whole.then_some(blocks)
+    }
+
+    /// Of the pieces of pools alone, which spares a visit to each of the other tables. None if there is no memory.
+    pub fn live_in_pools(&self, chosen: impl Fn(&Block) -> bool) -> Option<Vec<(Key, Block)>> {
+        let mut blocks = Vec::new();
+        for shard in self.in_pools.0 {
+            let table = shard.0.lock();
+            blocks.try_reserve(table.len()).ok()?;
+            let all = table.entries().map(|(key, block)| (Key(key), block));
+            blocks.extend(all.filter(|(key, block)| !key.has_ended() && chosen(block)));
+        }
+        Some(blocks)
     }
 
     /// Gives each of an owner's blocks to `each`, and keeps it under its [`Key::ended`]. What the owner's last end

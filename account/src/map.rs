@@ -12,7 +12,6 @@ impl<V> Default for Map<V> {
 }
 
 impl<V: Copy> Map<V> {
-    #[inline]
     pub fn get(&self, key: u64) -> Option<V> {
         self.0.find(spread(key), |entry| entry.0 == key).map(|entry| entry.1)
     }
@@ -38,13 +37,11 @@ impl<V: Copy> Map<V> {
 }
 
 impl<V> Map<V> {
-    #[inline]
     pub fn get_mut(&mut self, key: u64) -> Option<&mut V> {
         self.0.find_mut(spread(key), |entry| entry.0 == key).map(|entry| &mut entry.1)
     }
 
     /// Gives the value that was there, or None if there is no memory.
-    #[inline]
     pub fn replace(&mut self, key: u64, value: V) -> Option<Option<V>> {
         let hasher = |entry: &(u64, V)| spread(entry.0);
         self.0.try_reserve(1, hasher).ok()?;
@@ -69,7 +66,6 @@ impl<V> Map<V> {
         Some(true)
     }
 
-    #[inline]
     pub fn remove(&mut self, key: u64) -> Option<V> {
         Some(self.0.find_entry(spread(key), |entry| entry.0 == key).ok()?.remove().0.1)
     }

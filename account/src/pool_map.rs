@@ -16,10 +16,10 @@ impl Arena {
 
 /// Why an arena's free bytes could not serve a request.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Reach {
-    /// They could, if they were in one piece.
+pub enum Usability {
+    /// The request could have used them, had they been in one piece.
     Usable,
-    /// They are for requests of another size.
+    /// The pool keeps small and large requests in separate segments.
     OtherSize,
     OtherStream,
     Private,
@@ -36,7 +36,7 @@ pub struct Span<S> {
 #[derive(Clone, Copy, Debug)]
 pub struct PoolSegment<S> {
     pub span: Span<S>,
-    pub reach: Reach,
+    pub usability: Usability,
 }
 
 pub struct Survey<S> {
@@ -52,7 +52,7 @@ pub struct Survey<S> {
 pub fn survey<S: Copy>(segments: &[PoolSegment<S>], blocks: &[Span<S>], trimmed: bool) -> Option<Survey<S>> {
     let map = PoolMap { segments: segments.len() as u64, ..PoolMap::default() };
     let (mut survey, mut placed) = (Survey { map, pins: Vec::new(), private: Vec::new() }, 0);
-    for &PoolSegment { span, reach } in segments {
+    for &PoolSegment { span, usability } in segments {
         let end = span.address.checked_add(span.bytes)?;
         let before = |address| blocks.partition_point(|block| block.address < address);
         let inside = blocks.get(before(span.address)..before(end))?;
@@ -61,16 +61,19 @@ pub fn survey<S: Copy>(segments: &[PoolSegment<S>], blocks: &[Span<S>], trimmed:
         placed += inside.len();
 
         let map = &mut survey.map;
-        match if trimmed && inside.is_empty() { Reach::Private } else { reach } {
-            Reach::Usable => map.largest_gap_bytes = largest_gap(span.address, inside, end).max(map.largest_gap_bytes),
-            Reach::OtherSize => {}
-            Reach::OtherStream => map.other_streams_bytes += free_bytes,
-            Reach::Private => {
+        match if trimmed && inside.is_empty() { Usability::Private } else { usability } {
+            Usability::Usable => {
+                map.largest_gap_bytes = largest_gap(span.address, inside, end).max(map.largest_gap_bytes)
+            }
+            Usability::OtherSize => {}
+            Usability::OtherStream => map.other_streams_bytes += free_bytes,
+            Usability::Private => {
                 map.private_pools_bytes += free_bytes;
                 heap::push(&mut survey.private, (span.site, free_bytes))?;
                 continue;
             }
         }
+        map.joinable_bytes += joinable_bytes(span.address, inside, end);
         for block in inside.iter().filter(|_| free_bytes >= live_bytes) {
             let part = u128::from(span.bytes) * u128::from(block.bytes) / u128::from(live_bytes.max(1));
             heap::push(&mut survey.pins, (block.site, part as u64, block.bytes))?;
@@ -80,17 +83,28 @@ pub fn survey<S: Copy>(segments: &[PoolSegment<S>], blocks: &[Span<S>], trimmed:
 }
 
 fn largest_gap<S>(start: u64, blocks: &[Span<S>], end: u64) -> u64 {
+    gaps(start, blocks, end).max().unwrap_or(0)
+}
+
+/// What a pool with expandable segments would have had free: it has no ends of segments, and gives back whole pages.
+fn joinable_bytes<S>(start: u64, blocks: &[Span<S>], end: u64) -> u64 {
+    const PAGE_BYTES: u64 = 20 << 20;
+    let inner = gaps(start, blocks, end).take(blocks.len()).map(|bytes| bytes.saturating_sub(PAGE_BYTES));
+    inner.chain(gaps(start, blocks, end).last()).sum()
+}
+
+fn gaps<S>(start: u64, blocks: &[Span<S>], end: u64) -> impl Iterator<Item = u64> {
     let starts = [start].into_iter().chain(blocks.iter().map(|block| block.address.saturating_add(block.bytes)));
     let ends = blocks.iter().map(|block| block.address).chain([end]);
-    starts.zip(ends).map(|(start, end)| end.saturating_sub(start)).max().unwrap_or(0)
+    starts.zip(ends).map(|(start, end)| end.saturating_sub(start))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn segment(address: u64, reach: Reach) -> PoolSegment<char> {
-        PoolSegment { span: Span { address, bytes: 100, site: 's' }, reach }
+    fn segment(address: u64, usability: Usability) -> PoolSegment<char> {
+        PoolSegment { span: Span { address, bytes: 100, site: 's' }, usability }
     }
 
     fn block(address: u64, bytes: u64, site: char) -> Span<char> {
@@ -99,11 +113,21 @@ mod tests {
 
     #[test]
     fn a_gap_ends_with_its_segment_and_counts_only_where_the_request_could_go() {
-        let segments = [(0, Reach::Usable), (100, Reach::Usable), (200, Reach::OtherStream), (300, Reach::Private)];
+        let segments = [
+            (0, Usability::Usable),
+            (100, Usability::Usable),
+            (200, Usability::OtherStream),
+            (300, Usability::Private),
+        ];
         let blocks = [block(0, 60, 'a'), block(130, 5, 'b'), block(160, 15, 'c'), block(200, 51, 'd')];
-        let found = survey(&segments.map(|(address, reach)| segment(address, reach)), &blocks, false).unwrap();
-        let expected =
-            PoolMap { segments: 4, largest_gap_bytes: 40, other_streams_bytes: 49, private_pools_bytes: 100 };
+        let found = survey(&segments.map(|(address, usability)| segment(address, usability)), &blocks, false).unwrap();
+        let expected = PoolMap {
+            segments: 4,
+            largest_gap_bytes: 40,
+            other_streams_bytes: 49,
+            private_pools_bytes: 100,
+            joinable_bytes: 114,
+        };
         assert_eq!(found.map, expected);
         assert_eq!(found.pins, [('b', 25, 5), ('c', 75, 15)]);
         assert_eq!(found.private, [('s', 100)]);
@@ -111,12 +135,12 @@ mod tests {
 
     #[test]
     fn an_idle_segment_that_outlasts_a_trim_is_private() {
-        let figures = |trimmed| survey(&[segment(0, Reach::Usable)], &[], trimmed).unwrap().map;
+        let figures = |trimmed| survey(&[segment(0, Usability::Usable)], &[], trimmed).unwrap().map;
         assert_eq!((figures(false).largest_gap_bytes, figures(true).private_pools_bytes), (100, 100));
     }
 
     #[test]
     fn a_block_outside_every_segment_gives_no_map() {
-        assert!(survey(&[segment(0, Reach::Usable)], &[block(100, 1, 'a')], false).is_none());
+        assert!(survey(&[segment(0, Usability::Usable)], &[block(100, 1, 'a')], false).is_none());
     }
 }

@@ -5,8 +5,8 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use gpualloc_model::{Layer, Phase};
 use gpualloc_stats::field;
-use gpualloc_stats::layout::{self, Id, MAX_COUNTER_SETS, MAX_DEVICES, Moment};
-use gpualloc_stats::write::{Lock, Segment};
+use gpualloc_stats::layout::{self, Id, MAX_COUNTER_SETS, MAX_DEVICES, Moment, Progress, StepEnd};
+use gpualloc_stats::write::{Lock, StatsFile};
 use once_cell::race::OnceRef;
 
 use crate::counter_set::CounterSet;
@@ -14,20 +14,30 @@ use crate::ledger::Ledger;
 use crate::{DeviceProperties, Host, Names, Ordinal, heap};
 
 pub struct Process {
-    pub segment: &'static Segment,
+    pub stats: &'static StatsFile,
     pub names: Names,
     /// Sites have stacks.
     pub stacks: bool,
     pub(crate) host: &'static dyn Host,
     pub(crate) ledger: Ledger,
-    steps: AtomicU64,
-    pub(crate) passes: AtomicU64,
-    /// Each counter set adds its own when one of its stretches ends.
-    pub(crate) frees: AtomicU64,
+    counts: Counts,
     making: Lock<()>,
     devices: &'static [OnceRef<'static, Device>],
     /// By device and layer, after the counter sets that belong to no device.
     counter_sets: &'static [OnceRef<'static, CounterSet>],
+}
+
+#[derive(Default)]
+struct Counts {
+    steps: AtomicU64,
+    passes: AtomicU64,
+    backward_passes: AtomicU64,
+    /// One more than the pass in which the last backward pass began.
+    pass_of_backward: AtomicU64,
+    captures: AtomicU64,
+    /// Of all counter sets. Each adds its own only when a stretch ends, which spares every event a shared write.
+    allocs: AtomicU64,
+    frees: AtomicU64,
 }
 
 pub(crate) struct Device {
@@ -37,17 +47,15 @@ pub(crate) struct Device {
 }
 
 impl Process {
-    pub(crate) fn new(segment: Segment, host: &'static dyn Host, stacks: bool) -> Option<Self> {
-        let segment = heap::leak(segment)?;
+    pub(crate) fn new(stats: StatsFile, host: &'static dyn Host, stacks: bool) -> Option<Self> {
+        let stats = heap::leak(stats)?;
         Some(Self {
-            segment,
-            names: Names::new(segment),
+            stats,
+            names: Names::new(stats),
             stacks,
             host,
             ledger: Ledger::new()?,
-            steps: AtomicU64::new(0),
-            passes: AtomicU64::new(0),
-            frees: AtomicU64::new(0),
+            counts: Counts::default(),
             making: Lock::default(),
             devices: heap::collect((0..MAX_DEVICES).map(|_| OnceRef::new()))?.leak(),
             counter_sets: heap::collect((0..MAX_COUNTER_SETS).map(|_| OnceRef::new()))?.leak(),
@@ -65,25 +73,71 @@ impl Process {
     }
 
     pub fn note_context(&self, ordinal: Ordinal) -> Option<()> {
-        self.segment.set(self.device(ordinal)?.record, field!(Device.has_context), 1u64);
+        self.stats.set(self.device(ordinal)?.record, field!(Device.has_context), 1u64);
         Some(())
     }
 
     pub(crate) fn end_step(&self) {
-        self.segment.set(Id::HEADER, field!(Header.steps), self.steps.fetch_add(1, Relaxed) + 1);
+        self.stats
+            .end_step(StepEnd { step: self.counts.steps.fetch_add(1, Relaxed) + 1, at_ns: self.host.precise_ns() });
         self.counter_sets().for_each(|counter_set| counter_set.state.lock().end_step(self));
     }
 
-    pub(crate) fn begin_pass(&self) {
-        self.segment.set(Id::HEADER, field!(Header.passes), self.passes.fetch_add(1, Relaxed) + 1);
+    /// A module is called that has been called in this pass already. In a program without steps, that tells a loop from
+    /// the layers of one long pass.
+    pub fn begin_pass(&self) {
+        self.stats.set(Id::HEADER, field!(Header.passes), self.counts.passes.fetch_add(1, Relaxed) + 1);
     }
 
-    #[inline]
+    /// A number that changes when gpualloc asks for a search for keepers. It is 0 until then.
+    pub fn keepers_asked(&self) -> u64 {
+        self.stats.get(Id::HEADER, field!(Header.keepers_asked))
+    }
+
+    /// On the monotonic clock.
+    pub fn now_ns(&self) -> u64 {
+        self.host.precise_ns()
+    }
+
+    pub fn passes(&self) -> u64 {
+        self.counts.passes.load(Relaxed)
+    }
+
+    /// A second one in the same pass begins the next, since a program need not have modules.
+    pub fn begin_backward_pass(&self) {
+        self.counts.backward_passes.fetch_add(1, Relaxed);
+        if self.counts.pass_of_backward.load(Relaxed) == self.passes() + 1 {
+            self.begin_pass();
+        }
+        self.counts.pass_of_backward.store(self.passes() + 1, Relaxed);
+    }
+
+    pub fn backward_passes(&self) -> u64 {
+        self.counts.backward_passes.load(Relaxed)
+    }
+
+    pub fn begin_capture(&self) {
+        self.counts.captures.fetch_add(1, Relaxed);
+    }
+
+    /// Takes in a counter set's new allocations and frees, and gives how far the process has come.
+    pub(crate) fn advance(&self, allocs: u64, frees: u64) -> Progress {
+        Progress {
+            allocs: 0,
+            process_allocs: self.counts.allocs.fetch_add(allocs, Relaxed).wrapping_add(allocs),
+            process_frees: self.counts.frees.fetch_add(frees, Relaxed).wrapping_add(frees),
+            steps: self.steps_ended(),
+            passes: self.passes(),
+            backward_passes: self.backward_passes(),
+            captures: self.counts.captures.load(Relaxed),
+            at_ns: self.host.precise_ns(),
+        }
+    }
+
     pub fn steps_ended(&self) -> u64 {
-        self.steps.load(Relaxed)
+        self.counts.steps.load(Relaxed)
     }
 
-    #[inline]
     pub(crate) fn moment(&self, phase: Option<Phase>) -> Moment {
         Moment::new(self.steps_ended(), phase)
     }
@@ -93,25 +147,22 @@ impl Process {
         slot.get().or_else(|| {
             let DeviceProperties { uuid, name, total_bytes } = self.host.device(ordinal)?;
             self.make(slot, || {
-                let name = self.segment.text(name.split(|&byte| byte == 0).next()?)?;
+                let name = self.stats.text(name.split(|&byte| byte == 0).next()?)?;
                 let record =
                     layout::Device { ordinal: ordinal.0.into(), uuid, name, total_bytes, ..Default::default() };
-                Some(Device { ordinal, record: self.segment.device(record)?, uuid })
+                Some(Device { ordinal, record: self.stats.device(record)?, uuid })
             })
         })
     }
 
-    #[inline]
     pub(crate) fn counter_set(&self, device: Option<Ordinal>, layer: Layer) -> Option<&'static CounterSet> {
         self.existing_counter_set(device, layer).or_else(|| self.make_counter_set(device, layer))
     }
 
-    #[inline]
     pub(crate) fn existing_counter_set(&self, device: Option<Ordinal>, layer: Layer) -> Option<&'static CounterSet> {
         self.counter_set_numbered(counter_set_number(device, layer))
     }
 
-    #[inline]
     pub(crate) fn counter_set_numbered(&self, number: usize) -> Option<&'static CounterSet> {
         self.counter_sets.get(number)?.get()
     }
@@ -127,7 +178,7 @@ impl Process {
             None => None,
         };
         let number = counter_set_number(ordinal, layer);
-        self.make(self.counter_sets.get(number)?, || CounterSet::new(self.segment, number, device, layer))
+        self.make(self.counter_sets.get(number)?, || CounterSet::new(self.stats, number, device, layer))
     }
 
     fn make<T>(&self, slot: &OnceRef<'static, T>, make: impl FnOnce() -> Option<T>) -> Option<&'static T> {
@@ -136,7 +187,6 @@ impl Process {
     }
 }
 
-#[inline]
 fn counter_set_number(device: Option<Ordinal>, layer: Layer) -> usize {
     device.map_or(0, |ordinal| ordinal.0 as usize + 1) * Layer::ALL.len() + layer as usize
 }

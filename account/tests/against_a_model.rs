@@ -8,8 +8,8 @@ use gpualloc_account::*;
 use gpualloc_model::{Category, Layer, Phase};
 use gpualloc_stats::job::Token;
 use gpualloc_stats::layout::{CATEGORIES, Id, Label};
-use gpualloc_stats::read::{self, SegmentFile};
-use gpualloc_stats::write::{Identity, Segment};
+use gpualloc_stats::read::{self, StatsReader};
+use gpualloc_stats::write::{Identity, StatsFile};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
@@ -41,7 +41,7 @@ impl Host for Machine {
         None
     }
 
-    fn thread(&self, _: &Segment) -> Option<(u32, Vec<u8>)> {
+    fn thread(&self, _: &StatsFile) -> Option<(u32, Vec<u8>)> {
         Some((NOW.get().1, Vec::new()))
     }
 }
@@ -129,10 +129,10 @@ fn key(life: &Life) -> Key {
     Key::in_pool(life.request.layer, 512 * (life.made as u64 + 1))
 }
 
-fn place(request: Request) -> Place {
+fn booking(request: Request) -> Booking {
     let label = Label::new(Id::NONE, Some(request.category));
-    let on_device = Place::on(Ordinal(request.device), request.layer);
-    Place { owner: Owner(request.owner), label, phase: Some(Phase::Forward), ..on_device }
+    let on_device = Booking::on(Ordinal(request.device), request.layer);
+    Booking { owner: Owner(request.owner), label, phase: Some(Phase::Forward), ..on_device }
 }
 
 fn play(account: &'static Account, events: &[Event]) -> Model {
@@ -147,11 +147,13 @@ fn play(account: &'static Account, events: &[Event]) -> Model {
         match *event {
             Event::Allocate(request) => {
                 let life = Life { request, made: instant, ended: None, reclaimed: false };
-                on(request.thread).allocated(&Line(request.line), key(&life), request.bytes, place(request)).unwrap();
+                on(request.thread).allocated(&Line(request.line), key(&life), request.bytes, booking(request)).unwrap();
                 model.lives.push(life);
             }
             Event::Fail(request) => {
-                on(request.thread).failed(&Line(request.line), 1000 << (instant % 30), place(request), false).unwrap();
+                on(request.thread)
+                    .failed(&Line(request.line), 1000 << (instant % 30), booking(request), false)
+                    .unwrap();
                 model.failures.push((request, instant));
             }
             Event::Free(_) | Event::Relabel(..) if live.is_empty() => {}
@@ -162,7 +164,7 @@ fn play(account: &'static Account, events: &[Event]) -> Model {
             }
             Event::Relabel(index, category) => {
                 let life = live.swap_remove(index.index(live.len()));
-                assert_eq!(on(1).relabel(key(life), category, Part::Same), category < life.request.category);
+                assert_eq!(on(1).relabel(key(life), category, ModuleUpdate::Same), category < life.request.category);
                 life.request.category = life.request.category.min(category);
             }
             Event::EndOwner(owner) => {
@@ -209,9 +211,9 @@ fn assert_same(model: &Model, lives: &[&Life], counter_set: &read::CounterSet) {
         (totals.live_bytes, totals.peak_bytes, totals.allocs),
         (bytes(&now), bytes(&at_peak), lives.len() as u64)
     );
-    assert_eq!((totals.peak_at_ns, counter_set.peak_moment.step()), model.instants[peak]);
+    assert_eq!((totals.peak_at_ns, counter_set.record.peak_moment.step()), model.instants[peak]);
     assert_eq!(
-        counter_set.reclaimed_bytes,
+        counter_set.record.reclaimed_bytes,
         lives.iter().filter(|life| life.reclaimed).map(|life| life.request.bytes).sum()
     );
 
@@ -266,8 +268,9 @@ fn assert_same_histories(model: &Model, lives: &[&Life], counter_set: &read::Cou
         for (ends, found) in counter_set.stretches.windows(2).zip(site.history.iter().skip(1)).skip(first) {
             let (before, last) = (ends[0].allocs, ends[1].allocs);
             let (surely, perhaps) = (next_made(before) - 1..=made(last), made(before)..next_made(last));
-            let least = perhaps.clone().map(held).min().unwrap()..=surely.clone().map(held).min().unwrap();
-            let most = surely.map(held).max().unwrap()..=perhaps.map(held).max().unwrap();
+            // A step that only frees has a stretch too, of which no instant is sure.
+            let least = perhaps.clone().map(held).min().unwrap()..=surely.clone().map(held).min().unwrap_or(u64::MAX);
+            let most = surely.map(held).max().unwrap_or(0)..=perhaps.map(held).max().unwrap();
             assert!(least.contains(&found.least_bytes) && most.contains(&found.most_bytes), "{found:?}");
             let at_end = |instant| (held(instant), live_at(&own, instant).len() as u64);
             assert!((made(last)..next_made(last)).map(at_end).any(|end| end == (found.last_bytes, found.last_blocks)));
@@ -284,27 +287,27 @@ proptest! {
     fn every_figure_equals_that_of_a_model_which_keeps_all_events(events in events()) {
         let folder = tempfile::tempdir().unwrap();
         let identity = Identity { token: Token(1), pid: 2, ppid: 3, rank: None, command: b"train\0", started_ns: 0 };
-        let segment = Segment::create(folder.path().as_os_str().as_bytes().to_vec().leak(), &identity).unwrap();
-        let model = play(Account::new(segment, &Machine, true).unwrap(), &events);
-        let snapshot = SegmentFile::open(&folder.path().join(identity.token.to_string())).unwrap().snapshot().unwrap();
+        let stats = StatsFile::create(folder.path().as_os_str().as_bytes().to_vec().leak(), &identity).unwrap();
+        let model = play(Account::new(stats, &Machine, true).unwrap(), &events);
+        let snapshot = StatsReader::open(&folder.path().join(identity.token.to_string())).unwrap().snapshot().unwrap();
 
-        prop_assert_eq!(snapshot.steps + 1, model.instants.last().unwrap().1);
+        prop_assert_eq!(snapshot.header.steps + 1, model.instants.last().unwrap().1);
         for (ordinal, layer) in [0, 1].into_iter().flat_map(|ordinal| LAYERS.map(|layer| (ordinal, layer))) {
             let is_here = |request: &Request| (request.device, request.layer) == (ordinal, layer);
             let lives: Vec<&Life> = model.lives.iter().filter(|life| is_here(&life.request)).collect();
             if lives.is_empty() {
                 continue;
             }
-            let device = snapshot.devices.iter().find(|device| device.ordinal == ordinal).unwrap();
+            let device = snapshot.devices.iter().find(|device| device.record.ordinal as u32 == ordinal).unwrap();
             let counter_set = device.counter_set(layer.name()).unwrap();
             assert_same(&model, &lives, counter_set);
 
             let failed = model.failures.iter().filter(|(request, _)| is_here(request));
             let live_then: Vec<u64> = failed.map(|&(_, instant)| bytes(&live_at(&lives, instant))).collect();
             for failure in &counter_set.failures {
-                prop_assert!(live_then.contains(&failure.live_bytes));
-                prop_assert_eq!(failure.holders.iter().map(|holder| holder.live_bytes).sum::<u64>(), failure.live_bytes);
-                prop_assert_eq!(failure.categories.iter().sum::<u64>(), failure.live_bytes);
+                prop_assert!(live_then.contains(&failure.record.live_bytes));
+                prop_assert_eq!(failure.holders.iter().map(|holder| holder.live_bytes).sum::<u64>(), failure.record.live_bytes);
+                prop_assert_eq!(failure.record.categories.iter().sum::<u64>(), failure.record.live_bytes);
             }
         }
     }

@@ -1,7 +1,7 @@
 //! Unpacks the libraries that the binary carries, to where the loader can use them.
 
 use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -71,17 +71,10 @@ pub fn place(path: &Path, bytes: &[u8]) -> Result<()> {
     write().with_context(|| format!("cannot write {}", path.display()))
 }
 
-/// Every run asks this, and a buffer for the whole file would cost it a page fault for each page.
+/// Every run asks this, and reading the file into a buffer would cost it a page fault for each page.
 fn has_content(path: &Path, bytes: &[u8]) -> io::Result<bool> {
-    let (mut file, mut buffer) = (File::open(path)?, [0; 32 << 10]);
-    for expected in bytes.chunks(buffer.len()) {
-        let found = &mut buffer[..expected.len()];
-        file.read_exact(found)?;
-        if found != expected {
-            return Ok(false);
-        }
-    }
-    Ok(file.read(&mut buffer)? == 0)
+    // SAFETY: these files are replaced by rename, and never written in place.
+    Ok(*unsafe { memmap2::MmapOptions::new().populate().map(&File::open(path)?) }? == *bytes)
 }
 
 /// An unpacked library that must stay in place, since the loader opens it anew for each program.

@@ -22,7 +22,10 @@ fn main() -> ExitCode {
         return launch::witness::serve().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }
     if std::env::args_os().next().is_some_and(|name| name.as_encoded_bytes() == launch::fallback::NAME.to_bytes()) {
-        return exit::conclude(launch::fallback::wait());
+        return exit::conclude(launch::only_wait());
+    }
+    if std::env::args_os().next().is_some_and(|name| name == gpualloc_sim_cudnn::ANSWERER) {
+        return simulate::cudnn::serve().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }
     exit::conclude(arguments::parse().and_then(arguments::Command::execute))
 }

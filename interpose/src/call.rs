@@ -45,35 +45,29 @@ impl Call {
 
     /// Only for a function that takes no more than the integers and pointers that fit in registers. All of those
     /// registers are passed on, so it gets the caller's arguments whatever its signature.
-    #[inline]
     pub fn forward(&self) -> Returned {
         // SAFETY: the caller meant to make this very call.
         Returned(unsafe { self.0.call(self.target()) })
     }
 
     /// The real function.
-    #[inline]
     pub fn target(&self) -> usize {
         self.0.scratch
     }
 
-    #[inline]
     pub fn set_target(&mut self, target: usize) {
         self.0.scratch = target;
     }
 
-    #[inline]
     pub fn return_address(&self) -> usize {
         self.0.return_address
     }
 
     /// Where it lies on the stack.
-    #[inline]
     pub fn address(&self) -> usize {
         core::ptr::from_ref(self) as usize
     }
 
-    #[inline]
     pub fn argument<W: Width>(&self, index: usize) -> u64 {
         W::narrow(self.0.argument(index))
     }
@@ -82,7 +76,6 @@ impl Call {
     ///
     /// # Safety
     /// The real function must have used it as a `T`, or be about to.
-    #[inline]
     pub unsafe fn pointee<T>(&self, index: usize) -> Option<T> {
         let pointer = self.argument::<u64>(index) as *const T;
         // SAFETY: the caller's promise.

@@ -1,4 +1,4 @@
-//! The driver's modules, and the questions that this library asks it.
+//! The driver's libraries, and the questions that this library asks it.
 //!
 //! All are plain queries: none starts the driver, makes a context, synchronises or disturbs a stream capture. They are
 //! found by export name, because a base name's signature changes with the version.
@@ -12,7 +12,7 @@ use core::ffi::c_void;
 use gpualloc_account::{DeviceProperties, Ordinal};
 
 use crate::arch::per_thread;
-use crate::loader::{self, Module, Symbol};
+use crate::loader::{self, Library, Symbol};
 
 /// Questions about calls to later copies go to the first.
 const ASKED_COPIES: usize = 3;
@@ -23,40 +23,39 @@ per_thread! {
 }
 
 /// Sends this thread's questions to that copy, which may have contexts of its own.
-#[inline]
 pub fn ask_copy(copy: usize) {
     called_copy().set(if copy < ASKED_COPIES { copy } else { 0 });
 }
 
-fn is_driver(module: &Module) -> bool {
-    module.name().starts_with(b"libcuda.so") || module.file_name().starts_with(b"libcuda.so")
+fn is_driver(library: &Library) -> bool {
+    library.name().starts_with(b"libcuda.so") || library.file_name().starts_with(b"libcuda.so")
 }
 
-fn copies() -> impl Iterator<Item = Module> {
+fn copies() -> impl Iterator<Item = Library> {
     loader::all().into_iter().filter(is_driver)
 }
 
-fn first_copy() -> Option<Module> {
+fn first_copy() -> Option<Library> {
     static INSIDE: Symbol = Symbol::new("");
-    containing(INSIDE.resolve(|_| copies().next().map(|module| module.inner_address()))?)
+    containing(INSIDE.resolve(|_| loader::find_map(|library| is_driver(library).then(|| library.inner_address())))?)
 }
 
 /// The copy of the driver that has this address.
-pub fn containing(address: usize) -> Option<Module> {
-    loader::containing(address).map(|image| image.module).filter(is_driver)
+pub fn containing(address: usize) -> Option<Library> {
+    loader::containing(address).map(|image| image.library).filter(is_driver)
 }
 
-pub fn number_of(copy: &Module) -> Option<usize> {
-    let is_it = |module: Module| module.inner_address() == copy.inner_address();
+pub fn number_of(copy: &Library) -> Option<usize> {
+    let is_it = |library: Library| library.inner_address() == copy.inner_address();
     if first_copy().is_some_and(is_it) { Some(0) } else { copies().position(is_it) }
 }
 
 /// The function in that copy, or else in the first that has it.
-#[inline]
 pub fn function(symbol: &Symbol, copy: usize) -> Option<usize> {
     symbol.resolve(|name| {
         let own = if copy == 0 { first_copy() } else { copies().nth(copy) };
-        own.and_then(|module| module.address_of(name)).or_else(|| copies().find_map(|module| module.address_of(name)))
+        let in_any = || loader::find_map(|library| library.address_of(name).filter(|_| is_driver(library)));
+        own.and_then(|library| library.address_of(name)).or_else(in_any)
     })
 }
 
@@ -73,7 +72,6 @@ macro_rules! ask {
     }};
 }
 
-#[inline]
 pub fn current_context() -> Option<u64> {
     let mut context = 0;
     ask!(cuCtxGetCurrent(&mut context => &mut u64))?;
@@ -81,7 +79,6 @@ pub fn current_context() -> Option<u64> {
 }
 
 /// Two copies of the driver can give out the same handle.
-#[inline]
 pub fn distinct_handle(handle: u64) -> u64 {
     handle ^ (called_copy().get() as u64).rotate_right(2)
 }

@@ -20,6 +20,7 @@ mod entry;
 mod errno;
 mod foreign;
 mod frameworks;
+mod keepers;
 mod loader;
 mod malloc;
 mod process;

@@ -6,6 +6,10 @@ named! {
         Size = "size",
         /// Something kept accumulating.
         Growth = "growth",
+        /// Memory was held for nothing.
+        Waste = "waste",
+        /// The input was far larger than any that had fitted.
+        LargeInput = "large-input",
         /// What a failed attempt had taken was still held.
         EarlierFailure = "earlier-failure",
         /// The pool had room, but in pieces that were too small or on other streams.

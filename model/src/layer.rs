@@ -16,7 +16,7 @@ pub struct Pool {
     pub libraries: &'static [&'static str],
     /// What to raise when its own limit is reached.
     pub limit_setting: Option<&'static str>,
-    /// What to set when it has room, but in pieces that are too small.
+    /// What to set when it has room, but in pieces that are too small. For PyTorch it is one option of a variable.
     pub fragmentation_setting: Option<&'static str>,
     /// What makes it take memory only as it is needed, if it takes most of a card by default.
     pub on_demand_setting: Option<&'static str>,
@@ -36,7 +36,6 @@ macro_rules! layers {
         }
 
         impl Layer {
-            #[inline]
             pub const fn about(self) -> &'static About {
                 match self {
                     $(Self::$variant => const { &About { title: $title, pool: layers!(@pool $($pool)?) } },)*
@@ -51,7 +50,7 @@ macro_rules! layers {
 layers! {
     Torch = "torch", "torch tensors (max_memory_allocated)", Pool {
         limit_setting: Some("torch.cuda.set_per_process_memory_fraction()"),
-        fragmentation_setting: Some("PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True"),
+        fragmentation_setting: Some("expandable_segments:True"),
         ..Pool::of("PyTorch", Layer::Driver, &["libc10_cuda"])
     };
     Jax = "jax", "JAX arrays (peak_bytes_in_use)", Pool {
@@ -74,24 +73,20 @@ layers! {
 }
 
 impl Layer {
-    #[inline]
     pub fn pool(self) -> Option<&'static Pool> {
         self.about().pool.as_ref()
     }
 
-    #[inline]
     pub fn is_pool(self) -> bool {
         self.pool().is_some()
     }
 
     /// The layer that it takes its memory from.
-    #[inline]
     pub fn parent(self) -> Option<Self> {
         self.pool().map(|pool| pool.parent)
     }
 
     /// Whether another pool takes its memory from it. Such a layer must know which library asked.
-    #[inline]
     pub fn is_parent(self) -> bool {
         const PARENTS: u64 = {
             let (mut bits, mut index) = (0, 0);

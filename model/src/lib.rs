@@ -47,12 +47,16 @@ macro_rules! named {
 
 mod category;
 mod cause;
+mod growth;
+mod keeper;
 mod layer;
 mod opaque_pool;
 mod warning;
 
 pub use category::{Category, Phase};
 pub use cause::Cause;
+pub use growth::{GrowthVerdict, Uncertainty};
+pub use keeper::{KeeperKind, Occasion, WasteKind};
 pub use layer::{About, Layer, Pool};
 pub use opaque_pool::OpaquePool;
 pub use warning::WarningCode;

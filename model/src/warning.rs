@@ -35,6 +35,7 @@ codes! {
         ProcessesFolded = "processes-folded",
         RankMissing = "rank-missing",
         SeparateRuns = "separate-runs",
+        SimulatorGap = "simulator-gap",
         StillRunning = "still-running",
         StrayContext = "stray-context",
         TooManySites = "too-many-sites",
@@ -42,5 +43,6 @@ codes! {
         Torn = "torn",
         UncomputedRead = "uncomputed-read",
         UnknownPython = "unknown-python",
+        UntestedVersion = "untested-version",
     }
 }

@@ -1,6 +1,6 @@
 """See how much GPU memory a program really uses.
 
-`stats` and `region` need a process that `gpualloc run` has started. The rest works in any process.
+`stats`, `keepers` and `region` need a process that `gpualloc run` has started. The rest works in any process.
 """
 
 import importlib
@@ -8,17 +8,19 @@ from types import ModuleType
 
 from ._devices import Gpu, Occupant, PickedGpu, devices, pick
 from ._errors import Error, NotTrackedError
+from ._keepers import keepers
 from ._regions import Peak, Region, region
 from ._scalars import scalars
 from ._stats import load, stats
 from ._synchronize import synchronize
 from ._tracker import is_tracked, step
 from ._watch import Watch, watch
-from .report import Process, Report
+from .report import Keeper, Process, Report
 
 __all__ = [
     "Error",
     "Gpu",
+    "Keeper",
     "NotTrackedError",
     "Occupant",
     "Peak",
@@ -29,6 +31,7 @@ __all__ = [
     "Watch",
     "devices",
     "is_tracked",
+    "keepers",
     "load",
     "pick",
     "region",

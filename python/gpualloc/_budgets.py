@@ -14,6 +14,15 @@ from .report import Report
 
 
 @dataclass(frozen=True)
+class Start:
+    """How things stood when a test began."""
+
+    unix_time_s: float
+    #: How many allocations of this process had failed, whether or not a retry succeeded.
+    failures: int
+
+
+@dataclass(frozen=True)
 class Budget:
     layer: str
     limit_bytes: int
@@ -39,9 +48,13 @@ class Budget:
             message += f'; driver includes the framework\'s cache, and layer="{frameworks[0]}" does not'
         return message
 
-    def obstacle(self, peaks: list[Peak], report: Report, began_at: float) -> str | None:
+    def obstacle(self, peaks: list[Peak], report: Report, start: Start) -> str | None:
         """Why a peak within the limit still proves nothing."""
-        reason = _stats.doubt(report) or _other_process(report, began_at)
+        reason = (
+            _stats.why_unreliable(report)
+            or _other_process(report, start.unix_time_s)
+            or _ran_out(report, start.failures)
+        )
         if not reason and all(peak.layer != self.layer for peak in peaks):
             missing = (warning.message for warning in report.warnings if warning.code == "layer-missing")
             reason = next(missing, f"this process has not used the {self.layer} layer")
@@ -73,3 +86,13 @@ def _other_process(report: Report, began_at: float) -> str | None:
         if process.pid != os.getpid() and process.started_s >= began_s and (related or process.ppid == os.getpid()):
             return f"the test used the GPU in another process (pid {process.pid}); `gpualloc run --budget` covers those"
     return None
+
+
+def _ran_out(report: Report, earlier_failures: int) -> str | None:
+    """A request that was refused is in no peak, even if the test caught the error."""
+    process, count = _stats.own_process(report), _tracker.failures() - earlier_failures
+    if process is None or count <= 0:
+        return None
+    failures = sorted((one for usage in process.devices for one in usage.failures), key=lambda one: one.at_s)
+    refused_bytes = [failure.requested_bytes for failure in failures[-count:] if not failure.recovered]
+    return f"the test ran out of memory when it asked for {show_size(max(refused_bytes))}" if refused_bytes else None

@@ -103,5 +103,5 @@ def _describe(region: Region, failures: _Failures, *, peak_rose: bool) -> str:
         rows.append([peak.place, peak.layer, *map(show_size, (peak.start_bytes, peak.peak_bytes, peak.end_bytes))])
     lines = table(rows, right=range(2, 5)) if peaks else ["gpualloc: no GPU memory was in use"]
     lines += ["", details] if details else []
-    doubt = _stats.doubt(report)
-    return "\n".join([*lines, f"gpualloc: {doubt}"] if doubt else lines)
+    reason = _stats.why_unreliable(report)
+    return "\n".join([*lines, f"gpualloc: {reason}"] if reason else lines)

@@ -60,7 +60,7 @@ def own_process(report: Report) -> Process | None:
     return next((process for process in report.processes if process.running and process.pid == os.getpid()), None)
 
 
-def doubt(report: Report) -> str | None:
+def why_unreliable(report: Report) -> str | None:
     """Why the figures cannot be trusted, if so."""
     if report.complete:
         return None

@@ -125,6 +125,10 @@ def failures() -> int:
     return count
 
 
+def search_for_keepers() -> bool:
+    return bool(getattr(require(), "gpualloc_v1_keepers", lambda: 0)())
+
+
 def _readings(peaks: ctypes.Array[ctypes.c_char], count: int) -> dict[Key, Reading]:
     rows = _PEAK.iter_unpack(peaks.raw[: count * _PEAK.size])
     return {_key(name, ordinal): Reading(peak_bytes, live_bytes) for name, ordinal, peak_bytes, live_bytes in rows}

@@ -22,36 +22,40 @@ class Callback(*_bases()):  # type: ignore[misc]
     """Sends `gpualloc.scalars()` to the trainer's loggers every `log_every_n_steps`, and after each epoch, validation,
     test and prediction."""
 
-    _logged_step = 0
+    _logged_step: int | None = None
 
     def setup(self, trainer: Any, pl_module: Any, stage: str) -> None:
-        self._logged_step = 0
+        self._logged_step = None
         if trainer.is_global_zero:
             warn_if_untracked()
 
     def on_train_batch_end(self, trainer: Any, *arguments: Any, **keywords: Any) -> None:
-        # With several optimizers the step rises by more than 1, and while gradients accumulate it stands still.
-        every = trainer.log_every_n_steps
-        if every and trainer.global_step // every > self._logged_step // every:
-            self._log(trainer)
+        step, every = _step(trainer), trainer.log_every_n_steps
+        if every and (step + 1) % every == 0 and not trainer.fit_loop._should_accumulate():
+            self._log(trainer, step)
 
     def on_train_epoch_end(self, trainer: Any, pl_module: Any) -> None:
-        if trainer.global_step != self._logged_step:
-            self._log(trainer)
+        # The count has moved on to the next epoch's first step.
+        if (step := max(_step(trainer) - 1, 0)) != self._logged_step:
+            self._log(trainer, step)
 
     def on_validation_end(self, trainer: Any, pl_module: Any) -> None:
         if not trainer.sanity_checking:
-            self._log(trainer)
+            self._log(trainer, _step(trainer))
 
     def on_test_end(self, trainer: Any, pl_module: Any) -> None:
-        self._log(trainer)
+        self._log(trainer, _step(trainer))
 
     def on_predict_end(self, trainer: Any, pl_module: Any) -> None:
-        self._log(trainer)
+        self._log(trainer, _step(trainer))
 
-    def _log(self, trainer: Any) -> None:
+    def _log(self, trainer: Any, step: int) -> None:
         # `pl_module.log` would put each figure in a tensor on the GPU.
-        self._logged_step, values = trainer.global_step, scalars()
+        self._logged_step, values = step, scalars()
         for logger in trainer.loggers if values else ():
-            # Lightning numbers the step that has just ended from 0.
-            logger.log_metrics(dict(values), step=max(trainer.global_step - 1, 0))
+            logger.log_metrics(dict(values), step=step)
+
+
+def _step(trainer: Any) -> int:
+    """The axis of all that Lightning logs. `global_step` runs ahead of it where a batch has several optimizers."""
+    return int(trainer.fit_loop.epoch_loop._batches_that_stepped)

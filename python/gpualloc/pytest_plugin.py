@@ -12,7 +12,7 @@ from typing import Any
 import pytest
 
 from . import _stats, _tracker
-from ._budgets import Budget, gpu_budget
+from ._budgets import Budget, Start, gpu_budget
 from ._errors import Error
 from ._leftovers import Leftovers
 from ._peak_table import PeakTable
@@ -83,8 +83,8 @@ class _BudgetCheck:
             pytest.fail("\n".join(messages), pytrace=False)
 
 
-#: The region of each test that is running, and when it began.
-_measured: dict[pytest.Item, tuple[Region, float]] = {}
+#: The region of each test that is running, and its start.
+_measured: dict[pytest.Item, tuple[Region, Start]] = {}
 
 
 @pytest.hookimpl(hookwrapper=True)
@@ -92,7 +92,8 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, Any, None]:
     with contextlib.ExitStack() as stack:
         # A test without a budget runs as usual where it cannot be measured.
         with contextlib.suppress(Error):
-            _measured[item] = stack.enter_context(Region(item.nodeid)), clock_gettime(CLOCK_REALTIME)
+            region = stack.enter_context(Region(item.nodeid))
+            _measured[item] = region, Start(clock_gettime(CLOCK_REALTIME), _tracker.failures())
         yield
 
 
@@ -125,12 +126,12 @@ def _budget_messages(item: pytest.Item, leftovers: Leftovers) -> list[str]:
         return ["gpu_budget cannot be checked: this process is not tracked; run `gpualloc run -- pytest`"]
     if item not in _measured:
         return ["gpu_budget cannot be checked: the tracker could not open a region; is GPUALLOC_DIR full or gone?"]
-    region, began_at = _measured[item]
+    region, start = _measured[item]
     try:
         synchronize()
         peaks, report = region.peaks, _stats.job()
     except Error as error:
         return [f"gpu_budget cannot be checked: {error}"]
     inherited = leftovers.inherited()
-    messages = (budget.breach(peaks, inherited) or budget.obstacle(peaks, report, began_at) for budget in budgets)
+    messages = (budget.breach(peaks, inherited) or budget.obstacle(peaks, report, start) for budget in budgets)
     return [message for message in messages if message]

@@ -91,6 +91,7 @@ class Library:
     live_bytes: int
     at_peak_bytes: int
     reclaimed_bytes: int = 0
+    version: Optional[str] = None
 
 
 @dataclass(frozen=True)
@@ -119,6 +120,76 @@ class Holder:
 
 
 @dataclass(frozen=True)
+class Keeper:
+    """The blocks that one variable keeps. `kind` is "variable", "graph", "garbage" or "native"."""
+
+    path: Optional[str]
+    function: Optional[str]
+    kind: str
+    live_bytes: int
+    live_blocks: int
+    cycle: Optional[str] = None
+    package: Optional[str] = None
+
+
+@dataclass(frozen=True)
+class KeptSite:
+    site: int
+    live_bytes: int
+    live_blocks: int
+    in_eval: bool
+    run_backward: bool
+
+
+@dataclass(frozen=True)
+class UnusedCopy:
+    of: str
+    bytes: int
+    seen_at_steps: int
+
+
+@dataclass(frozen=True)
+class Kept:
+    """A keeper, with the evidence from which waste and growth are judged."""
+
+    keeper: Keeper
+    is_model: bool
+    is_optimizer: bool
+    sites: list[KeptSite] = field(repr=False)
+    earlier_step_bytes: int
+    unused_gradient_bytes: int
+    unviewed_bytes: int
+    copy: Optional[UnusedCopy]
+
+
+@dataclass(frozen=True)
+class Search:
+    """One walk of Python's objects, for one layer."""
+
+    layer: str
+    occasion: str
+    at_s: float
+    took_s: float
+    steps: int
+    objects: int
+    cut_short: bool
+    has_optimizer: bool
+    has_trainable_input: bool
+    found: list[Kept] = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Waste:
+    """Memory that is held for nothing."""
+
+    kind: str
+    bytes: int
+    keeper: Keeper
+    copy_of: Optional[str]
+    stack: list[Frame] = field(repr=False)
+
+
+@dataclass(frozen=True)
 class Growth:
     """A line whose blocks kept accumulating, or whose one block kept being replaced by a larger one."""
 
@@ -132,6 +203,48 @@ class Growth:
     since_s: float
     released: bool
     stack: list[Frame] = field(repr=False)
+    bytes_per_pass: Optional[int] = None
+    uncertainty: Optional[str] = None
+    keepers: Optional[list[Keeper]] = None
+
+
+@dataclass(frozen=True)
+class Progress:
+    """How far a process had come."""
+
+    allocs: int
+    process_allocs: int
+    process_frees: int
+    steps: int
+    passes: int
+    backward_passes: int
+    captures: int
+    at_s: float
+
+
+@dataclass(frozen=True)
+class SiteHistory:
+    site: Optional[int]
+    held: list[list[int]]
+
+
+@dataclass(frozen=True)
+class LayerHistory:
+    """What the sites of one layer held in each stretch of the run."""
+
+    layer: str
+    stretches: list[Progress] = field(repr=False)
+    now: Progress
+    sites: list[SiteHistory] = field(repr=False)
+
+
+@dataclass(frozen=True)
+class OlderBlocks:
+    site: int
+    first_use: int
+    older_bytes: int
+    live_bytes: int
+    earlier_live_bytes: int
 
 
 @dataclass(frozen=True)
@@ -151,6 +264,7 @@ class PoolMap:
     private_pools_bytes: int
     pinned_by: list[Pin] = field(repr=False)
     private_pools: list[Holder] = field(repr=False)
+    joinable_bytes: Optional[int] = None
 
 
 @dataclass(frozen=True)
@@ -198,6 +312,18 @@ class Failure:
     growth: list[Growth] = field(default_factory=list)
     pool: Optional[PoolMap] = None
     earlier_failure: Optional[EarlierFailure] = None
+    later_allocs: Optional[int] = None
+    own_job_bytes: Optional[int] = None
+    possible_growth: list[Growth] = field(default_factory=list, repr=False)
+    older_blocks: list[OlderBlocks] = field(default_factory=list, repr=False)
+    progress: Optional[Progress] = field(default=None, repr=False)
+    shape: Optional[list[int]] = None
+    dtype: Optional[str] = None
+    input: Optional[Largest] = None
+    fitted_input: Optional[Largest] = None
+    keepers: Optional[list[Keeper]] = field(default=None, repr=False)
+    search: Optional[Search] = field(default=None, repr=False)
+    waste: list[Waste] = field(default_factory=list, repr=False)
 
 
 @dataclass(frozen=True)
@@ -250,6 +376,12 @@ class Usage:
     growth: list[Growth] = field(default_factory=list, repr=False)
     pool_use: Optional[PoolUse] = field(default=None, repr=False)
     exported: list[Holder] = field(default_factory=list, repr=False)
+    possible_growth: list[Growth] = field(default_factory=list, repr=False)
+    growth_verdict: Optional[str] = None
+    histories: list[LayerHistory] = field(default_factory=list, repr=False)
+    keepers: Optional[list[Keeper]] = field(default=None, repr=False)
+    searches: list[Search] = field(default_factory=list, repr=False)
+    waste: list[Waste] = field(default_factory=list, repr=False)
 
 
 @dataclass(frozen=True)
@@ -283,6 +415,9 @@ class Process:
     doubts: list[Doubt] = field(default_factory=list, repr=False)
     growth: list[Growth] = field(default_factory=list, repr=False)
     settings: dict[str, str] = field(default_factory=dict, repr=False)
+    possible_growth: list[Growth] = field(default_factory=list, repr=False)
+    growth_verdict: Optional[str] = None
+    histories: list[LayerHistory] = field(default_factory=list, repr=False)
 
     def device(self, ordinal: int) -> Usage:
         """What it did on `cuda:ordinal`. Raises KeyError if it has not used that device."""
@@ -318,6 +453,14 @@ class Warning:
 
 
 @dataclass(frozen=True)
+class IdleDevice:
+    uuid: str
+    host: str
+    nvml_index: int
+    free_bytes: int
+
+
+@dataclass(frozen=True)
 class Report:
     """What a job did with GPU memory. `complete` is False if anything went uncounted."""
 
@@ -334,3 +477,4 @@ class Report:
     warnings: list[Warning]
     devices: list[Device]
     processes: list[Process]
+    idle_devices: list[IdleDevice] = field(default_factory=list)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
+from collections.abc import Callable
 from typing import Any
 
 from transformers.trainer_callback import CallbackHandler, TrainerCallback
@@ -11,31 +13,55 @@ from ._scalars import scalars, warn_if_untracked
 
 
 class Callback(TrainerCallback):  # type: ignore[misc]
-    """When the trainer logs, sends `gpualloc.scalars()` to the loggers of `report_to` and to `state.log_history`."""
+    """When the trainer logs, adds `gpualloc.scalars()` to what the loggers of `report_to` get.
+
+    The trainer's own state and results never have them, since its model card would list them as the model's.
+    """
+
+    def on_init_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        _wrap_loggers()
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        _wrap_loggers()
         if state.is_world_process_zero:
             warn_if_untracked()
 
-    def on_log(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        values = scalars()
-        if not values:
-            return
-        if state.log_history:
-            state.log_history[-1].update(values)
-        # Adding to `logs` would not do. The loggers have had their turn by now, and the console would print every key.
-        for logger in _loggers():
-            logger.on_log(args, state, control, **{**kwargs, "logs": dict(values)})
+    def on_prediction_step(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        _wrap_loggers()
 
 
-def _loggers() -> list[Any]:
-    """The trainer gives a callback no way to the others, so they are taken from the handler that has called it."""
+def _wrap_loggers() -> None:
+    """The loggers have had their turn before any other callback, and some count each call of `on_log` as a step.
+
+    So the figures must join the call that the trainer makes. It gives a callback no way to the others, so they are
+    taken from the handler that has called this one.
+    """
     frame = inspect.currentframe()
     while frame and frame.f_code is not CallbackHandler.call_event.__code__:
         frame = frame.f_back
-    callbacks = frame.f_locals["self"].callbacks if frame else []
-    return [callback for callback in callbacks if _is_integration(type(callback))]
+    if frame is None:
+        return
+    handler = frame.f_locals["self"]
+    for logger in filter(_is_integration, handler.callbacks):
+        on_log = logger.on_log
+        # A logger can serve one trainer after another.
+        if isinstance(on_log, functools.partial) and on_log.func is _log_with_figures:
+            on_log = on_log.args[0]
+        logger.on_log = functools.partial(_log_with_figures, on_log, handler.callbacks)
 
 
-def _is_integration(kind: type) -> bool:
-    return any(base.__module__.startswith("transformers.integrations") for base in kind.__mro__)
+def _log_with_figures(on_log: Callable[..., Any], callbacks: list[Any], /, *arguments: Any, **keywords: Any) -> Any:
+    logs = keywords.get("logs")
+    if logs is None or not any(isinstance(callback, Callback) for callback in callbacks):
+        return on_log(*arguments, **keywords)
+    # A copy would hide the logger's own changes from the callbacks after it.
+    logs.update(figures := scalars())
+    try:
+        return on_log(*arguments, **keywords)
+    finally:
+        for name in figures:
+            logs.pop(name, None)
+
+
+def _is_integration(callback: Any) -> bool:
+    return any(base.__module__.startswith("transformers.integrations") for base in type(callback).__mro__)

@@ -3,18 +3,19 @@
 #![forbid(unsafe_code)]
 
 pub mod contents;
-mod diagnosis;
 pub mod diff;
 pub mod findings;
 mod format;
 pub mod gates;
 mod merge;
+mod output;
 pub mod render;
 pub mod sites;
-pub mod sorting;
 pub mod text;
+mod verdicts;
 pub mod wording;
 
-pub use diagnosis::{MOST_UNATTRIBUTED_BYTES, diagnose};
 pub use format::*;
 pub use merge::merge;
+pub use output::Output;
+pub use verdicts::{MOST_UNATTRIBUTED_BYTES, judge_job, judge_process};

@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::mem;
 
-use crate::diagnosis::diagnose;
+use jiff::Timestamp;
+
 use crate::format::{
-    Counter, Device, FORMAT, Layer, Layers, Process, Report, Timestamp, Usage, Uuid, VERSION, Warning, WarningCode,
-    total,
+    Counter, Device, FORMAT, Growth, Layer, LayerHistory, Layers, Process, Report, Usage, Uuid, VERSION, Warning,
+    WarningCode, total,
 };
-use crate::sorting::Sort;
+use crate::verdicts::judge_job;
 
 /// Two reports of one process, as nested runs make, agree on its start to well within this.
 const SAME_START_S: f64 = 1.0;
@@ -19,8 +20,7 @@ pub fn merge(reports: Vec<Report>) -> Report {
     if reports.len() == 1 {
         return reports.swap_remove(0);
     }
-    reports
-        .order_by_key(|report| (report.processes.iter().filter_map(|process| process.rank).min(), report.started_at));
+    reports.sort_by_key(|report| (report.processes.iter().filter_map(|process| process.rank).min(), report.started_at));
     let started_at = reports.iter().map(|report| report.started_at).min().unwrap_or_default();
     let mut job = Report {
         format: FORMAT.to_owned(),
@@ -30,7 +30,7 @@ pub fn merge(reports: Vec<Report>) -> Report {
         started_at,
         simulated: reports.iter().any(|report| report.simulated),
         complete: reports.iter().all(|report| report.complete),
-        warnings: doubts(&reports),
+        warnings: merge_warnings(&reports),
         ..Report::default()
     };
     let mut ids = HashSet::new();
@@ -53,6 +53,7 @@ pub fn merge(reports: Vec<Report>) -> Report {
             let index = *indexes.entry((device.host.clone(), device.uuid.clone())).or_insert(device.nvml_index);
             cards.entry((device.host.clone(), index, device.uuid.clone())).or_default().push(device);
         }
+        job.idle_devices.extend(report.idle_devices);
         job.processes.extend(report.processes);
         job.warnings.extend(
             report.warnings.into_iter().filter(|warning| !used_cuda || warning.code != WarningCode::NoCudaActivity),
@@ -68,14 +69,18 @@ pub fn merge(reports: Vec<Report>) -> Report {
         .into_iter()
         .map(|((host, _, uuid), views)| join_views(views, users.get(&(host, uuid)).map_or(&[], Vec::as_slice)));
     job.devices = joined.collect();
-    diagnose(&mut job);
+    judge_job(&mut job);
     job
+}
+
+fn seconds(later: Timestamp, earlier: Timestamp) -> f64 {
+    later.duration_since(earlier).as_secs_f64()
 }
 
 /// Drops what is there twice: a file named twice, an earlier moment of a run, or a part of a report merged before.
 fn without_repeats(mut reports: Vec<Report>) -> Vec<Report> {
     let fullness = |report: &Report| (report.processes.len(), report.exit.is_some());
-    reports.order_by(|a, b| fullness(b).cmp(&fullness(a)).then(b.duration_s.total_cmp(&a.duration_s)));
+    reports.sort_by(|a, b| fullness(b).cmp(&fullness(a)).then(b.duration_s.total_cmp(&a.duration_s)));
     let mut runs = HashSet::new();
     let mut starts: HashMap<_, Vec<f64>> = HashMap::new();
     reports.retain_mut(|report| {
@@ -83,7 +88,7 @@ fn without_repeats(mut reports: Vec<Report>) -> Vec<Report> {
         if report.processes.is_empty() {
             return is_new_run;
         }
-        let offset_s = report.started_at.since_1970().as_secs_f64();
+        let offset_s = seconds(report.started_at, Timestamp::UNIX_EPOCH);
         report.processes.retain(|process| {
             let known = starts.entry((process.host.clone(), process.id.clone(), process.rank)).or_default();
             let start_s = offset_s + process.started_s;
@@ -97,7 +102,7 @@ fn without_repeats(mut reports: Vec<Report>) -> Vec<Report> {
 }
 
 /// Signs that the files are not the whole of one job.
-fn doubts(reports: &[Report]) -> Vec<Warning> {
+fn merge_warnings(reports: &[Report]) -> Vec<Warning> {
     let mut warnings = Vec::new();
     let mut warn = |code: WarningCode, message: String| warnings.push(Warning::new(code, message));
     let ranks: BTreeSet<u32> =
@@ -111,7 +116,7 @@ fn doubts(reports: &[Report]) -> Vec<Warning> {
         );
     }
     let last_start = reports.iter().map(|report| report.started_at).max().unwrap_or_default();
-    let apart_s = |report: &Report| last_start.seconds_since(report.started_at) - report.duration_s;
+    let apart_s = |report: &Report| seconds(last_start, report.started_at) - report.duration_s;
     if reports.iter().any(|report| apart_s(report) > 60.0) {
         let message =
             "these reports are not all from the same time, and are shown as one job; `gpualloc diff` compares two";
@@ -125,27 +130,35 @@ fn doubts(reports: &[Report]) -> Vec<Warning> {
 
 /// Makes every time count from `started_at`.
 fn rebase(report: &mut Report, started_at: Timestamp) {
-    let offset_s = report.started_at.seconds_since(started_at);
+    let offset_s = seconds(report.started_at, started_at);
     let shift = |time_s: &mut f64| *time_s += offset_s;
     let shift_peaks =
         |layers: &mut Layers<Counter>| layers.values_mut().flat_map(|counter| &mut counter.peak_at_s).for_each(shift);
+    let shift_growth =
+        |lists: [&mut Vec<Growth>; 2]| lists.into_iter().flatten().for_each(|line| shift(&mut line.since_s));
+    let shift_history = |history: &mut LayerHistory| {
+        history.stretches.iter_mut().chain([&mut history.now]).for_each(|at| shift(&mut at.at_s));
+    };
     shift(&mut report.duration_s);
     report.devices.iter_mut().for_each(|device| shift_peaks(&mut device.layers));
     for process in &mut report.processes {
         shift(&mut process.started_s);
         process.ended_s.iter_mut().for_each(shift);
         shift_peaks(&mut process.layers);
-        process.growth.iter_mut().for_each(|line| shift(&mut line.since_s));
+        shift_growth([&mut process.growth, &mut process.possible_growth]);
+        process.histories.iter_mut().for_each(shift_history);
         for usage in &mut process.devices {
             shift(&mut usage.timeline.start_s);
             usage.timeline.steps.iter_mut().for_each(|end| shift(&mut end.ended_s));
             usage.last_alloc_s.iter_mut().for_each(shift);
             shift_peaks(&mut usage.layers);
             usage.threads.iter_mut().for_each(|thread| shift_peaks(&mut thread.layers));
-            usage.growth.iter_mut().for_each(|line| shift(&mut line.since_s));
+            shift_growth([&mut usage.growth, &mut usage.possible_growth]);
+            usage.histories.iter_mut().for_each(shift_history);
             for failure in &mut usage.failures {
                 shift(&mut failure.at_s);
-                failure.growth.iter_mut().for_each(|line| shift(&mut line.since_s));
+                shift_growth([&mut failure.growth, &mut failure.possible_growth]);
+                failure.progress.iter_mut().for_each(|at| shift(&mut at.at_s));
                 failure.earlier_failure.iter_mut().for_each(|earlier| shift(&mut earlier.at_s));
             }
         }
@@ -209,7 +222,7 @@ fn highest_sum(users: &[(&Process, &Usage)]) -> (u64, f64) {
         }
         steps.push((end_s, -level));
     }
-    steps.order_by(|a, b| a.0.total_cmp(&b.0));
+    steps.sort_by(|a, b| a.0.total_cmp(&b.0));
     let (mut level, mut highest) = (0, (0, 0.0));
     for instant in steps.chunk_by(|a, b| a.0 == b.0) {
         level += instant.iter().map(|(_, step)| step).sum::<i128>();

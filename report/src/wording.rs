@@ -1,7 +1,6 @@
 //! The words for a report's parts, shared by every output for people.
 
-use crate::format::{Counter, Device, Exit, Layer, Open, Phase, Placed, Process, Report, Usage};
-use crate::sorting::Sort;
+use crate::format::{Counter, Device, Exit, JoinedUsage, Layer, Open, Phase, Process, Report, Usage};
 use crate::text::Size;
 use crate::text::layout::shorten;
 
@@ -25,14 +24,14 @@ pub fn peak(usage: &Usage, layer: &Layer, counter: &Counter) -> String {
 }
 
 /// Such as `in the backward pass of step 2`.
-pub fn peak_moment(placed: Placed, layer: &Layer) -> Option<String> {
-    let counter = placed.usage.layers.get(layer)?;
-    moment(placed.process, counter.peak_step, counter.peak_phase.as_ref())
+pub fn peak_moment(joined: JoinedUsage, layer: &Layer) -> Option<String> {
+    let counter = joined.usage.layers.get(layer)?;
+    moment(joined.process, counter.peak_step, counter.peak_phase.as_ref())
 }
 
 /// The same with a comma before it, or nothing.
-pub fn peak_moment_clause(placed: Placed, layer: &Layer) -> String {
-    peak_moment(placed, layer).map_or_else(String::new, |moment| format!(", {moment}"))
+pub fn peak_moment_clause(joined: JoinedUsage, layer: &Layer) -> String {
+    peak_moment(joined, layer).map_or_else(String::new, |moment| format!(", {moment}"))
 }
 
 pub fn moment(process: &Process, step: Option<u64>, phase: Option<&Open<Phase>>) -> Option<String> {
@@ -52,10 +51,9 @@ pub fn moment(process: &Process, step: Option<u64>, phase: Option<&Open<Phase>>)
     }
 }
 
-/// By [`Layer::order`].
 pub fn in_layer_order<'a>(layers: impl IntoIterator<Item = (&'a Layer, &'a Counter)>) -> Vec<(&'a Layer, &'a Counter)> {
     let mut layers = Vec::from_iter(layers);
-    layers.order_by_key(|(layer, _)| layer.order());
+    layers.sort_by_key(|(layer, _)| layer.order());
     layers
 }
 
@@ -147,20 +145,20 @@ impl Names {
     }
 
     /// With the process's own number for it, where that is another.
-    pub fn device_of(self, placed: Placed) -> String {
-        let ordinal = placed.usage.ordinal;
-        let name = match placed.device.and_then(|device| device.nvml_index) {
+    pub fn device_of(self, joined: JoinedUsage) -> String {
+        let ordinal = joined.usage.ordinal;
+        let name = match joined.device.and_then(|device| device.nvml_index) {
             Some(index) if index == ordinal => format!("GPU {index}"),
             Some(index) => format!("GPU {index} (cuda:{ordinal})"),
             None => format!("cuda:{ordinal}"),
         };
-        self.on_host(name, &placed.process.host)
+        self.on_host(name, &joined.process.host)
     }
 
     /// Such as `GPU 1`, or `rank 3 on GPU 1` in a job with several processes.
-    pub fn usage(self, placed: Placed) -> String {
-        let device = self.device_of(placed);
-        if self.several_processes { format!("{} on {device}", self.process(placed.process)) } else { device }
+    pub fn usage(self, joined: JoinedUsage) -> String {
+        let device = self.device_of(joined);
+        if self.several_processes { format!("{} on {device}", self.process(joined.process)) } else { device }
     }
 
     fn on_host(self, name: String, host: &str) -> String {

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use gpualloc_report::render::{html, summary};
 use gpualloc_report::text::Style;
-use gpualloc_report::{Report, diagnose};
+use gpualloc_report::{Report, judge_job};
 
 struct Counting(AtomicUsize);
 
@@ -45,7 +45,7 @@ fn job_of(count: u32) -> Report {
 fn four_times_the_processes_take_no_more_than_five_times_the_work() {
     let [few, many] = [250, 1000].map(|count| {
         let (mut report, before) = (job_of(count), ALLOCATED.0.load(Relaxed));
-        diagnose(&mut report);
+        judge_job(&mut report);
         summary::render(&report, Style { colour: false, width: None });
         html::render(&report);
         ALLOCATED.0.load(Relaxed) - before

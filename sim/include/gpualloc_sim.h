@@ -23,6 +23,9 @@ int gpualloc_sim_count(int ordinal, enum gpualloc_sim_kind kind, uint64_t *live_
 
 /* The rest is for the simulator's other parts. A value is exact if a real GPU would hold it too. */
 
+/* How many kernels this process has launched. */
+uint64_t gpualloc_sim_kernels_run(void);
+
 /* Writes a note for the CLI about something that the simulator gets wrong: "KIND" or "KIND PLACE". */
 void gpualloc_sim_note(const char *note);
 

@@ -4,37 +4,37 @@ use alloc::vec::Vec;
 use core::ffi::CStr;
 use core::fmt::{self, Write};
 
+use rustix::fd::OwnedFd;
 use rustix::fs::{self, FlockOperation, Mode, OFlags};
 use rustix::io::Errno;
 
-/// Holds `STATE/NAME`, the job's folder. Nested jobs are siblings, so that they can share a segment by hard link,
+use crate::system_call::retry;
+
+/// Holds `STATE/NAME`, the job's folder. Nested jobs are siblings, so that they can share a stats file by hard link,
 /// and are named innermost first: `STATE/INNER,OUTER`.
 pub const VARIABLE: &CStr = c"GPUALLOC_JOB";
 /// Set when no call sites are wanted.
 pub const NO_STACKS_VARIABLE: &CStr = c"GPUALLOC_NO_STACKS";
 /// Set when no categories or modules are wanted.
 pub const NO_CATEGORIES_VARIABLE: &CStr = c"GPUALLOC_NO_CATEGORIES";
-
-/// Where launchers put a process's rank. The innermost launcher's comes first: torchrun can run under Slurm or MPI,
-/// and MPI under Slurm.
-pub const RANK_VARIABLES: [&CStr; 6] =
-    [c"RANK", c"OMPI_COMM_WORLD_RANK", c"MV2_COMM_WORLD_RANK", c"PMI_RANK", c"PMIX_RANK", c"SLURM_PROCID"];
+/// Set when no search for keepers is wanted.
+pub const NO_KEEPERS_VARIABLE: &CStr = c"GPUALLOC_NO_KEEPERS";
 
 /// A file that is there as long as no process has been missed. Removing it works even on a full disk.
 pub const WHOLE: &str = "whole";
-pub const SEGMENT_PREFIX: &str = "process-";
-/// Before a segment's name: an empty file that is locked in its place, where the segment is a hard link. On gVisor's
+pub const FILE_PREFIX: &str = "process-";
+/// Before a stats file's name: an empty file that is locked in its place, where the stats file is a hard link. On gVisor's
 /// overlay a lock does not show through one.
 pub const LOCK_PREFIX: &str = "lock-";
 pub const TALLY_PREFIX: &str = "device-";
 
-/// The name of a segment, unique on the machine and never 0.
+/// The name of a stats file, unique on the machine and never 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Token(pub u64);
 
 impl fmt::Display for Token {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        write!(formatter, "{SEGMENT_PREFIX}{:016x}", self.0)
+        write!(formatter, "{FILE_PREFIX}{:016x}", self.0)
     }
 }
 
@@ -49,7 +49,7 @@ impl fmt::Display for TallyName {
 
 #[derive(Clone, Copy)]
 pub struct Folder<'a> {
-    /// With its final slash.
+    /// The folder that holds all jobs, with its final slash.
     state: &'a [u8],
     name: &'a [u8],
 }
@@ -72,20 +72,25 @@ impl Folder<'_> {
         Some(path)
     }
 
-    /// Tells the job that a process of it goes uncounted.
+    /// Tells the job that a process of it goes uncounted. That may be for lack of memory, so this needs none.
     pub fn mark_incomplete(self) {
-        if let Some(path) = self.path(WHOLE) {
-            let _ = fs::unlink(path.as_c_str());
+        let mut path = [0; libc::PATH_MAX as usize];
+        let bytes = [self.state, self.name, b"/", WHOLE.as_bytes()].into_iter().flatten();
+        path.iter_mut().zip(bytes).for_each(|(slot, &byte)| *slot = byte);
+        if let Ok(path) = CStr::from_bytes_until_nul(&path) {
+            let _ = retry(|| fs::unlink(path));
         }
     }
 
-    /// Whether a segment's process has ended, or runs another program. It never waits.
-    pub(crate) fn has_ended(self, token: Token) -> bool {
-        let is_unlocked = |path: Path| match fs::open(path.as_c_str(), OFlags::RDONLY | SAFELY, Mode::empty()) {
-            Ok(file) => fs::flock(file, FlockOperation::NonBlockingLockShared).is_ok(),
-            Err(error) => error == Errno::NOENT,
+    /// Whether a stats file's process has ended, or runs another program. None if the system does not say. It never waits.
+    pub(crate) fn has_ended(self, token: Token) -> Option<bool> {
+        let lock = |file: OwnedFd| retry(|| fs::flock(&file, FlockOperation::NonBlockingLockShared));
+        let is_unlocked = |path: Path| match path.open(OFlags::RDONLY).and_then(lock) {
+            Ok(()) | Err(Errno::NOENT) => Some(true),
+            Err(Errno::WOULDBLOCK) => Some(false),
+            Err(_) => None,
         };
-        self.path(token).is_some_and(is_unlocked) && self.lock_path(token).is_some_and(is_unlocked)
+        Some(is_unlocked(self.path(token)?)? && is_unlocked(self.lock_path(token)?)?)
     }
 
     pub(crate) fn lock_path(self, token: Token) -> Option<Path> {
@@ -101,6 +106,11 @@ pub(crate) struct Path(Vec<u8>);
 impl Path {
     pub fn as_c_str(&self) -> &CStr {
         CStr::from_bytes_until_nul(&self.0).unwrap_or_default()
+    }
+
+    /// A file that this makes is for its user alone.
+    pub fn open(&self, flags: OFlags) -> Result<OwnedFd, Errno> {
+        retry(|| fs::open(self.as_c_str(), flags | SAFELY, Mode::RUSR | Mode::WUSR))
     }
 }
 

@@ -1,5 +1,7 @@
 """Each cause is named for at least two programs, and each remedy makes its program fit."""
 
+import re
+
 import pytest
 from harness import programs
 from harness.binary import GIB, MIB
@@ -12,15 +14,18 @@ CURED = {
     "deep_model": ("size", "activation checkpointing"),
     "full_precision": ("size", "lower precision"),
     "large_model": ("size", "a smaller batch will not help"),
-    "sharded": ("size", "Shard it over several cards"),
+    "sharded": ("size", "it over several cards"),
     "huge_request": ("size", "split it"),
     "few_large_results": ("size", "already held 3.00 GiB when it asked for more"),
-    "piled_up": ("growth", "Keep only what you need"),
-    "piled_by_two_lines": ("growth", "Keep only what you need"),
-    "piled_products": ("growth", "Keep only what you need"),
+    "piled_up": ("unknown", "Keep only what you need"),
+    "piled_by_two_lines": ("unknown", "Keep only what you need"),
+    "piled_products": ("unknown", "Keep only what you need"),
     "kept_losses": ("growth", ".item()"),
     "evaluation": ("growth", "torch.no_grad()"),
     "kept_outputs": ("growth", ".cpu()"),
+    "detached_outputs": ("growth", ".cpu()"),
+    "short_graphs": ("growth", ".item()"),
+    "evaluation_in_training": ("growth", "torch.no_grad()"),
     "kept_graphs": ("growth", ".detach()"),
     "concatenation": ("growth", "Keep only what you need"),
     "retry_in_handler": ("earlier-failure", "after the `except` block"),
@@ -48,6 +53,7 @@ def failed(play):
         "filled_then_thinned",
         "small_cache_in_first_pass",
         "churn",
+        "nearly_fits",
         *(f"{name}+cure" for name in CURED),
     ]
     return play(SCRIPT, names, CARD, env={"SECOND_LIBRARY": str(library)})
@@ -77,6 +83,34 @@ def test_fragmentation_is_cured_by_expandable_segments(failed, expandable, name)
     assert not expandable[name].facts["ran_out"]
 
 
+@pytest.mark.parametrize(
+    "environment, advised",
+    [
+        ("torch", "PYTORCH_ALLOC_CONF=garbage_collection_threshold:0.9,expandable_segments:True"),
+        ("torch-old", "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True"),
+    ],
+)
+def test_expandable_segments_join_the_options_that_this_pytorch_reads(play, environment, advised):
+    own = {"PYTORCH_ALLOC_CONF": "garbage_collection_threshold:0.9,expandable_segments:False"}
+    (before,) = play(SCRIPT, ["pinned_segments"], CARD, environment, own).values()
+    assert f"Try {advised}." in before.summary
+    (after,) = play(SCRIPT, ["pinned_segments"], CARD, environment, own | dict([advised.split("=")])).values()
+    assert not after.facts["ran_out"] and after.facts["collects_at"] == before.facts["collects_at"]
+
+
+def test_what_a_program_needed_is_more_than_the_card_and_a_card_of_that_size_is_enough(failed, play):
+    needed = float(re.search(r"needed at least ([\d.]+) GiB", failed["nearly_fits"].summary)[1])
+    assert needed > 4
+    # The figure is rounded to a hundredth.
+    assert not play(SCRIPT, ["nearly_fits"], f"{needed + 0.01:.2f}GiB")["nearly_fits"].facts["ran_out"]
+
+
+def test_tensors_that_are_detached_already_are_not_taken_for_graphs(failed):
+    detached = failed["detached_outputs"]
+    assert detached.failure["growth"][0]["category"] == "activations"
+    assert "saved for a backward pass" not in detached.summary and ".detach()`" not in detached.summary
+
+
 def test_with_expandable_segments_in_force_the_order_of_allocation_is_the_remedy(expandable):
     pinned = expandable["pinned_pages"]
     assert pinned.failure["cause"] == "fragmentation" and "that last longest first" in pinned.summary
@@ -85,18 +119,20 @@ def test_with_expandable_segments_in_force_the_order_of_allocation_is_the_remedy
 
 @pytest.mark.parametrize("name", LOADING)
 def test_loading_that_fills_the_card_is_no_growth(failed, name):
-    assert (failed[name].failure["cause"], failed[name].failure["growth"]) == ("size", [])
+    # Only its function's name tells `loaded_by_hand` from `piled_up`.
+    cause = "unknown" if name == "loaded_by_hand" else "size"
+    assert (failed[name].failure["cause"], failed[name].failure["growth"]) == (cause, [])
 
 
 def test_every_line_of_a_loop_that_only_keeps_is_named(failed):
     piled = failed["piled_by_two_lines"]
-    lines = [piled.lines(growth["stack"])[1] for growth in piled.failure["growth"]]
+    lines = [piled.lines(growth["stack"])[1] for growth in piled.failure["possible_growth"]]
     assert lines == [piled.line("piled values"), piled.line("piled keys")]
 
 
-def test_a_cache_that_may_not_have_sufficed_gives_no_cause(failed):
-    undecided = failed["small_cache_in_first_pass"]
-    assert undecided.failure["cause"] == "unknown" and "498 MiB was cached" in undecided.summary
+def test_a_first_pass_that_fills_the_card_is_size_whatever_is_cached(failed):
+    filled = failed["small_cache_in_first_pass"]
+    assert filled.failure["cause"] == "size" and "498 MiB was cached" in filled.summary
 
 
 @pytest.mark.parametrize(
@@ -146,7 +182,7 @@ def test_blocks_that_the_program_went_on_to_thin_out_are_no_failed_attempts(fail
 
 
 def figures(failure):
-    return {key: value for key, value in failure["pool"].items() if isinstance(value, int)}
+    return {key: value for key, value in failure["pool"].items() if isinstance(value, int) and key != "joinable_bytes"}
 
 
 def test_the_pools_map_equals_pytorchs_snapshot(failed, expandable):

@@ -3,10 +3,11 @@
 import json
 import os
 import signal
+import sys
 
 import pytest
 from harness import frameworks, programs
-from harness.binary import MIB
+from harness.binary import KIB, MIB
 from harness.checks import codes
 from harness.tracking import finish, hear, stats
 
@@ -72,9 +73,37 @@ def test_pinned_memory_grows_too(gpualloc, native):
     assert [growth["layer"] for growth in run.process["growth"]] == ["pinned"]
 
 
-@pytest.mark.parametrize("case", ["loads", "converts_then_works", "takes_over"])
+@pytest.mark.parametrize("case", ["converts_then_works", "takes_over"])
 def test_loading_is_not_growth(gpualloc, native, case):
     assert gpualloc.run(native, case, flags=["--max-growth", "0"]).usage()["growth"] == []
+
+
+def test_a_pile_that_may_be_a_model_raises_no_alarm_and_passes_no_gate_that_it_exceeds(gpualloc, native):
+    run = gpualloc.run(native, "loads", flags=["--max-growth", "100MiB"], status=123)
+    assert (run.usage()["growth_verdict"], run.usage()["growth"], run.warnings) == ("unsure", [], set())
+    assert "cannot be checked" in run.stderr and "gpualloc.step()" in run.stderr
+    gpualloc("report", gpualloc.report_path, "--max-growth", "201MiB")
+
+
+def test_the_gate_counts_more_lines_than_have_a_history_of_their_own(gpualloc):
+    program = programs.path("explaining/many_lines.py")
+    run = gpualloc.run(sys.executable, program, 5000, 12, flags=["-q", "--max-growth", "3500MiB"], status=123)
+    grown_bytes = sum(line["grown_bytes"] for line in run.usage()["growth"] + run.usage()["possible_growth"])
+    assert run.usage()["growth_verdict"] == "growing" and grown_bytes == pytest.approx(5000 * 12 * 64 * KIB, rel=0.1)
+
+
+def test_a_short_leaking_run_is_unsure_and_says_what_would_decide(gpualloc):
+    program = programs.path("explaining/many_lines.py")
+    run = gpualloc.run(sys.executable, program, 100, 3, flags=["--max-growth", "10MiB"], status=123)
+    assert run.usage()["growth_verdict"] == "unsure" and "a longer run would decide" in run.stderr
+
+
+def test_real_decoding_loading_and_serving_are_steady_and_a_leak_beside_them_is_not(play):
+    sound = ["one_request", "requests", "longer_inputs", "ring_buffer", "loaded_model", "server_start", "deep_pass"]
+    runs = play("torch_inference.py", [*sound, "kept_logits"], "24GiB", "models")
+    assert {name: runs[name].usage["growth_verdict"] for name in sound} == dict.fromkeys(sound, "steady")
+    (growth,) = runs["kept_logits"].usage["growth"]
+    assert growth["bytes_per_pass"] == 16 * 64 * 1024 * 4 and "more each pass" in runs["kept_logits"].summary
 
 
 LONG_RISES = ["unrolled", "one_deep_pass", "plain_functions", "converted", "accumulated", "generated"]
@@ -90,9 +119,9 @@ def test_one_long_rise_is_no_growth_and_a_loop_without_steps_can_have_some(play)
     assert runs["no_optimizer"].usage["layers"]["torch"]["peak_step"] is None
 
 
-@pytest.mark.parametrize("case", ["leaks_until_full", "piles_up"])
-def test_a_native_leak_is_the_cause_of_its_failure_and_freeing_cures_it(gpualloc, native, case):
+@pytest.mark.parametrize("case, cause", [("leaks_until_full", "growth"), ("piles_up", "unknown")])
+def test_a_native_leak_that_fills_the_card_is_named_and_freeing_cures_it(gpualloc, native, case, cause):
     run = gpualloc.run(native, case, machine="4GiB", status=1)
-    assert run.usage()["failures"][-1]["cause"] == "growth" and "smaller" not in run.stderr
+    assert run.usage()["failures"][-1]["cause"] == cause and "smaller" not in run.stderr
     assert "Free each block once it has been used" in run.stderr
     gpualloc.run(native, case, "cure", machine="4GiB")

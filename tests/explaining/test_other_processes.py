@@ -64,10 +64,21 @@ def test_a_job_that_a_neighbour_crowds_out_fits_once_it_has_waited(gpualloc, nat
     holder, report = beside_a_holder(gpualloc, native, "4GiB")
     summary = gpualloc("report", gpualloc.report_path).stdout
     assert causes(report) == ["neighbour"] and "--need SIZE --wait" in summary and "other ranks" not in summary
+    assert "idle" not in summary
     waiter = gpualloc.start_run(native, "ask", machine="4GiB", flags=["--need", "2.5GiB", "--wait"])
     assert "waiting for" in read_line(waiter.stderr)
     holder.communicate(timeout=120)
     assert causes(finish(gpualloc, waiter)) == []
+
+
+def test_a_job_that_a_neighbour_crowds_out_is_told_of_an_idle_card_and_fits_there(gpualloc, native):
+    busy = gpualloc.start("run", "--simulate", "3x4GiB", "--", native, "holds", env={"CUDA_VISIBLE_DEVICES": "2"})
+    hear(busy)
+    beside_a_holder(gpualloc, native, "3x4GiB")
+    summary = " ".join(gpualloc("report", gpualloc.report_path).stdout.split())
+    assert "GPU 1 is idle. `gpualloc run --gpus N`" in summary and "GPU 2" not in summary
+    run = gpualloc.run(native, "ask", machine="3x4GiB", flags=["--gpus", "1"])
+    assert [device["nvml_index"] for device in run.report["devices"]] == [1]
 
 
 def test_a_rank_in_another_report_is_no_neighbour_once_they_are_merged(gpualloc, native):

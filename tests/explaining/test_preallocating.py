@@ -20,7 +20,7 @@ CASES = {
         f"overfull {FRACTION}=0.85": ("limit", "may need a larger card even then", f"overfull {FRACTION}=0.92"),
         "starves": ("other-library", f"Set {JAX_GROWS}", f"starves {JAX_GROWS}"),
         f"starves_later {JAX_GROWS}": ("other-library", OWN_PROCESS, f"starves_later {JAX_GROWS} cure=1"),
-        "piles_up": ("growth", "Keep only what you need of these arrays", "piles_up cure=1"),
+        "piles_up": ("unknown", "Keep only what you need of these arrays", "piles_up cure=1"),
     },
     "tensorflow": {
         f"pieces {TF_GROWS}": ("fragmentation", f"Remove {TF_GROWS}", "pieces"),
@@ -28,12 +28,18 @@ CASES = {
         "large memory_limit=512": ("limit", "Raise memory_limit", "large memory_limit=2048"),
         "starves": ("other-library", f"Set {TF_GROWS}", f"starves {TF_GROWS}"),
         "starves_later memory_growth=1": ("other-library", OWN_PROCESS, f"starves_later {TF_GROWS} cure=1"),
-        "piles_up": ("growth", "Keep only what you need of these arrays", "piles_up cure=1"),
+        "piles_up": ("unknown", "Keep only what you need of these arrays", "piles_up cure=1"),
     },
+}
+# From 0.12 on, JAX's pool grows beyond what it took at the start, unless it is given a fraction.
+# It also gives back a piece that is wholly free.
+CASES["jax-new"] = {name: case for name, case in CASES["jax"].items() if not name.startswith("pieces")} | {
+    f"pieces_in_use {JAX_GROWS}": ("fragmentation", f"Remove {JAX_GROWS}", "pieces_in_use"),
+    "larger_than_the_pool": ("fragmentation", f"Try {JAX_ASYNC}", f"larger_than_the_pool {JAX_ASYNC}"),
 }
 MODEST = "modest CUDA_VISIBLE_DEVICES=12,13"
 ON_HOST = "piles_up_on_the_host"
-MORE = {"jax": [MODEST, "keeps", "pieces"], "tensorflow": [MODEST]}
+MORE = dict.fromkeys(["jax", "jax-new"], [MODEST, "keeps", "pieces"]) | {"tensorflow": [MODEST]}
 
 
 def enough(scenario):
@@ -52,6 +58,11 @@ def before_and_after(play, framework):
 @pytest.fixture(scope="module")
 def jax(play):
     return before_and_after(play, "jax")
+
+
+@pytest.fixture(scope="module", name="jax-new")
+def new_jax(play):
+    return before_and_after(play, "jax-new")
 
 
 @pytest.fixture(scope="module")
@@ -82,8 +93,9 @@ def test_the_limit_that_is_said_to_be_enough_is_and_one_card_is_all_that_is_open
     assert "would be enough" not in limited.summary
 
 
-def test_advice_on_jaxs_pool_survives_another_librarys_failure(jax):
-    summary = jax[0]["starves"].summary
+@pytest.mark.parametrize("framework", ["jax", "jax-new"])
+def test_advice_on_jaxs_pool_survives_another_librarys_failure(request, framework):
+    summary = request.getfixturevalue(framework)[0]["starves"].summary
     assert "JAX holds 3.00 GiB" in summary and "can fragment" in summary and f"{FRACTION}=0.07" in summary
 
 
@@ -101,3 +113,11 @@ def test_jax_arrays_that_are_kept_are_growth(jax):
     (growth,) = keeps.usage["growth"]
     assert growth["layer"] == "jax" and growth["grown_bytes"] == pytest.approx(60 * 4 * MIB, rel=0.1)
     assert keeps.line("kept") in keeps.lines(growth["stack"])
+
+
+@pytest.mark.parametrize(
+    "framework, end", [("jax", "JAX reaches its own limit of 3.00 GiB in"), ("jax-new", "the card is full in")]
+)
+def test_a_leak_is_told_what_it_will_fill_and_not_to_shrink_its_pool(request, framework, end):
+    summary = request.getfixturevalue(framework)[0]["keeps"].summary
+    assert f"At this rate {end}" in summary and FRACTION not in summary

@@ -27,6 +27,7 @@ KEEP_WORKSPACES = {"TORCH_CUBLAS_WORKSPACE_CACHE": "1"}
 def runs(play):
     cured = [*PROMISES, "checkpointing", "pinned"]
     names = [*cured, *(f"{name}+cure" for name in cured), "changing_sizes", "workspaces", "exported", "modest"]
+    names += ["wide_layer", "small_vocabulary"]
     return play(SCRIPT, names, CARD, env=KEEP_WORKSPACES)
 
 
@@ -91,6 +92,11 @@ def test_a_tensor_that_was_sent_to_another_process_is_pointed_out_and_is_freed_a
     sender = runs["exported"]
     assert "256 MiB was exported" in sender.summary and f"torch_savings.py:{sender.line('sent')}" in sender.summary
     assert "ipc_collect()" in sender.summary and sender.facts["live"] == [256 * MIB, 256 * MIB, 0]
+
+
+def test_logits_are_named_only_where_there_is_a_vocabulary(runs):
+    assert "Activations take" in runs["wide_layer"].summary and "ogits" not in runs["wide_layer"].summary
+    assert "such as float32[16384, 8192], take 512 MiB" in runs["small_vocabulary"].summary
 
 
 def test_a_modest_run_is_told_nothing(runs):

@@ -9,7 +9,7 @@ import sys
 import pytest
 from harness import environments, frameworks, package, programs, system
 from harness.binary import MIB
-from harness.processes import eventually
+from harness.processes import eventually, working_in
 
 LOOP = programs.path("fit/loop.py")
 # A card of 1 GiB has a context of 128 MiB, and one of 2 GiB has 256. The weights take 100.
@@ -17,7 +17,7 @@ LARGEST = {"1GiB": 1024 - 128 - 100, "2GiB": 2048 - 256 - 100}
 
 
 @pytest.fixture(autouse=True)
-def own_folders(gpualloc, user_namespaces):
+def own_folders(gpualloc):
     for name in "HOME", "TMPDIR":
         gpualloc.env[name] = str(gpualloc.folder / name.lower())
         os.mkdir(gpualloc.env[name])
@@ -27,7 +27,7 @@ def own_folders(gpualloc, user_namespaces):
 @pytest.fixture
 def fit(gpualloc):
     return lambda flags, arguments="", **options: gpualloc(
-        "fit", *flags.split(), "--", sys.executable, LOOP, *arguments.split(), **options
+        "fit", "--margin", "0", *flags.split(), "--", sys.executable, LOOP, *arguments.split(), **options
     )
 
 
@@ -66,7 +66,7 @@ def test_the_status_needs_every_named_card_or_any_common_one(fit):
 def test_a_range_bounds_the_search(fit):
     assert "64 or more" in fit("--on 1GiB --range 8..64", "--batch {}").stdout
     card = cards(fit("--on 1GiB --range 900.. --json", "--batch {}", status=124))["1GiB"]
-    assert (card["fits"], card["largest"], [one["value"] for one in card["tries"]]) == (False, None, [900])
+    assert (card["fits"], card["largest"], [one["value"] for one in card["tries"]]) == (False, None, [900, 3600])
 
 
 @pytest.mark.parametrize(
@@ -85,19 +85,23 @@ def test_only_the_steps_that_were_asked_for_decide(fit):
 
 
 def test_a_program_that_grows_is_said_to_within_the_usual_steps(fit):
-    card = cards(fit("--on 1GiB --json", "--keep 4 --last-step 10"))["1GiB"]
+    card = cards(fit("--on 1GiB --json --steps 10", "--keep 4 --last-step 10"))["1GiB"]
     assert card["fits"] and codes(card) == ["growing"] and "4.00 MiB more each step" in card["warnings"][0]["message"]
 
 
+def test_growth_that_fills_the_card_later_is_no(fit):
+    assert cards(fit("--on 1GiB --json", "--keep 4", status=124))["1GiB"]["cause"]["code"] == "growth"
+
+
 def test_a_program_that_skips_every_batch_for_ever_is_ended(fit):
-    card = cards(fit("--on 1GiB --json", "--batch 2000 --skip", status=124))["1GiB"]
+    card = cards(fit("--on b200 --json", "--batch 200000 --skip", status=124))["b200"]
     assert codes(card) == ["caught-out-of-memory"]
 
 
 def test_tries_share_their_downloads_and_nothing_else(gpualloc, fit):
     del gpualloc.env["XDG_CACHE_HOME"]
-    assert len(cards(fit("--on 1GiB --range ..9 --json", "--batch {} --files"))["1GiB"]["tries"]) > 1
-    assert not {"checkpoints", "data", "weights"} & {path.name for path in gpualloc.folder.rglob("*")}
+    assert len(cards(fit("--on 1GiB --range ..9 --json --steps 3", "--batch {} --files"))["1GiB"]["tries"]) > 1
+    assert not {"checkpoints", "data", "weights", "tokens"} & {path.name for path in gpualloc.folder.rglob("*")}
 
 
 @pytest.mark.parametrize(
@@ -108,10 +112,10 @@ def test_another_failure_or_no_use_of_cuda_is_no_answer(gpualloc, source, said):
     assert done.stdout == "" and "| last words" in done.stderr and said in done.stderr
 
 
-def test_a_hang_ends_at_the_timeout_with_its_line(gpualloc, fit, processes_of):
+def test_a_hang_ends_at_the_timeout_with_its_line(gpualloc, fit):
     done = fit("--on l4 --timeout 10s", "--hang", status=125)
     assert f"it stood at loop.py:{frameworks.line_of(LOOP, 'the hang')} wait_for_ever" in done.stderr
-    assert processes_of(gpualloc.folder) == [] and "gpualloc.step()" not in done.stderr
+    assert working_in(gpualloc.folder) == [] and "gpualloc.step()" not in done.stderr
 
 
 def test_a_program_that_shows_no_steps_is_told_how_to(fit):
@@ -129,12 +133,12 @@ def test_torchrun_gets_a_card_for_each_rank_and_a_ranks_error_is_shown(gpualloc)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_an_interrupt_leaves_no_process_and_no_scratch_folder(gpualloc, processes_of, number):
+def test_an_interrupt_leaves_no_process_and_no_scratch_folder(gpualloc, number):
     fit = gpualloc.start("fit", "--", sys.executable, LOOP, "--hang")
-    eventually(lambda: "sleep" in processes_of(gpualloc.folder))
+    eventually(lambda: "sleep" in working_in(gpualloc.folder))
     os.killpg(fit.pid, number)
     assert fit.wait(60) == -number
-    assert processes_of(gpualloc.folder) == [] and os.listdir(gpualloc.env["TMPDIR"]) == []
+    assert working_in(gpualloc.folder) == [] and os.listdir(gpualloc.env["TMPDIR"]) == []
 
 
 @pytest.mark.parametrize(
@@ -144,6 +148,7 @@ def test_an_interrupt_leaves_no_process_and_no_scratch_folder(gpualloc, processe
         ("--range 1..8 -- true", 2, "needs {}"),
         ("--range 8..1 -- true {}", 2, "1..8"),
         ("--world 8 -- torchrun x.py", 2, "takes the place of torchrun"),
+        ("--on 1GiB --margin 900MiB -- true", 2, "leaves nothing"),
         ("--json -o - -- true", 2, "standard output"),
         ("-o missing/report.json -- true", 125, "does not exist"),
         ("-- no-such-program", 125, "not found"),
@@ -155,7 +160,7 @@ def test_a_mistake_is_named_before_anything_runs(gpualloc, words, status, said):
 
 
 def test_the_list_has_each_card_with_the_memory_that_cuda_offers(gpualloc):
-    assert cards(gpualloc("fit", "--list", "--json"))["l4"]["total_bytes"] == 22693 * MIB
+    assert cards(gpualloc("fit", "--list", "--json"))["l4"]["total_bytes"] == 22558 * MIB
     assert "NVIDIA H100 80GB HBM3" in gpualloc("fit", "--list").stdout
     assert "--no-protect" in gpualloc("completions", "bash").stdout
 
@@ -164,7 +169,9 @@ def test_on_pytorch_a_direct_run_confirms_the_answer(gpualloc):
     # A data loader makes a socket there, whose path would be too long in a test's folder.
     del gpualloc.env["TMPDIR"]
     command = [environments.python("torch"), programs.path("fit/small_model.py")]
-    card = cards(gpualloc("fit", "--on", "1GiB", "--json", "--", *command, "{}", 1_000_000))["1GiB"]
+    card = cards(gpualloc("fit", "--on=1GiB", "--steps=10", "--margin=0", "--json", "--", *command, "{}", 10**6))[
+        "1GiB"
+    ]
     assert len(card["tries"]) <= 8 and not (gpualloc.folder / "model.pt").exists()
     gpualloc.run(*command, card["largest"], 10, machine="1GiB")
     assert "OutOfMemoryError" in gpualloc.run(*command, card["largest"] + 1, 10, machine="1GiB", status=1).stderr
@@ -178,7 +185,15 @@ def test_on_jax_the_answer_says_what_is_left_of_its_own_limit(gpualloc):
     """
     command = [environments.python("jax"), "-c", script]
     own = gpualloc.run(*command, machine="1GiB", env=frameworks.NO_CLOUD).printed
-    text = gpualloc("fit", "--on", "1GiB", "--", *command, env=frameworks.NO_CLOUD).stdout
+    text = gpualloc("fit", "--on", "1GiB", "--margin", "0", "--", *command, env=frameworks.NO_CLOUD).stdout
     said = re.search(r"had (\d+) MiB left of its own (\d+) MiB", " ".join(text.split())).groups()
     expected = [own["bytes_limit"] - own["peak_bytes_in_use"], own["bytes_limit"]]
     assert [int(size) * MIB for size in said] == pytest.approx(expected, abs=MIB)
+
+
+def test_a_jax_whose_pool_grows_is_said_to_have_the_room_left_and_can_use_it(gpualloc):
+    script = "import jax, sys; kept = [jax.numpy.zeros(int(n) << 18).block_until_ready() for n in sys.argv[1:]]"
+    command = [environments.python("jax-new"), "-c", script, "2800"]
+    text = " ".join(gpualloc("fit", "--on", "4GiB", "--", *command, env=frameworks.NO_CLOUD).stdout.split())
+    assert "its pool can grow into the room left. On 4GiB it used 2.73 GiB" in text
+    gpualloc.run(*command, "600", machine="4GiB", env=frameworks.NO_CLOUD)

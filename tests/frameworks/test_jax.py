@@ -15,7 +15,7 @@ def workload(gpualloc, environment, ending, env=None):
 
 
 def assert_equals_memory_stats(run):
-    assert run.report["complete"] and "layer-missing" not in run.warnings
+    assert run.report["complete"] and not {"layer-missing", "untested-version"} & run.warnings
     for ordinal, stats in enumerate(run.printed):
         counter = run.usage(ordinal)["layers"]["jax"]
         assert counter["peak_bytes"] == stats["peak_bytes_in_use"] > 0
@@ -23,14 +23,14 @@ def assert_equals_memory_stats(run):
         assert max(run.usage(ordinal)["timeline"]["layers"]["jax"]) == counter["peak_bytes"]
 
 
-@versions("jax", "jax-old")
+@versions("jax", "jax-old", "jax-new")
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("ending", ["exit", "exception", "os._exit"])
 def test_the_peak_equals_memory_stats(gpualloc, environment, mode, ending):
     assert_equals_memory_stats(workload(gpualloc, environment, ending, MODES[mode]))
 
 
-@versions("jax", "jax-old")
+@versions("jax", "jax-old", "jax-new")
 def test_a_compiled_program_gets_its_breakdown_and_advice(gpualloc, environment):
     run = workload(gpualloc, environment, "jit")
     assert_equals_memory_stats(run)
@@ -49,11 +49,11 @@ def test_a_mode_with_no_stats_says_so_and_keeps_its_driver_figures(gpualloc, env
 
 
 @simulated
-@versions("jax", "jax-old")
+@versions("jax", "jax-old", "jax-new")
 def test_running_out_of_the_pool_is_reported(gpualloc, environment):
     run = workload(gpualloc, environment, "out-of-memory")
     (failure,) = (failure for failure in run.usage()["failures"] if not failure["recovered"])
-    assert (failure["layer"], failure["cause"]) == ("jax", "limit")
+    assert (failure["layer"], failure["cause"]) == ("jax", "size" if environment == "jax-new" else "limit")
     assert failure["requested_bytes"] == pytest.approx(run.printed[0]["bytes_limit"], rel=0.01)
     largest, *_ = failure["holders"]
     assert largest["live_bytes"] == 3 << 20

@@ -34,7 +34,7 @@ def total(rows, figure="live_bytes"):
 
 
 @simulated
-@versions("jax", "jax-old")
+@versions("jax", "jax-old", "jax-new")
 def test_buffers_and_temporaries_are_charged_to_their_lines(gpualloc, environment):
     run = lines(gpualloc, environment)
     account = run.printed

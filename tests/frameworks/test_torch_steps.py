@@ -2,7 +2,8 @@
 
 import json
 
-from harness import frameworks, programs
+import pytest
+from harness import environments, frameworks, programs, system
 from harness.binary import MIB
 from harness.checks import assert_adds_up
 from harness.frameworks import simulated, versions
@@ -24,6 +25,7 @@ def assert_categories_add_up(usage):
 @versions("torch", "torch-old")
 def test_peaks_and_failures_have_their_step_phase_and_categories(gpualloc, environment):
     names = ["largest_third_step", "small_batches", "own_steps", "full_in_first_step", "failed_backward"]
+    names += ["shards_in_turn"]
     # The newest PyTorch has no TorchScript compiler.
     names += ["scripted"] * (environment == "torch-old")
     run = frameworks.run(gpualloc, environment, SCRIPT, *names, "killed_in_backward", status=1)
@@ -43,6 +45,7 @@ def test_peaks_and_failures_have_their_step_phase_and_categories(gpualloc, envir
 
     assert moment("largest_third_step") == (4, 3, "backward")
     assert moment("small_batches") == (2, 1, "optimizer")
+    assert moment("shards_in_turn") == (3, 3, "backward")
     assert moment("own_steps") == (3, 2, None)
 
     facts, process = accounts["full_in_first_step"]
@@ -83,7 +86,29 @@ def test_with_an_unknown_layout_totals_stay_exact_and_categories_are_marked_as_g
     assert by_name(usage, "at_peak_bytes")["parameters"] == 4 * 4 * MIB
 
 
+@simulated
+@pytest.mark.parametrize("failure", ["EINTR:when=1+2", "ENOSYS"])
+def test_gradients_and_categories_are_right_where_the_kernel_will_not_copy_memory(gpualloc, failure):
+    inject = "--trace=process_vm_readv", f"--inject=process_vm_readv:error={failure}"
+    strace = system.program("strace"), "--follow-forks", "--seccomp-bpf", "-o", "/dev/null", *inject
+    run = gpualloc.run(*strace, frameworks.python("torch"), frameworks.SCRIPTS / SCRIPT, "forward_and_backward")
+    live = by_name(run.usage(), "live_bytes")
+    assert live["gradients"] == run.printed["gradients"] == 4 * 4 * MIB
+    # Each of the four layers saves its result.
+    assert live["activations"] >= 4 * 64 * 1024 * 4 and all(by_name(run.usage(), "exact").values())
+
+
 def test_without_categories_there_are_still_sites_and_steps(gpualloc):
     run = frameworks.run(gpualloc, "torch", SCRIPT, "small_batches", flags=["--no-categories"])
     assert (run.usage()["categories"], run.usage()["modules"], run.process["steps"]) == ([], [], 2)
     assert all(site["stack"] for site in run.usage()["sites"])
+
+
+@simulated
+@pytest.mark.parametrize("stage", [2, 3])
+def test_deepspeed_has_the_steps_that_it_counts_itself(gpualloc, stage):
+    env = dict(RANK="0", LOCAL_RANK="0", WORLD_SIZE="1", MASTER_ADDR="127.0.0.1", MASTER_PORT="29500")
+    env |= {"PYTHONPATH": str(environments.site_packages("deepspeed")), "HOME": str(gpualloc.folder)}
+    command = environments.python("models"), frameworks.SCRIPTS / "deepspeed_steps.py", stage
+    run = gpualloc.run(*system.only_loopback(), *command, env=env)
+    assert run.printed == run.process["steps"] == 3

@@ -67,7 +67,8 @@ class Gpualloc:
         return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
 
     def run_arguments(self, command, flags=(), machine=MACHINE):
-        simulate = ["--simulate", machine] if machine else []
+        # Such a run stands for one on a GPU, whose files are real. A later --protect overrides this.
+        simulate = ["--simulate", machine, "--no-protect"] if machine else []
         return ["run", *simulate, "-o", self.report_path, *flags, "--", *command]
 
     def run(self, *command, flags=(), machine=MACHINE, **options):

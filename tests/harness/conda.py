@@ -17,3 +17,11 @@ def prefix(name, *packages):
         subprocess.run(command, check=True, stdout=sys.stderr, timeout=900)
 
     return cached(name, " ".join(packages), make)
+
+
+def python(version):
+    """The interpreter of a version such as `3.9`, or `3.14t` for the build without the GIL."""
+    number = version.rstrip("t")
+    has_two_builds = int(number.split(".")[1]) >= 13
+    build = f"=*_cp{version.replace('.', '')}" if has_two_builds else ""
+    return prefix(f"python-{version}", f"python={number}{build}") / "bin" / "python"

@@ -6,9 +6,12 @@
 import subprocess
 import sys
 
+from harness import conda
 from harness.cache import ROOT, cached
 
 REQUIREMENTS = ROOT / "tests" / "requirements"
+# The environments whose packages need a newer Python than the tests do.
+NEWER_PYTHONS = {"jax-new": "3.13"}
 
 
 def uv(*arguments):
@@ -16,12 +19,16 @@ def uv(*arguments):
 
 
 def python(name):
-    """The interpreter of an environment with exactly the packages of requirements/NAME.txt."""
-    pins = REQUIREMENTS / f"{name}.txt"
+    """The interpreter of an environment with exactly the packages of requirements/NAME.txt.
+
+    `NAME@3.9` is the same on that version of Python.
+    """
+    packages, _, version = name.partition("@")
+    pins, version = REQUIREMENTS / f"{packages}.txt", version or NEWER_PYTHONS.get(name)
 
     def make(folder):
         print(f"Fetching the packages of {pins.name}", file=sys.stderr)
-        uv("venv", "--quiet", "--python", sys.executable, folder)
+        uv("venv", "--quiet", "--python", conda.python(version) if version else sys.executable, folder)
         uv("pip", "install", "--no-deps", "--python", folder / "bin" / "python", "--requirements", pins)
 
     return cached(name, sys.version + pins.read_text(), make) / "bin" / "python"

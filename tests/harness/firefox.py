@@ -1,5 +1,6 @@
 """Drives headless Firefox through Marionette, its own protocol on loopback. Playwright can drive only its own build."""
 
+import base64
 import contextlib
 import json
 import os
@@ -55,6 +56,10 @@ class Firefox:
 
     def evaluate(self, script):
         return self.send("ExecuteScript", script=script, args=[])
+
+    def pdf(self):
+        """As the print dialog makes it by default, which leaves backgrounds out unless the page asks for them."""
+        return base64.b64decode(self.send("Print", background=False))
 
 
 @contextlib.contextmanager

@@ -15,6 +15,8 @@ SCRIPTS = ROOT / "tests" / "frameworks" / "programs"
 ON_GPU = bool(os.environ.get("GPUALLOC_TEST_ON_GPU"))
 WHERE = None if ON_GPU else MACHINE
 NO_CLOUD = {"TPU_SKIP_MDS_QUERY": "1", "NO_GCE_CHECK": "true"}
+# Packages ask whether there is a GPU as they are imported, after which a forked child could not use it.
+FORKABLE = {"PYTORCH_NVML_BASED_CUDA_CHECK": "1"}
 
 simulated = pytest.mark.simulated
 

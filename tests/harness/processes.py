@@ -1,5 +1,6 @@
 """Waits for other processes, always with a time limit."""
 
+import contextlib
 import os
 import select
 import time
@@ -34,3 +35,13 @@ def read_line(pipe):
         assert byte, f"the pipe closed after {line}"
         line += byte
     return line.decode(errors="replace")
+
+
+def working_in(folder):
+    """The names of the live processes whose working folder it is."""
+    found = []
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if (process / "cwd").readlink() == folder and state_of(process.name) != "Z":
+                found.append((process / "comm").read_text().strip())
+    return found

@@ -24,12 +24,13 @@ def path(name):
 
 def untracked_environment(gpualloc, machine=MACHINE):
     """The whole environment of a program on the test's simulated machine, with no tracker in it."""
-    listing = gpualloc("run", "--quiet", "--simulate", machine, "--", "env", "-0").stdout
+    flags = "--quiet", "--simulate", machine, "--no-protect", "--network"
+    listing = gpualloc("run", *flags, "--", "env", "-0").stdout
     env = dict(entry.split("=", 1) for entry in listing.split("\0") if entry)
     preloads = env.get("LD_PRELOAD", "").replace(":", " ").split()
     env["LD_PRELOAD"] = ":".join(path for path in preloads if Path(path).name != TRACKER)
-    env.pop("GPUALLOC_JOB", None)
-    return env
+    # That run's job and scratch folder are gone.
+    return {name: value for name, value in env.items() if name != "GPUALLOC_JOB" and "gpualloc-scratch-" not in value}
 
 
 def run_untracked(gpualloc, program, *arguments, machine=MACHINE, env=None, **options):

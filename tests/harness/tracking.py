@@ -11,6 +11,14 @@ def build(source, *flags, driver=True, **options):
     return programs.build(f"tracking/{source}.c", *flags, driver=driver, **options)
 
 
+def plugin(number, *flags):
+    """A library that is linked to a CUDA runtime of its own, which marks each call with `number`."""
+    # The builds differ in size, so that an address which was right for one is wrong for the other.
+    padding = f"-falign-functions={64 * number**4}"
+    runtime = build("runtime", f"-DNUMBER={number}", padding, shared=True, driver=False, name=f"libcudart{number}.so")
+    return build("plugin", runtime, *flags, shared=True, driver=False, name=f"libplugin{number}.so")
+
+
 def script(text):
     """A shell command in which `$0` is the program that takes steps."""
     return ["bash", "-c", text, build("steps")]

@@ -4,7 +4,7 @@ import os
 
 import pytest
 from harness.binary import GIB, MIB
-from harness.reports import counter, frame, pool, process, report, site, torch_usage, usage
+from harness.reports import counter, failure, frame, pool, process, report, save, site, torch_usage, usage
 
 GOOD = report(process(torch_usage(GIB)))
 
@@ -47,6 +47,9 @@ def test_pinned_memory_has_gates_of_its_own(show):
         (report(), "1T", "no use of CUDA"),
         (GOOD, "jax=1T", "never used the jax layer"),
         (report(process(torch_usage(GIB), running=True)), "1T", "had not ended"),
+        (report(process(torch_usage(GIB, failures=[failure(GIB, GIB)]))), "1T", "ran out of memory"),
+        (GOOD | dict(warnings=[dict(code="out-of-memory", message="of a folded process")]), "1T", "ran out of memory"),
+        (report(process(torch_usage(GIB)), process(usage(pool(GIB)), pid=7)), "torch=1T", "not be seen (pid 7)"),
     ],
 )
 def test_a_gate_that_cannot_be_checked_does_not_pass(show, flag, doubtful, limit, reason):
@@ -59,6 +62,33 @@ def test_leaks_are_not_judged_after_a_kill_or_inside_a_pool_that_cannot_be_seen_
     for doubtful in opaque, GOOD | dict(exit=dict(signal=9)):
         assert "cannot be checked" in show(doubtful, flags=["--max-leak", "1T"], status=123).stderr
     show(opaque, flags=["--max-leak", "driver=0"])
+
+
+def test_a_refusal_that_a_retry_absorbed_stops_no_gate(show):
+    retried = report(process(torch_usage(GIB, failures=[failure(GIB, GIB, recovered=True)])))
+    show(retried, flags=["--budget", "1T", "--max-leak", "1T"])
+
+
+def test_a_run_that_failed_has_not_shown_its_peak_but_one_that_was_asked_to_stop_has(show):
+    for ending in dict(code=1), dict(signal=9):
+        assert "reached its peak" in show(GOOD | dict(exit=ending), flags=["--budget", "1T"], status=123).stderr
+    show(GOOD | dict(exit=dict(signal=15)), flags=["--budget", "1T"])
+
+
+@pytest.mark.parametrize("settings, status", [({}, 123), ({"XLA_PYTHON_CLIENT_ALLOCATOR": "vmm"}, 0)])
+def test_growth_is_not_judged_inside_a_pool_that_cannot_be_seen_into(gpualloc, show, settings, status):
+    def run():
+        only = process(usage(pool(GIB, "xla_cuda_plugin.so") | dict(live_blocks=1)), settings=settings)
+        return report(only, warnings=[dict(code="layer-missing", message="no jax layer", process=only["id"])])
+
+    show(run(), flags=["--max-growth", "1T"], status=status)
+    gpualloc("diff", *save(gpualloc.folder, run(), run()), "--max-growth", "5%", status=status)
+
+
+@pytest.mark.parametrize("at_s, status", [(2.0, 0), (4.0, 123)])
+def test_between_two_moments_only_a_failure_after_the_first_counts(gpualloc, at_s, status):
+    later = GOOD | dict(duration_s=5.0, processes=[process(torch_usage(GIB, failures=[failure(GIB, GIB, at_s=at_s)]))])
+    gpualloc("diff", *save(gpualloc.folder, GOOD, later), "--max-growth", "5%", status=status)
 
 
 def test_a_mistyped_layer_is_wrong_usage(show):

@@ -49,12 +49,14 @@ def test_every_part_is_there(page_of):
 def test_a_training_run_shows_its_steps_and_all_that_its_summary_says(gpualloc, open_page):
     run = gpualloc.run(environments.python("torch"), ROOT / "examples/train.py", flags=["--html", "page.html"])
     ends = run.usage()["timeline"]["steps"]
-    assert [end["step"] for end in ends][-4:] == [2, 3, 4, 5]
+    assert [end["step"] for end in ends] == [1, 2, 3, 4, 5]
     times = [run.process["started_s"], *(end["ended_s"] for end in ends), run.report["duration_s"]]
     assert times == sorted(set(times))
     page = open_page(gpualloc.folder / "page.html")
     assert_has_all_of(page, gpualloc("report", gpualloc.report_path).stdout)
     assert "parameters" in readout(page) and not [name for name in boxes(page) if "_call_impl" in name]
+    page.get_by_role("button", name="Steps").click()
+    assert page.locator(".labels .step").all_inner_texts() == ["step 1", "2", "3", "4", "5"]
 
 
 def test_a_report_from_before_categories_gives_a_whole_page(show, page_of):
@@ -85,6 +87,17 @@ def test_an_out_of_memory_shows_the_pools_map(show, page_of):
     assert [round(width / gap, 1) for width in (request, others)] == [2, 3]
     assert "12 segments" in page.inner_text("#pool") and rows(page, "#pool")[0].startswith("3.00 GiB cache.py:7")
     assert_has_all_of(page, show(made_up).stdout)
+
+
+def test_a_line_that_pins_segments_has_one_plain_sentence_in_the_page_and_the_summary(show, page_of):
+    keep = frame("/project/cache.py", 7, "keep")
+    pins = [dict(pinned_bytes=GIB, live_bytes=MIB, stack=stack) for stack in ([keep], [keep, MAIN])]
+    pool = dict(segments=12, largest_gap_bytes=GIB, other_streams_bytes=0, private_pools_bytes=0, pinned_by=pins)
+    failed = failure(2 * GIB, GIB, cached_bytes=4 * GIB, cause="fragmentation", pool=pool)
+    made_up = report(process(torch_usage(GIB, failures=[failed])), code=1)
+    sentence = "2.00 GiB cache.py:7 uses 2.00 MiB of this, so the rest cannot be released"
+    assert rows(page_of(made_up), "#pool") == [sentence]
+    assert sentence in " ".join(show(made_up).stdout.split())
 
 
 def test_a_survived_failure_has_its_place(page_of):
@@ -144,6 +157,18 @@ def test_the_rank_that_died_is_shown_first_and_any_other_can_be_chosen(page_of):
     assert "12.0 MiB" in page.inner_text(".tiles")
     page.reload()
     assert page.inner_text("#view h2").startswith("Rank 11 ") and page.inner_text(".chosen").startswith("rank 11")
+
+
+def test_the_table_of_ranks_marks_a_peak_that_no_sample_caught(page_of):
+    ranks = [process(torch_usage(GIB, gpu=rank), rank=rank, pid=rank) for rank in (0, 1)]
+    ranks[0]["devices"][0]["layers"]["nvml"] = counter(GIB, exact=False)
+    page = page_of(report(*ranks))
+    assert sorted(row.split("1.00 GiB", 2)[2].strip() for row in rows(page, "#ranks")) == ["–", "≥1.00 GiB"]
+
+
+def test_a_region_has_one_row_for_all_its_layers(page_of):
+    regions = [dict(name="forward", count=2, layers=dict(torch=dict(peak_bytes=GIB), driver=dict(peak_bytes=2 * GIB)))]
+    assert rows(page_of(training(regions=regions)), "#regions") == ["forward 1.00 GiB 2.00 GiB 2"]
 
 
 def test_a_run_without_cuda_says_so(page_of):

@@ -66,6 +66,40 @@ def test_the_table_holds_what_a_search_tallies(page_of):
     assert rows(page, "#sites") == ["64.0 MiB noise.py:3 my_dropout"]
 
 
+def test_the_table_and_the_tally_follow_the_zoom(page_of):
+    page = page_of(one_line_holds_most())
+    page.get_by_role("button", name="my_dropout").click()
+    assert rows(page, "#sites") == ["64.0 MiB noise.py:3 my_dropout"]
+    page.get_by_label("Search").fill("dropout")
+    assert page.inner_text(".caption") == "64.0 MiB (100%) matches within my_dropout noise.py:3"
+    page.get_by_label("Search").fill("linear")
+    assert page.inner_text("#found").startswith("0 B") and rows(page, "#sites") == []
+    box(page, "all").click()
+    assert page.inner_text("#found").startswith("5.00 GiB")
+
+
+def test_a_place_is_found_however_it_was_written(page_of):
+    line_12, line_120 = (in_torch("nn/modules/x.py", line, "forward") for line in (12, 120))
+    own = frame("/project/net (1)/a.py", 7, "run") | dict(text="y = x[0] * 2")
+    page = page_of(report(process(usage(site(GIB, line_12, own), site(2 * GIB, line_120, MAIN)))))
+    assert "1.00 GiB torch/…/x.py:12 forward" in rows(page, "#sites")
+    in_torch_py = "torch/…/x.py:12", "torch/…/x.py:12  forward", "torch/nn/modules/x.py:12", "x.py:12"
+    for pasted in *in_torch_py, "/project/net (1)/a.py:7", "a.py:7\trun: y = x[0] * 2":
+        page.get_by_label("Search").fill(pasted)
+        assert page.inner_text("#found").startswith("1.00 GiB"), pasted
+
+
+def test_by_module_shows_that_it_is_of_the_peak(page_of):
+    page = page_of(training())
+    pressed = page.get_by_role("group", name="Moment").locator("[aria-pressed=true]")
+    page.get_by_role("button", name="At the end").click()
+    page.get_by_role("button", name="By module").click()
+    assert pressed.all_inner_texts() == ["At the peak"] and "only at the peak" in page.inner_text("#flame")
+    assert page.get_by_role("button", name="At the end").is_disabled()
+    page.get_by_role("button", name="By line").click()
+    assert pressed.all_inner_texts() == ["At the end"]
+
+
 def test_a_deep_match_is_scrolled_into_view(page_of):
     depths = [frame("/project/deep.py", line, "down") for line in range(80)]
     page = page_of(report(process(usage(site(GIB, LINEAR, *depths)))))

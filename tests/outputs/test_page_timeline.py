@@ -32,7 +32,33 @@ def test_the_readout_gives_what_is_drawn_across_the_whole_of_an_interval(page_of
     page = page_of(training())
     for seconds in 10.5, 19.5:
         page.hover(".u-over", position=point(page, seconds))
-        assert readout(page).endswith("torch 2.00 GiB driver 5.00 GiB nvml 6.00 GiB")
+        assert readout(page).endswith("torch 2.00 GiB driver 5.00 GiB nvml 6.00 GiB (older sample)")
+
+
+def test_an_old_sample_is_left_out_once_more_than_it_has_been_counted(page_of):
+    made_up = training()
+    layers = made_up["processes"][0]["devices"][0]["timeline"]["layers"]
+    layers |= dict(driver=[2 * GIB, 2 * GIB, 5 * GIB, 5 * GIB], nvml=[3 * GIB, None, None, 7 * GIB])
+    page = page_of(made_up)
+    assert readout(page).endswith("torch 4.00 GiB driver 5.00 GiB nvml no sample")
+    drawn = page.evaluate("shown.timeline.chart.data")
+    assert [3 * GIB, 3 * GIB, None, 7 * GIB, 7 * GIB] in drawn
+
+
+def test_the_axis_fits_what_is_shown_unless_the_card_is_asked_for(page_of):
+    made_up = training()
+    made_up["devices"][0]["total_bytes"] = 16 * GIB
+    page = page_of(made_up)
+
+    def top_gib():
+        return page.evaluate("shown.timeline.chart.scales.y.max") / GIB
+
+    assert top_gib() > 16
+    for name, highest_gib in ("nvml", 5), ("driver", 4), ("torch", 4), ("activations", 1):
+        page.locator(".series button", has_text=name).click()
+        assert highest_gib < top_gib() < 1.2 * highest_gib
+    page.get_by_label("Scale to the card").check()
+    assert top_gib() > 16
 
 
 def test_categories_are_stacked_in_the_colours_of_their_keys(page_of):
@@ -90,13 +116,48 @@ def test_a_zoom_outlasts_every_toggle(page_of):
     assert end - start == pytest.approx(10)
 
 
-def test_the_steps_can_be_made_to_fill_the_chart(page_of):
-    steps = [dict(step=step, ended_s=20.0 + step) for step in (2, 3, 4)]
-    timeline = dict(start_s=0, interval_s=1, layers={"torch": [GIB] * 40}, steps=steps)
-    page = page_of(report(process(torch_usage(GIB, timeline=timeline))))
+def stepping(rank, first_s, ends):
+    """It loads a model, takes steps from `first_s` on, and has its peak in its first second."""
+    activations = [GIB if first_s <= second < ends[max(ends)] else 0 for second in range(40)]
+    steps = [dict(step=step, ended_s=ended_s) for step, ended_s in ends.items()]
+    made_up = training()["processes"][0] | dict(rank=rank, pid=rank, id=str(rank), steps=max(ends))
+    (used,) = made_up["devices"]
+    used["layers"]["torch"] |= dict(peak_at_s=0.5)
+    torch = [4 * GIB] + [GIB + size for size in activations[1:]]
+    categories = dict(optimizer=[GIB] * 40, activations=activations)
+    used["timeline"] = dict(start_s=0, interval_s=1, layers=dict(torch=torch), categories=categories, steps=steps)
+    return made_up
+
+
+def read_out_seconds(page):
+    return int(page.inner_text(".when").split("s to ")[0])
+
+
+@pytest.mark.parametrize("first_kept", [1, 2])
+def test_steps_fill_the_chart_from_the_start_of_a_slow_first_one(page_of, first_kept):
+    page = page_of(report(stepping(0, 10, {step: 20 + step for step in range(first_kept, 5)})))
     page.get_by_role("button", name="Steps").click()
     start, end = window(page)
-    assert 15 < start <= 20 and 24 <= end < 30
+    assert 5 < start <= 10 and 24 <= end < 30
+
+
+def test_the_readout_follows_the_chart_to_the_steps_and_to_another_rank(page_of):
+    page = page_of(report(stepping(0, 10, {1: 12, 2: 14}), stepping(1, 30, {1: 32, 2: 34})))
+    page.get_by_role("button", name="Steps").click()
+    for rank, first_s in (0, 10), (1, 30), (0, 10):
+        page.get_by_role("button", name=f"rank {rank}").click()
+        assert read_out_seconds(page) == first_s and page.locator(".cursor").is_visible()
+    page.get_by_role("button", name="Zoom in").click()
+    page.get_by_role("button", name="rank 1").click()
+    start, end = window(page)
+    assert start - 1 < read_out_seconds(page) < end < 20
+
+
+def test_the_interval_in_which_the_last_step_ends_is_not_said_to_come_after_an_earlier_one(page_of):
+    page = page_of(report(stepping(0, 10, {1: 12, 2: 14.5})))
+    for seconds, words in (11.5, "up to step 1"), (13.5, "step 2"), (14.5, "from step 2 on"), (15.5, "after step 2"):
+        page.hover(".u-over", position=point(page, seconds))
+        assert page.inner_text(".when").endswith(f"· {words}")
 
 
 @pytest.mark.parametrize("screen", [{}, PHONE], ids=["wide", "narrow"])

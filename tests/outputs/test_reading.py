@@ -28,16 +28,22 @@ def without_added_keys(value, sample):
     return value
 
 
-def test_a_version_1_report_opens_whole(gpualloc):
-    jsonschema.validate(REPORT, json.loads((ROOT / "docs" / "report.schema.json").read_text()))
-    assert without_added_keys(json.loads(read(gpualloc, TEXT).stdout), REPORT) == REPORT
+@pytest.mark.parametrize("sample", [SAMPLE, SAMPLE.with_name("report-72b721d.json")], ids=lambda path: path.stem)
+def test_a_report_of_each_release_opens_whole_with_its_verdicts(gpualloc, sample):
+    saved = json.loads(sample.read_text())
+    jsonschema.validate(saved, json.loads((ROOT / "docs" / "report.schema.json").read_text()))
+    assert without_added_keys(json.loads(read(gpualloc, sample.read_text()).stdout), saved) == saved
+
+
+def test_growth_that_was_saved_without_its_histories_is_still_told(gpualloc):
+    assert "Likely cause: growth" in gpualloc("report", SAMPLE.with_name("report-72b721d.json")).stdout
 
 
 SAVED_AGAIN = {
     "bom": TEXT.encode("utf-8-sig"),
     "crlf": INDENTED.replace("\n", "\r\n"),
     "powershell": INDENTED.replace("\n", "\r\n").encode("utf-16"),
-    "utf-16-be": INDENTED.encode("utf-16-be"),
+    "utf-16-be": ("\ufeff" + INDENTED).encode("utf-16-be"),
     "unknown keys": TEXT.replace('"layers"', '"later": [{"a": null}], "layers"'),
     "only floats": json.dumps(json.loads(TEXT, parse_int=float)),
     "stats list": f"\n[{TEXT}]",

@@ -88,10 +88,14 @@ def test_a_fatal_failure_comes_first_with_what_to_try(show, cause, remedy):
 def test_a_failure_that_was_absorbed_or_caught_is_not_a_death(show):
     absorbed = torch_usage(GIB, failures=[failure(GIB, GIB, recovered=True)])
     assert "of memory" not in show(report(process(absorbed), code=1)).stdout
-    caught = torch_usage(GIB, failures=[failure(GIB, GIB, cause="size")])
-    for went_on in report(process(caught)), report(process(caught | dict(last_alloc_s=60.0)), code=1):
+    caught = torch_usage(GIB, failures=[failure(GIB, GIB, cause="size", step=1)])
+    for went_on in report(process(caught)), report(process(caught, steps=2), code=1):
         text = show(went_on).stdout
         assert "which the program survived" in text and "Likely cause" not in text
+
+
+def test_a_few_pinned_bytes_get_no_line(show):
+    assert "Host memory" not in show(report(process(torch_usage(GIB), layers={"pinned": counter(1)}))).stdout
 
 
 def test_a_leak_is_named_and_a_cache_or_a_kill_is_not_one(show):

@@ -114,6 +114,7 @@ def newest_glibc(path):
     return max((tuple(map(int, found.split("."))) for found in re.findall(r"Name: GLIBC_([\d.]+)", needs)), default=())
 
 
+@pytest.mark.heavy
 def test_the_wheel_runs_on_the_oldest_python_and_needs_no_newer_glibc_than_it_claims(gpualloc, source):
     # Another linker makes cargo build everything again, which is quickest in the dev profile.
     quick = dict(CARGO_TARGET_DIR=TARGET / "manylinux", CARGO_PROFILE_DEV_DEBUG="false", CARGO_INCREMENTAL=0)
@@ -124,7 +125,7 @@ def test_the_wheel_runs_on_the_oldest_python_and_needs_no_newer_glibc_than_it_cl
     shutil.move(wheel, gpualloc.folder)
     shutil.rmtree(source)
 
-    oldest = conda.prefix("python-3.9", "python=3.9") / "bin" / "python"
+    oldest = conda.python("3.9")
     venv = gpualloc.folder / "venv"
     call(oldest, "-m", "venv", venv)
     call(venv / "bin" / "pip", "install", "--no-index", gpualloc.folder / wheel.name)
@@ -138,6 +139,7 @@ def test_the_wheel_runs_on_the_oldest_python_and_needs_no_newer_glibc_than_it_cl
     assert (2, 2, 5) <= max(needed.values()) <= (2, 17), needed
 
 
+@pytest.mark.heavy
 def test_the_source_distribution_builds(gpualloc, source, locked_target):
     call(environments.python("wheel").with_name("maturin"), "sdist", "--out", gpualloc.folder, cwd=source)
     shutil.rmtree(source)
@@ -156,6 +158,7 @@ def test_pip_installs_from_a_git_url(gpualloc, source, locked_target):
     assert_package_works(gpualloc, programs)
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("route", ["path", "git"])
 def test_cargo_installs_one_binary(gpualloc, source, locked_target, route):
     origin = ["--path", "cli"] if route == "path" else ["--git", source.as_uri()]

@@ -60,6 +60,18 @@ def test_a_notebook_reports_on_its_cells(gpualloc, kernel):
     assert report["exit"] is not None
 
 
+def test_a_cells_result_is_found_in_out(gpualloc, kernel):
+    make = "torch.empty(64 << 20, dtype=torch.uint8, device='cuda')"
+    cells = ["import torch, gpualloc\nclass Result: pass\ndef make():\n r = Result(); r.image = " + make + "; return r"]
+    driver = gpualloc.start(DRIVER, "notebook", **kernel)
+    printed, complaints = driver.communicate(
+        json.dumps([*cells, "make()", "1", "2", "3", "gpualloc.keepers()"]), timeout=600
+    )
+    assert driver.returncode == 0, complaints
+    (table,) = json.loads(printed.splitlines()[-1])[-1]
+    assert "<td>64.0 MiB</td><td>1</td><td>Out[*].image</td>" in table["data"]["text/html"]
+
+
 def test_the_kernel_can_be_interrupted_and_restarted(gpualloc, kernel):
     seen = json.loads(gpualloc(DRIVER, "interrupt_and_restart", **kernel).stdout.splitlines()[-1])
     assert seen["interrupted"]["error"] == "KeyboardInterrupt" and "gpualloc:" in seen["interrupted"]["printed"]

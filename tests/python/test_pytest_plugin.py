@@ -201,3 +201,26 @@ def test_workers_are_judged_and_share_one_table(gpualloc, run_pytest):
     assert [name for name, text in failures(gpualloc).items() if text] == ["test_size[40]"]
     assert re.findall(r"(\d+)\.0 MiB  program.py::test_size\[\1\]", run.stdout) == ["40", "30", "20"]
     assert "2 more" in run.stdout and "5.00 MiB  driver on cuda:0  program.py::test_leaks" in run.stdout
+
+
+def test_a_budget_does_not_pass_a_test_that_was_refused_memory(gpualloc, run_pytest):
+    run_pytest("""
+        import contextlib, pytest, torch
+        pytestmark = pytest.mark.gpu_budget("15GiB", layer="torch")
+        def make(gibibytes):
+            return torch.empty(gibibytes << 30, dtype=torch.uint8, device="cuda")
+
+        def test_skips_its_batch():
+            make(1)
+            with contextlib.suppress(torch.cuda.OutOfMemoryError):
+                make(20)
+
+        def test_after_that(): make(9)
+
+        def test_served_once_the_cache_was_given_back():
+            make(10)
+            assert torch.cuda.memory_stats()["num_alloc_retries"] == 2
+    """)
+    found = failures(gpualloc)
+    assert "cannot be checked: the test ran out of memory when it asked for 20.0" in found.pop("test_skips_its_batch")
+    assert list(found.values()) == [None, None]

@@ -10,9 +10,9 @@ def examples(page):
     return "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL))
 
 
-def test_the_python_page_and_the_pytest_page(gpualloc, tmp_path):
+def test_the_api_page_and_the_ci_page(gpualloc, tmp_path):
     # As one module, which saves an import of PyTorch.
-    module = package.write(tmp_path / "test_pages.py", examples("python.md") + examples("pytest.md"))
+    module = package.write(tmp_path / "test_pages.py", examples("api.md") + examples("ci.md"))
     command = [package.python(), "-m", "pytest", "-p", "gpualloc.pytest_plugin", module]
     run = gpualloc.run(*command, env=package.environment())
     assert "1 passed" in run.stdout

@@ -67,8 +67,8 @@ def test_only_the_warnings_that_make_a_count_incomplete_are_given_as_its_reasons
     incomplete, complete = (re.findall(r'= "(.+)",', part) for part in source.rsplit(" complete {", 1))
     shown = untracked(f"""
         from types import SimpleNamespace
-        from gpualloc._stats import doubt
+        from gpualloc._stats import why_unreliable
         warnings = [SimpleNamespace(code=code, message=code) for code in {incomplete + complete}]
-        show(doubt=doubt(SimpleNamespace(complete=False, warnings=warnings)))
+        show(reason=why_unreliable(SimpleNamespace(complete=False, warnings=warnings)))
     """)
-    assert complete and shown["doubt"] == f"the count is incomplete ({'; '.join(incomplete)})"
+    assert complete and shown["reason"] == f"the count is incomplete ({'; '.join(incomplete)})"

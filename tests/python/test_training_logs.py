@@ -57,7 +57,8 @@ def test_an_untracked_process_has_no_scalars_and_imports_no_framework(untracked)
 def test_real_trainers_write_pytorchs_figures_to_tensorboard(gpualloc):
     path = os.pathsep.join(map(str, [package.SOURCE, environments.site_packages("logs")]))
     scenarios = {"with_transformers": "train/", "with_lightning": "", "with_pytorch_lightning": ""}
-    command = environments.python("models"), programs.path("python/trainers.py"), *scenarios
+    others = "beside_transformers", "with_two_optimizers"
+    command = environments.python("models"), programs.path("python/trainers.py"), *scenarios, *others
     run = gpualloc.run(*command, machine="16GiB", env={"PYTHONPATH": path, "HF_HUB_OFFLINE": "1"})
     accounts = {name: account for name, (account, _) in frameworks.accounts(run).items()}
     for name, prefix in scenarios.items():
@@ -66,7 +67,13 @@ def test_real_trainers_write_pytorchs_figures_to_tensorboard(gpualloc):
         # Multiples of 512 of this size are exact in TensorBoard's float32.
         for figure in own[0][1]:
             assert files[f"{prefix}gpualloc/cuda0/{figure}"] == [[step, values[figure]] for step, values in own]
-    trainer = accounts["with_transformers"]
-    logged = [entry["gpualloc/cuda0/torch/peak_bytes"] for entry in trainer["history"]]
-    assert logged == [values["torch/peak_bytes"] for _, values in trainer["own"]]
+
+    files = accounts["with_two_optimizers"]["files"]
+    steps = {name: {step for step, _ in events} for name, events in files.items()}
+    assert steps["gpualloc/cuda0/torch/live_bytes"] == steps["loss_step"] | steps["loss_epoch"] | steps["validation"]
+
+    without, beside = (accounts["beside_transformers"][name] for name in ("without", "with"))
+    assert beside["trainer"] == without["trainer"]
+    assert [[key for key in call if "gpualloc/" not in key] for call in beside["calls"]] == without["calls"]
+    assert all("gpualloc/cuda0/torch/live_bytes" in call for call in beside["calls"])
     assert not [line for line in run.stdout.splitlines() if "gpualloc/" in line and not line.startswith('{"name"')]

@@ -207,6 +207,15 @@ def test_pids_that_are_not_of_this_machine_have_bytes_and_no_owner(new_machine):
     assert f'pid="{job.pid}",rank="",command="tenant",layer="driver"}} {2 * GIB}\n' in machine("metrics").stdout
 
 
+def test_a_list_that_has_pid_1_for_every_process_is_not_matched_with_processes(new_machine):
+    machine = new_machine("1x16GiB")
+    machine.fill(0, more=["pid-1"])
+    for size in GIB, 2 * GIB:
+        machine.job().take(size)
+    (device,) = machine.devices()
+    assert device["processes"] == [] and device["used_bytes"] == 3 * GIB + 2 * CONTEXT
+
+
 def test_in_a_container_a_pid_that_matches_by_chance_names_nobody(new_machine):
     machine = new_machine("1x16GiB")
     unshare, *container = system.own_pids("--mount-proc")

@@ -1,15 +1,17 @@
 """The simulator gives the peaks that people have published for real cards. docs/accuracy.md names the sources."""
 
 import pytest
-from harness import environments, programs
+from harness import environments, programs, published
 from harness.binary import GIB
 
 
-def test_a_124m_gpt_on_an_a100_is_within_1_percent(scenarios):
-    published = {"float32": 26.2617 * GIB, "bfloat16": 13.7871 * GIB, "fused": 5.9004 * GIB}
-    reserved, doubts, _ = scenarios("torch-old", "published_gpt.py", *published, machine="a100-80gb")
-    assert reserved == pytest.approx(published, rel=0.01)
-    assert not any(doubts.values())
+@pytest.mark.parametrize("group", ["gpt", "vae"])
+def test_these_are_within_1_percent_and_raise_no_doubt(gpualloc, group):
+    found = published.GROUPS[group].simulate(gpualloc)
+    assert {name: size for name, (size, _) in found.items()} == pytest.approx(
+        published.GROUPS[group].published_bytes, rel=0.01
+    )
+    assert not any(doubts for _, doubts in found.values())
 
 
 def test_llama_8b_under_fsdp_on_8_cards_is_within_1_percent(gpualloc):

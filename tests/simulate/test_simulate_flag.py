@@ -46,7 +46,7 @@ def test_an_impossible_machine_is_refused_in_one_line(gpualloc, value, advice):
 def test_a_named_card_has_its_real_name_and_offers_less_than_its_board_holds(gpualloc):
     devices = json.loads(gpualloc("devices", "--json", "--simulate", "2 x NVIDIA L4").stdout)["devices"]
     assert [(device["name"], device["total_bytes"], device["free_bytes"]) for device in devices] == [
-        ("NVIDIA L4", 23034 * MIB, 22693 * MIB)
+        ("NVIDIA L4", 23034 * MIB, 22558 * MIB)
     ] * 2
 
 

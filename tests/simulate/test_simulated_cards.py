@@ -7,8 +7,8 @@ from harness.binary import MIB
 @pytest.mark.parametrize(
     ("card", "seen"),
     [
-        ("t4", ["ToCopyBackward0", "Tesla T4", 7, 40, 15095 * MIB]),
-        ("l4", ["ScaledDotProductFlashAttentionBackward0", "NVIDIA L4", 8, 58, 22693 * MIB]),
+        ("t4", ["ToCopyBackward0", "Tesla T4", 7, 40, 14909 * MIB]),
+        ("l4", ["ScaledDotProductFlashAttentionBackward0", "NVIDIA L4", 8, 58, 22558 * MIB]),
     ],
 )
 def test_bfloat16_attention_is_fused_only_where_the_card_allows(scenarios, card, seen):

@@ -44,6 +44,7 @@ def test_gpt2_resnet50_and_a_7b_model_take_a_step_in_under_1_gib_of_host_memory(
         ("jax", "default", "h100"),
         ("jax", "cuda_async", "16GiB"),
         ("jax", "vmm", "b200"),
+        ("jax-new", "default", "h100"),
         ("jax-old", "default", "t4"),
         ("jax-old", "platform", "16GiB"),
     ],

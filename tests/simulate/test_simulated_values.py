@@ -1,4 +1,4 @@
-"""Integer and bool tensors are really computed, and what was not computed is said."""
+"""Integers, bools and known floats are really computed, and what was not computed is said."""
 
 import sys
 
@@ -14,15 +14,19 @@ def place(marker):
 
 @pytest.mark.parametrize("environment", ["torch", "torch-old"])
 def test_values_are_those_of_the_cpu_and_only_unknown_ones_are_doubted(scenarios, environment):
-    exact, doubted = ["arithmetic", "transforms"], ["branching", "selecting", "convolving"]
-    results, doubts, run = scenarios(environment, PROGRAM, *exact, "training", "training_without_values", *doubted)
+    exact, doubted = ["arithmetic", "floats", "transforms"], ["branching", "spoilt", "selecting", "convolving"]
+    others = "training", "training_without_values", "random_shares", "own_kernels", "timing"
+    results, doubts, run = scenarios(environment, PROGRAM, *exact, *others, *doubted)
     for name in exact:
         on_card, on_cpu = results[name]
         assert on_card == on_cpu
     assert results["training"] == results["training_without_values"]
+    assert results["random_shares"] == pytest.approx([0.15 * 4096] * 2, rel=0.15)
+    assert (results["selecting"], results["own_kernels"], results["timing"]) == (8, 1, [1, 3])
 
-    assert [doubts[name] for name in (*exact, "training")] == [{}] * 3
+    assert [doubts[name] for name in (*exact, "training")] == [{}] * 4
     assert [list(doubts[name]) for name in doubted] == [
+        ["uncomputed-value"],
         ["uncomputed-value"],
         ["value-dependent-shape"],
         ["convolution"],

@@ -5,17 +5,16 @@ SCRIPT = programs.path("sites/python_stacks.py")
 MOST_FRAMES = 128
 
 
-def run_on(gpualloc, name, *packages):
-    run = gpualloc.run(conda.prefix(f"python-{name}", *packages) / "bin" / "python", SCRIPT)
+def run_on(gpualloc, version):
+    run = gpualloc.run(conda.python(version), SCRIPT)
     assert run.usage()["layers"]["driver"]["live_bytes"] == sum(map(int, run.printed["stacks"]))
     assert run.report["complete"]
     return run
 
 
-@pytest.mark.parametrize("version", ["3.9", "3.10", "3.11", "3.12", "3.13", "3.14"])
+@pytest.mark.parametrize("version", ["3.9", "3.10", "3.11", "3.12", "3.13", "3.14", "3.15"])
 def test_every_stack_and_thread_name_is_the_one_that_python_gives(gpualloc, version):
-    build = "=*_cp3" + version[2:] if version in ("3.13", "3.14") else ""
-    run = run_on(gpualloc, version, f"python={version}{build}")
+    run = run_on(gpualloc, version)
     recorded = {
         str(site["live_bytes"]): [[frame["function"], frame["file"], frame["line"]] for frame in site["stack"]]
         for site in run.usage()["sites"]
@@ -25,9 +24,9 @@ def test_every_stack_and_thread_name_is_the_one_that_python_gives(gpualloc, vers
     assert not run.warnings
 
 
-@pytest.mark.parametrize("name, package", [("3.8", "python=3.8"), ("3.14t", "python=3.14=*_cp314t")])
-def test_an_unknown_or_free_threaded_python_runs_unharmed_with_native_stacks(gpualloc, name, package):
-    run = run_on(gpualloc, name, package)
+@pytest.mark.parametrize("version", ["3.8", "3.14t"])
+def test_an_unknown_or_free_threaded_python_runs_unharmed_with_native_stacks(gpualloc, version):
+    run = run_on(gpualloc, version)
     assert run.warnings == {"unknown-python"}
     frames = [frame for site in run.usage()["sites"] for frame in site["stack"]]
     assert frames and all(frame["library"] for frame in frames)

@@ -37,7 +37,9 @@ def sandboxed(gpualloc, tmp_path):
 
 @pytest.mark.parametrize("depth", [1, 2], ids=["alone", "nested"])
 def test_a_job_is_counted_as_anywhere_else(sandboxed, depth):
-    runs = " ".join(f'"$GPUALLOC" run -q --simulate $MACHINE -o run{level}.json --' for level in range(depth))
+    runs = " ".join(
+        f'"$GPUALLOC" run -q --simulate $MACHINE --no-protect -o run{level}.json --' for level in range(depth)
+    )
     count, *reports, live = sandboxed(f'{runs} bash -ec "$JOB"; cat run?.json; tr -d "\\n" < live.json')
     assert len(reports) == len(live) == depth
     for report in live:
@@ -46,6 +48,14 @@ def test_a_job_is_counted_as_anywhere_else(sandboxed, depth):
         assert_counted(report, count)
         assert live_and_peak(report["devices"][0]) == [0, 2001 * MIB] and report["warnings"] == []
         assert all(process["peak_rss_bytes"] >= process["rss_bytes"] > 0 for process in report["processes"])
+
+
+def test_a_list_that_gives_the_sandboxs_own_pid_names_nobody(sandboxed):
+    job = 'echo pid-1 > faults; "$STEPS" mib=1 check < go | '
+    job += '{ exec 3> go; read -r _; "$GPUALLOC" devices --json --simulate $MACHINE; }'
+    run = 'GPUALLOC_SIM_FAULTS=$PWD/faults "$GPUALLOC" run -q --simulate $MACHINE --no-protect --'
+    (survey,) = sandboxed(f"mkfifo go; {run} bash -ec '{job}' | tr -d '\\n'")
+    assert survey["devices"][0]["used_bytes"] > MIB and survey["devices"][0]["processes"] == []
 
 
 def test_doctor_passes(sandboxed):

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 
 import pytest
 from harness.binary import MIB
@@ -42,10 +43,32 @@ def test_every_rank_under_a_launcher_is_listed_and_exec_ends_a_programs_bytes(gp
         ("RANK=3 LOCAL_RANK=1 OMPI_COMM_WORLD_RANK=0 SLURM_PROCID=0", 3),
         ("RANK=captain SLURM_PROCID=2", 2),
         ("RANK=-1", None),
+        ("LOCAL_RANK=1 SLURM_PROCID=0", 1),
+        ("LOCAL_RANK=1 SLURM_PROCID=5 SLURM_NTASKS=8 WORLD_SIZE=8", 5),
+        ("LOCAL_RANK=1 NODE_RANK=2 WORLD_SIZE=12", None),
     ],
 )
 def test_the_rank_is_the_innermost_launchers(gpualloc, variables, rank):
     assert gpualloc.run("env", *variables.split(), build("steps"), "mib=1").process["rank"] == rank
+
+
+@pytest.mark.parametrize("node", [0, 1])
+@pytest.mark.parametrize("inherited", ["", "SLURM_PROCID=0", "SLURM_PROCID=$1 SLURM_NTASKS=2"])
+def test_each_process_that_is_told_only_its_node_and_local_rank_has_its_own(gpualloc, node, inherited):
+    variables = f"{inherited} NODE_RANK=$1 WORLD_SIZE=6 LOCAL_RANK=$local"
+    run = gpualloc.run(*script(f'for local in 2 0 1; do {variables} "$0" mib=$((local + 1)); done'), node)
+    found = [(process["rank"], live_and_peak(process["devices"][0])[1]) for process in run.report["processes"]]
+    assert found == [(3 * node + local, (local + 1) * MIB) for local in range(3)]
+
+
+def test_a_first_rank_that_uses_a_gpu_before_it_starts_the_others_has_its_rank(gpualloc):
+    program = """
+import ctypes, os, subprocess, sys
+assert ctypes.CDLL("libcudart.so.13").cudaMalloc(ctypes.byref(ctypes.c_void_p()), 1) == 0
+subprocess.run([sys.argv[1], "mib=1"], env={**os.environ, "NODE_RANK": "1", "LOCAL_RANK": "1"}, check=True)
+"""
+    run = gpualloc.run(sys.executable, "-c", program, build("steps"))
+    assert [process["rank"] for process in run.report["processes"]] == [2, 3]
 
 
 def test_devices_are_joined_by_uuid_whatever_each_process_calls_them(gpualloc):

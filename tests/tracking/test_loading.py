@@ -8,7 +8,7 @@ import pytest
 from harness import system
 from harness.binary import BINARY, MACHINE, MIB
 from harness.checks import assert_counted, live_and_peak
-from harness.tracking import build, run_both_ways
+from harness.tracking import build, plugin, run_both_ways
 
 
 def same_lookups(gpualloc, *arguments, flags=(), machine=None):
@@ -51,14 +51,6 @@ def test_a_program_without_cuda_runs_and_is_said_to_have_used_none(gpualloc):
 
 
 def plugins(gpualloc, case, **options):
-    def plugin(number):
-        # The builds differ in size, so that an address which was right for one is wrong for the other.
-        padding = f"-falign-functions={64 * number**4}"
-        runtime = build(
-            "runtime", f"-DNUMBER={number}", padding, shared=True, driver=False, name=f"libcudart{number}.so"
-        )
-        return build("plugin", runtime, shared=True, driver=False, name=f"libplugin{number}.so")
-
     return run_both_ways(gpualloc, build("plugins"), case, plugin(1), plugin(2), **options)
 
 

@@ -90,7 +90,8 @@ def test_a_failed_allocation_does_not_end_the_run_before_the_program(gpualloc):
 
 
 def test_without_threads_the_program_runs_and_is_counted(gpualloc):
-    run = gpualloc.run(build("steps"), "mib=1", "print", env={"RUST_MIN_STACK": str(1 << 60)})
+    # Only a simulated run needs a thread, to read from the Hub for its program.
+    run = gpualloc.run(build("steps"), "mib=1", "print", flags=["--network"], env={"RUST_MIN_STACK": str(1 << 60)})
     assert_counted(run.report, run.printed)
 
 

@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from harness import conda, programs
+from harness import nvidia, programs
 from harness.binary import BINARY, Gpualloc
 from harness.checks import codes
 from harness.symbols import base_name, driver_hooks, exports
@@ -26,7 +26,7 @@ class Sandbox:
         self.user = dict(user=NOBODY, group=NOBODY, extra_groups=[]) if os.geteuid() == 0 else {}
         if self.user:
             os.chown(folder, NOBODY, NOBODY)
-        self.driver = self.add(conda.prefix("driver", "cuda-compat-impl=595.45.04") / "cuda-compat" / "libcuda.so.1")
+        self.driver = self.add(nvidia.driver())
         self.binary = self.add(BINARY)
         places = ["HOME", "XDG_CACHE_HOME", "TMPDIR", "LD_LIBRARY_PATH", "CUDA_MPS_PIPE_DIRECTORY"]
         self.env = dict.fromkeys(places, str(folder))

@@ -107,7 +107,7 @@ class Terminal:
     def run(self, *command):
         """Starts a program that prints its pid, and gives that."""
         self.type(f"'{BINARY}' run --simulate 16GiB -o report.json -- {' '.join(map(str, command))}\n")
-        pid = int(self.expect(r'meaningless.*\n\s*(?:\{"pid": )?(\d+)\D')[1])
+        pid = int(self.expect(r'compute nothing.*\n\s*(?:\{"pid": )?(\d+)\D')[1])
         self.jobs.append(os.getpgid(pid))
         return pid
 

@@ -108,7 +108,7 @@ def test_a_stopped_gpualloc_holds_up_neither_the_program_nor_stats(gpualloc):
     assert_counted({**stats(gpualloc), "complete": True}, count)
 
 
-def test_random_bytes_in_a_segment_never_crash_or_hang_gpualloc(gpualloc):
+def test_random_bytes_in_a_stats_file_never_crash_or_hang_gpualloc(gpualloc):
     run = gpualloc.start_run(
         build("steps"), "mib=1", "managed=1", "device=1", "mib=2", "check", "_exit=0", flags=["--html", "page.html"]
     )

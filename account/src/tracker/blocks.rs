@@ -5,13 +5,13 @@ use core::sync::atomic::Ordering::{Acquire, SeqCst};
 
 use gpualloc_model::Layer;
 use gpualloc_stats::field;
-use gpualloc_stats::layout::{Largest, Note};
+use gpualloc_stats::layout::{Note, Shaped};
 use gpualloc_stats::write::Change;
 
 use super::Tracker;
 use crate::block::Facts;
 use crate::rows::Site;
-use crate::{Arena, Block, Caller, Key, Owner, Place, Shape};
+use crate::{Arena, Block, Booking, Caller, Key, Owner, Saver, Shape};
 
 /// While it lasts, the driver may have freed blocks that are still in the ledger.
 pub struct Ending(&'static AtomicU32);
@@ -24,12 +24,12 @@ impl Drop for Ending {
 
 impl Tracker<'_> {
     #[inline(never)]
-    pub fn allocated(&self, caller: &impl Caller, key: Key, bytes: u64, place: Place) -> Option<()> {
+    pub fn allocated(&self, caller: &impl Caller, key: Key, bytes: u64, booking: Booking) -> Option<()> {
         // Until an owner's end is counted, its blocks' addresses can already be someone else's.
         if self.process.ending.load(Acquire) != 0 {
             self.reclaim_at(key)?;
         }
-        self.keep(key, self.charge(caller, bytes, place)?)
+        self.keep(key, self.charge(caller, bytes, booking)?)
     }
 
     #[cold]
@@ -60,27 +60,27 @@ impl Tracker<'_> {
         let Some(stale) = self.process.ledger.replace(key, block)? else { return Some(()) };
         // A graph's addresses go when the graph does, which frees nothing.
         if self.process.counter_set_numbered(stale.counter_set.into())?.layer != Layer::Graph {
-            self.process.segment.note(Note::UnseenFree, None);
+            self.process.stats.note(Note::UnseenFree, None);
         }
         self.freed(stale)
     }
 
     /// Counts a block that the caller keeps, since it has no single address.
     #[inline(always)]
-    pub fn charge(&self, caller: &impl Caller, bytes: u64, place: Place) -> Option<Block> {
+    pub fn charge(&self, caller: &impl Caller, bytes: u64, booking: Booking) -> Option<Block> {
         let (process, bytes) = (self.process, bytes.min(Block::MAX_BYTES));
         self.thread.count_attempt();
-        let counter_set = process.counter_set(place.device, place.layer)?;
+        let counter_set = process.counter_set(booking.device, booking.layer)?;
         let (number, record) = self.identify();
         let now_ns = process.host.now_ns();
 
-        let (row, mut state) = self.row(caller, counter_set, place.label);
-        let thread_row = counter_set.thread_row(&mut state, process.segment, number, record);
+        let (row, mut state) = self.row(caller, counter_set, booking.label);
+        let thread_row = counter_set.thread_row(&mut state, process.stats, number, record);
         let next_bytes = state.writer.totals().live_bytes.saturating_add(bytes);
-        if place.owner == Owner::STREAM_POOL {
-            state.change_stream_pools(process.segment, |pools| pools.used_bytes += bytes);
+        if booking.owner == Owner::STREAM_POOL {
+            state.change_stream_pools(process.stats, |pools| pools.used_bytes += bytes);
         }
-        self.before_rise(counter_set, &mut state, next_bytes, place);
+        self.before_rise(counter_set, &mut state, next_bytes, booking);
         let live_bytes = counter_set.apply(&mut state, thread_row, row, Change::Alloc(bytes), now_ns)?;
         let (made_by, found) = (state.writer.changes(), state.rows.row(row)?);
         let site = state.rows.site_mut(found.site)?;
@@ -94,8 +94,8 @@ impl Tracker<'_> {
         drop(state);
 
         counter_set.tallies.iter().for_each(|tally| tally.raise_peak(live_bytes, now_ns));
-        if place.estimated {
-            process.segment.set(counter_set.record, field!(CounterSet.inexact), 1u64);
+        if booking.estimated {
+            process.stats.set(counter_set.record, field!(CounterSet.inexact), 1u64);
         }
         if self.thread.failure.get().is_some() {
             self.after_failure(counter_set, library, bytes);
@@ -103,16 +103,17 @@ impl Tracker<'_> {
         Some(Block {
             bytes,
             made_by,
+            savers: [Saver::NONE; 2],
             row,
             thread_row: thread_row.0 as u32,
             counter_set: counter_set.number as u16,
-            owner: place.owner,
+            owner: booking.owner,
             arena: Arena::NONE,
-            facts: Facts::new(found.label.category(), place.guessed, place.phase.is_some()),
+            facts: Facts::new(found.label.category(), booking.guessed, booking.phase.is_some()),
         })
     }
 
-    /// For a live block whose caller did not know it.
+    /// Records the shape of a live block, where that was not known when the block was made.
     pub fn set_shape(&self, key: Key, shape: Shape) -> Option<()> {
         let block = self.find(key)?;
         let mut state = self.process.counter_set_numbered(block.counter_set.into())?.state.lock();
@@ -123,11 +124,14 @@ impl Tracker<'_> {
 
     #[cold]
     fn record_largest(&self, site: &mut Site, shape: Shape, bytes: u64) -> Option<()> {
-        let dtype = self.process.names.text(shape.dtype.as_bytes())?;
+        self.process.stats.rewrite(site.record, field!(Site.largest), self.shaped(shape, bytes)?);
         site.largest_bytes = bytes;
-        let largest = Largest { bytes, dtype, dimensions: shape.dimensions as u64, shape: shape.extents };
-        self.process.segment.rewrite(site.record, field!(Site.largest), largest);
         Some(())
+    }
+
+    pub(super) fn shaped(&self, shape: Shape, bytes: u64) -> Option<Shaped> {
+        let dtype = self.process.names.text(shape.dtype.as_bytes())?;
+        Some(Shaped { bytes, dtype, dimensions: shape.dimensions as u64, shape: shape.extents })
     }
 
     #[inline(never)]
@@ -141,7 +145,7 @@ impl Tracker<'_> {
             (self.process.counter_set_numbered(block.counter_set.into())?, self.process.host.now_ns());
         let mut state = counter_set.state.lock();
         if block.owner == Owner::STREAM_POOL {
-            state.change_stream_pools(self.process.segment, |pools| pools.used_bytes -= block.bytes);
+            state.change_stream_pools(self.process.stats, |pools| pools.used_bytes -= block.bytes);
         }
         counter_set.apply(&mut state, block.thread_row(), block.row, Change::Free(block.bytes), now_ns).map(drop)
     }
@@ -170,6 +174,6 @@ impl Tracker<'_> {
 
     fn count_reclaimed(&self, block: Block, change: i64) -> Option<()> {
         let counter_set = self.process.counter_set_numbered(block.counter_set.into())?;
-        counter_set.state.lock().count_reclaimed(self.process.segment, block.row, change)
+        counter_set.state.lock().count_reclaimed(self.process.stats, block.row, change)
     }
 }

@@ -9,7 +9,7 @@ use gpualloc_stats::layout::{Id, PoolMap, SITE_LISTS, SiteBytes};
 use super::Tracker;
 use crate::counter_set::CounterSet;
 use crate::map::Map;
-use crate::pool_map::{self, Arena, PoolSegment, Reach, Span};
+use crate::pool_map::{self, Arena, PoolSegment, Span, Usability};
 use crate::{Block, Key, heap};
 
 /// In each list but that of the holders, which has every site.
@@ -19,7 +19,7 @@ const MOST_LISTED: usize = 1024;
 pub struct PoolLayout<'a> {
     /// Its virtual memory, in order of address: each mapping's address and size, and the block behind it.
     pub mappings: &'a [(u64, u64, Block)],
-    pub reach: &'a dyn Fn(Arena) -> Reach,
+    pub usability: &'a dyn Fn(Arena) -> Usability,
     /// It has just given back every idle segment that it could.
     pub trimmed: bool,
 }
@@ -58,10 +58,10 @@ impl Tracker<'_> {
         let Some(block) = self.find(Key::address(address)).filter(|block| block.arena != Arena::NONE) else {
             return Some(());
         };
-        let (segment, field) = (self.process.segment, field!(Site.exported_bytes));
+        let (stats, field) = (self.process.stats, field!(Site.exported_bytes));
         let state = self.process.counter_set_numbered(block.counter_set.into())?.state.lock();
         let site = state.rows.site_of(block.row)?;
-        segment.set(site, field, segment.get::<u64>(site, field).saturating_add(block.bytes));
+        stats.set(site, field, stats.get::<u64>(site, field).saturating_add(block.bytes));
         Some(())
     }
 
@@ -82,7 +82,9 @@ impl Tracker<'_> {
     ) -> Option<()> {
         let parent = self.process.existing_counter_set(pool.device, pool.layer.parent()?)?;
         let segments = self.segments(parent, layout)?;
-        (segments.iter().map(|segment| segment.span.bytes).sum::<u64>() == pool_bytes).then_some(())?;
+        if segments.iter().map(|segment| segment.span.bytes).sum::<u64>() != pool_bytes {
+            return None;
+        }
         let blocks = self.spans(pool, |_| true, |key| key.address_in(pool.layer))?;
         let mut blocks = heap::collect(blocks.into_iter().map(|(span, _)| span))?;
         blocks.sort_unstable_by_key(|block| block.address);
@@ -95,7 +97,7 @@ impl Tracker<'_> {
         Some(())
     }
 
-    /// Adjacent mappings of one arena are one segment, since a block can lie across them.
+    /// Adjacent mappings of one arena are one stats file, since a block can lie across them.
     fn segments(&self, parent: &CounterSet, layout: &PoolLayout) -> Option<Vec<PoolSegment<Id>>> {
         let mut spans = self.spans(parent, |block| block.arena != Arena::NONE, Key::as_address)?;
         let is_pools = |block: &Block| usize::from(block.counter_set) == parent.number && block.arena != Arena::NONE;
@@ -112,7 +114,7 @@ impl Tracker<'_> {
             }
         }
         drop(state);
-        heap::collect(spans.into_iter().map(|(span, arena)| PoolSegment { span, reach: (layout.reach)(arena) }))
+        heap::collect(spans.into_iter().map(|(span, arena)| PoolSegment { span, usability: (layout.usability)(arena) }))
     }
 
     fn spans(
@@ -131,7 +133,7 @@ impl Tracker<'_> {
     }
 }
 
-/// The largest sums.
+/// Adds up each site's amounts, and keeps the largest sums.
 fn by_site(amounts: impl Iterator<Item = (Id, u64)>) -> Option<Vec<SiteBytes>> {
     let mut sums = Map::default();
     for (site, bytes) in amounts.filter(|&(_, bytes)| bytes != 0) {

@@ -41,7 +41,6 @@ impl Tracker<'_> {
     /// On all devices, recovered or not.
     pub fn failures_so_far(&self) -> u64 {
         let devices = self.process.ordinals().filter_map(|ordinal| self.process.device(ordinal));
-        devices
-            .fold(0, |sum, device| sum.wrapping_add(self.process.segment.get(device.record, field!(Device.failures))))
+        devices.fold(0, |sum, device| sum.wrapping_add(self.process.stats.get(device.record, field!(Device.failures))))
     }
 }

@@ -1,4 +1,4 @@
-//! What is learnt about a block after it was made: its category, and the part of a model that it belongs to.
+//! What is learnt about a block after it was made: its category, and the module that it belongs to.
 
 use gpualloc_model::Category;
 use gpualloc_stats::field;
@@ -7,13 +7,13 @@ use gpualloc_stats::layout::{Id, Label};
 use super::Tracker;
 use crate::block::Facts;
 use crate::map::mix;
-use crate::{Block, Key};
+use crate::{Block, Key, Saver};
 
-/// What becomes of a block's part of the model.
+/// What becomes of a block's module.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Part {
+pub enum ModuleUpdate {
     Same,
-    /// This one, unless the block keeps its category and has a part already. So a weight that two modules share stays
+    /// This one, unless the block keeps its category and has a module already. So a weight that two modules share stays
     /// with the first.
     Offered(Id),
     New(Id),
@@ -21,58 +21,71 @@ pub enum Part {
 
 impl Tracker<'_> {
     /// Gives a live block this category, unless it has one that comes first. Gives whether anything changed.
-    #[inline]
-    pub fn relabel(&self, key: Key, category: Category, part: Part) -> bool {
-        self.process.ledger.change(key, |block| self.relabel_block(block, category, part)).flatten() == Some(true)
+    pub fn relabel(&self, key: Key, category: Category, module: ModuleUpdate) -> bool {
+        self.process.ledger.change(key, |block| self.relabel_block(block, category, module)).flatten() == Some(true)
     }
 
-    #[inline]
-    fn relabel_block(&self, block: &mut Block, category: Category, part: Part) -> Option<bool> {
+    /// An autograd node has saved the block, which makes it an activation unless it is something else already.
+    pub fn saved(&self, key: Key, saver: Saver) -> Option<()> {
+        self.process.ledger.change(key, |block| {
+            let [first, _] = block.savers;
+            block.savers = [if first == Saver::NONE { saver } else { first }, saver];
+            self.relabel_block(block, Category::Activations, ModuleUpdate::Same);
+        })
+    }
+
+    /// A backward pass runs a node that was made under this stack.
+    pub fn run_backward(&self, stack: Id, in_eval: bool) {
+        let field = field!(Stack.run_backward) + usize::from(in_eval);
+        if stack != Id::NONE && self.process.stats.get::<u64>(stack, field) == 0 {
+            self.process.stats.set(stack, field, 1u64);
+        }
+    }
+
+    fn relabel_block(&self, block: &mut Block, category: Category, module: ModuleUpdate) -> Option<bool> {
         let old = block.category()?;
         // Being saved for the backward pass speaks against a guess of communication, but not of a parameter.
         let overrules_guess =
             block.is_guessed() && (category < Category::Activations || old == Category::Communication);
         let is_news = category < old || overrules_guess;
-        if !is_news && (category != old || part == Part::Same) {
+        if !is_news && (category != old || module == ModuleUpdate::Same) {
             return None;
         }
         let mut state = self.process.counter_set_numbered(block.counter_set.into())?.state.lock();
         let label = state.rows.row(block.row)?.label;
-        let part = match part {
-            Part::New(part) => part,
-            Part::Offered(part) if part != Id::NONE && (is_news || label.part() == Id::NONE) => part,
-            _ => label.part(),
+        let module = match module {
+            ModuleUpdate::New(module) => module,
+            ModuleUpdate::Offered(module) if module != Id::NONE && (is_news || label.module() == Id::NONE) => module,
+            _ => label.module(),
         };
-        let (new, before) = (Label::new(part, Some(category)), block.row);
+        let (new, before) = (Label::new(module, Some(category)), block.row);
         let row = if new == label {
             before
         } else {
-            state.move_block(self.process.segment, before, new, block.bytes, block.made_by)?
+            state.move_block(self.process.stats, before, new, block.bytes, block.made_by)?
         };
         *block = Block { row, facts: Facts::new(Some(category), false, block.in_phase()), ..*block };
         Some(row != before)
     }
 
-    /// Gives a block a part of the model, if it has none.
-    pub fn offer_part(&self, key: Key, part: Id) -> Option<()> {
+    /// Gives a block a module, if it has none.
+    pub fn offer_module(&self, key: Key, module: Id) -> Option<()> {
         self.process.ledger.change(key, |block| {
             let facts = block.facts;
             block.facts = Facts::new(block.category(), false, block.in_phase());
-            block.category().map(|category| self.relabel_block(block, category, Part::Offered(part)));
+            block.category().map(|category| self.relabel_block(block, category, ModuleUpdate::Offered(module)));
             block.facts = facts;
         })
     }
 
     /// The block that has this key, which stays in the ledger.
-    #[inline]
     pub fn find(&self, key: Key) -> Option<Block> {
         self.process.ledger.change(key, |block| *block)
     }
 
-    #[inline]
-    pub fn part_of(&self, block: Block) -> Option<Id> {
+    pub fn module_id_of(&self, block: Block) -> Option<Id> {
         let counter_set = self.process.counter_set_numbered(block.counter_set.into())?;
-        counter_set.state.lock().rows.row(block.row).map(|row| row.label.part())
+        counter_set.state.lock().rows.row(block.row).map(|row| row.label.module())
     }
 
     /// Changes when the live bytes of any category do, on any device.
@@ -82,6 +95,6 @@ impl Tracker<'_> {
     }
 
     pub fn set_categories_exact(&self, exact: bool) {
-        self.process.segment.set(Id::HEADER, field!(Header.categories_exact), u64::from(exact));
+        self.process.stats.set(Id::HEADER, field!(Header.categories_exact), u64::from(exact));
     }
 }

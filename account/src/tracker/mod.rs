@@ -8,6 +8,7 @@ mod labels;
 mod polled;
 mod pools;
 mod regions;
+mod searches;
 mod sites;
 mod threads;
 
@@ -15,10 +16,12 @@ use core::ops::Deref;
 use core::sync::atomic::{AtomicU32, AtomicUsize};
 
 pub use evidence::PoolLayout;
+pub use failures::{Inputs, Unsearched};
 pub use figures::Figure;
-use gpualloc_stats::write::{Lock, Segment};
-pub use labels::Part;
-pub use polled::Room;
+use gpualloc_stats::write::{Lock, StatsFile};
+pub use labels::ModuleUpdate;
+pub use polled::Chargeable;
+pub use searches::PathNames;
 pub use threads::Thread;
 
 use crate::{Host, Process, heap};
@@ -32,18 +35,20 @@ pub struct Account {
     ending: AtomicU32,
     failures: Lock<failures::Failures>,
     regions: Lock<regions::Regions>,
+    searches: Lock<searches::Searches>,
 }
 
 impl Account {
-    /// With `stacks`, sites have them.
-    pub fn new(segment: Segment, host: &'static dyn Host, stacks: bool) -> Option<&'static Self> {
+    /// `stacks` says whether sites are told apart by their call stacks.
+    pub fn new(stats: StatsFile, host: &'static dyn Host, stacks: bool) -> Option<&'static Self> {
         heap::leak(Self {
-            process: Process::new(segment, host, stacks)?,
+            process: Process::new(stats, host, stacks)?,
             threads: AtomicUsize::new(0),
             sites: AtomicUsize::new(0),
             ending: AtomicU32::new(0),
             failures: Lock::default(),
             regions: Lock::default(),
+            searches: Lock::default(),
         })
     }
 }
@@ -51,7 +56,6 @@ impl Account {
 impl Deref for Account {
     type Target = Process;
 
-    #[inline]
     fn deref(&self) -> &Process {
         &self.process
     }
@@ -67,11 +71,5 @@ pub struct Tracker<'a> {
 impl Tracker<'_> {
     pub fn end_step(&self) {
         self.process.end_step();
-    }
-
-    /// A model that has run before is run again, forward or backward. In a program without steps, this tells a loop
-    /// from the layers of one long pass.
-    pub fn begin_pass(&self) {
-        self.process.begin_pass();
     }
 }

@@ -8,11 +8,11 @@ use gpualloc_stats::layout::Label;
 use gpualloc_stats::write::{self, Reading};
 
 use super::Tracker;
-use crate::{Block, Caller, Place};
+use crate::{Block, Booking, Caller};
 
 /// What may be charged after a reading without passing the pool's own figures.
-pub struct Room {
-    /// For blocks that stay.
+pub struct Chargeable {
+    /// Bytes that may be charged to blocks which stay live.
     pub live_bytes: u64,
     /// Beyond that, for a block that is freed again at once.
     pub passing_bytes: u64,
@@ -22,16 +22,22 @@ pub struct Room {
 impl Tracker<'_> {
     /// Takes over the pool's figures, less `coming_bytes`, which the caller is about to charge. `rest` names the site
     /// of all that is in no block. Until those are charged, no other thread may observe or charge in this place.
-    #[inline]
-    pub fn observed(&self, rest: &impl Caller, place: Place, reading: Reading, coming_bytes: u64) -> Option<Room> {
-        let (counter_set, now_ns) = (self.process.counter_set(place.device, place.layer)?, self.process.host.now_ns());
+    pub fn observed(
+        &self,
+        rest: &impl Caller,
+        booking: Booking,
+        reading: Reading,
+        coming_bytes: u64,
+    ) -> Option<Chargeable> {
+        let (counter_set, now_ns) =
+            (self.process.counter_set(booking.device, booking.layer)?, self.process.host.now_ns());
         let (rest, mut state) = self.row(rest, counter_set, Label::NONE);
         let (row, before) = (state.rows.row(rest)?, *state.writer.totals());
         if state.writer.changes() == 0 {
-            self.process.segment.set(counter_set.record, field!(CounterSet.polled), 1u64);
+            self.process.stats.set(counter_set.record, field!(CounterSet.polled), 1u64);
         }
         let peak_bytes = reading.peak_bytes.max(reading.live_bytes);
-        self.before_rise(counter_set, &mut state, peak_bytes, place);
+        self.before_rise(counter_set, &mut state, peak_bytes, booking);
 
         let rows = write::Rows { thread: counter_set.other_threads, site: row.record };
         let without_coming = reading.live_bytes.saturating_sub(coming_bytes);
@@ -42,7 +48,7 @@ impl Tracker<'_> {
         site.live_bytes = site.live_bytes.wrapping_add(live_bytes).wrapping_sub(before.live_bytes);
         site.extremes.least_bytes = site.extremes.least_bytes.min(site.live_bytes);
         site.extremes.most_bytes = site.extremes.most_bytes.max(site.live_bytes);
-        Some(Room {
+        Some(Chargeable {
             live_bytes: reading.live_bytes.saturating_sub(live_bytes),
             passing_bytes: peak_bytes.saturating_sub(reading.live_bytes.max(live_bytes)),
             peak_rose: peak_bytes > before.peak_bytes,

@@ -7,16 +7,17 @@ use gpualloc_stats::write::Change;
 use super::Tracker;
 use crate::counter_set::{CounterSet, State};
 use crate::rows::Rows;
-use crate::{Place, PoolSizes};
+use crate::{Booking, PoolSizes};
 
 impl Tracker<'_> {
     /// Takes a pool's word for a peak that threads reached between two of its events.
-    pub fn raise_peak(&self, place: Place, peak_bytes: u64) -> Option<()> {
-        let (counter_set, now_ns) = (self.process.counter_set(place.device, place.layer)?, self.process.host.now_ns());
+    pub fn raise_peak(&self, booking: Booking, peak_bytes: u64) -> Option<()> {
+        let (counter_set, now_ns) =
+            (self.process.counter_set(booking.device, booking.layer)?, self.process.host.now_ns());
         let mut state = counter_set.state.lock();
         let totals = *state.writer.totals();
         if peak_bytes > totals.peak_bytes {
-            self.before_rise(counter_set, &mut state, peak_bytes, place);
+            self.before_rise(counter_set, &mut state, peak_bytes, booking);
             let spike = Change::Spike(peak_bytes.saturating_sub(totals.live_bytes));
             counter_set.apply(&mut state, counter_set.other_threads, Rows::OTHER, spike, now_ns)?;
             state.window_bytes = peak_bytes;
@@ -24,48 +25,48 @@ impl Tracker<'_> {
         Some(())
     }
 
-    pub fn has_counted(&self, place: Place) -> bool {
-        self.process.existing_counter_set(place.device, place.layer).is_some()
+    pub fn has_counted(&self, booking: Booking) -> bool {
+        self.process.existing_counter_set(booking.device, booking.layer).is_some()
     }
 
-    pub fn set_limit(&self, place: Place, limit_bytes: u64) -> Option<()> {
-        let counter_set = self.process.counter_set(place.device, place.layer)?;
-        self.process.segment.set(counter_set.record, field!(CounterSet.limit_bytes), limit_bytes);
+    pub fn set_limit(&self, booking: Booking, limit_bytes: u64) -> Option<()> {
+        let counter_set = self.process.counter_set(booking.device, booking.layer)?;
+        self.process.stats.set(counter_set.record, field!(CounterSet.limit_bytes), limit_bytes);
         Some(())
     }
 
-    pub fn set_pool_use(&self, place: Place, pool_use: PoolUse) -> Option<()> {
-        let counter_set = self.process.counter_set(place.device, place.layer)?;
-        self.process.segment.set(counter_set.record, field!(CounterSet.pool_use), pool_use);
+    pub fn set_pool_use(&self, booking: Booking, pool_use: PoolUse) -> Option<()> {
+        let counter_set = self.process.counter_set(booking.device, booking.layer)?;
+        self.process.stats.set(counter_set.record, field!(CounterSet.pool_use), pool_use);
         Some(())
     }
 
     /// For the driver's layer on a device.
-    pub fn set_stream_pools(&self, place: Place, sizes: PoolSizes) -> Option<()> {
-        let mut state = self.process.counter_set(place.device, place.layer)?.state.lock();
-        state.change_stream_pools(self.process.segment, |pools| pools.sizes = sizes);
+    pub fn set_stream_pools(&self, booking: Booking, sizes: PoolSizes) -> Option<()> {
+        let mut state = self.process.counter_set(booking.device, booking.layer)?.state.lock();
+        state.change_stream_pools(self.process.stats, |pools| pools.sizes = sizes);
         Some(())
     }
 
     /// If the peak is about to rise, records the step, and for a pool what lies beneath it.
     #[inline(always)]
-    pub(super) fn before_rise(&self, counter_set: &CounterSet, state: &mut State, bytes: u64, place: Place) {
+    pub(super) fn before_rise(&self, counter_set: &CounterSet, state: &mut State, bytes: u64, booking: Booking) {
         if bytes > state.writer.totals().peak_bytes {
-            self.record_peak(counter_set, state, bytes, place);
+            self.record_peak(counter_set, state, bytes, booking);
         }
     }
 
     #[cold]
-    fn record_peak(&self, counter_set: &CounterSet, state: &mut State, from_peak: u64, place: Place) -> Option<()> {
-        self.process.segment.set(counter_set.record, field!(CounterSet.peak_moment), self.process.moment(place.phase));
+    fn record_peak(&self, counter_set: &CounterSet, state: &mut State, from_peak: u64, booking: Booking) -> Option<()> {
+        self.process.stats.set(counter_set.record, field!(CounterSet.peak_moment), self.process.moment(booking.phase));
         if !counter_set.layer.is_pool() {
-            let kept = state.stream_pools.kept(place.pool_bytes);
-            self.process.segment.set(counter_set.record, field!(CounterSet.kept_at_peak), kept);
+            let kept = state.stream_pools.kept(booking.pool_bytes);
+            self.process.stats.set(counter_set.record, field!(CounterSet.kept_at_peak), kept);
         }
         let parent = self.process.existing_counter_set(counter_set.device, counter_set.layer.parent()?)?.state.lock();
-        let version = Some((parent.writer.changes(), place.pool_bytes));
+        let version = Some((parent.writer.changes(), booking.pool_bytes));
         if core::mem::replace(&mut state.parent_usage_of, version) != version {
-            let pool_bytes = place.pool_bytes.unwrap_or(UNKNOWN);
+            let pool_bytes = booking.pool_bytes.unwrap_or(UNKNOWN);
             state.writer.set_parent_usage(ParentUsage { from_peak, pool_bytes, ..parent.as_parent_usage() });
         }
         Some(())

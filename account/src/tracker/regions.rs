@@ -36,16 +36,16 @@ impl Tracker<'_> {
     /// Gives a handle, or 0 if too many are open.
     pub fn begin_region(&self, name: &[u8]) -> Option<u64> {
         let now_ns = self.process.host.precise_ns();
-        let (segment, mut regions) = (self.process.segment, self.process.regions.lock());
+        let (stats, mut regions) = (self.process.stats, self.process.regions.lock());
         if regions.open.len() == MAX_OPEN {
             return Some(0);
         }
         self.close_windows(&mut regions)?;
         let room = regions.by_name.len() < MAX_NAMES || regions.by_name.get(hash_bytes(name)).is_some();
         let name = if room { name } else { OTHER_NAMES };
-        let make = || segment.append(Region { name: segment.text(name)?, count: 0 });
+        let make = || stats.append(Region { name: stats.text(name)?, count: 0 });
         let record = regions.by_name.get_or_make(hash_bytes(name), make)?;
-        segment.set(record, field!(Region.count), segment.get::<u64>(record, field!(Region.count)).wrapping_add(1));
+        stats.set(record, field!(Region.count), stats.get::<u64>(record, field!(Region.count)).wrapping_add(1));
         // From the clock, so that a handle from before a fork names nothing in the child.
         let handle = now_ns.max(regions.open.last().map_or(0, |last| last.handle) + 1);
         heap::push(&mut regions.open, Open { handle, record, peaks: Map::default() })?;
@@ -80,7 +80,7 @@ impl Tracker<'_> {
     }
 
     fn close_windows(&self, Regions { rows, open, .. }: &mut Regions) -> Option<()> {
-        let segment = self.process.segment;
+        let stats = self.process.stats;
         for counter_set in self.process.counter_sets() {
             let mut state = counter_set.state.lock();
             let live_bytes = state.writer.totals().live_bytes;
@@ -92,11 +92,11 @@ impl Tracker<'_> {
                 }
                 region.peaks.replace(counter_set.number as u64, (counter_set.number, highest))?;
                 let make = || {
-                    segment.append(RegionPeak { region: region.record, counter_set: counter_set.record, peak_bytes: 0 })
+                    stats.append(RegionPeak { region: region.record, counter_set: counter_set.record, peak_bytes: 0 })
                 };
                 let row = rows.get_or_make(region.record.0 << 32 | counter_set.record.0, make)?;
                 let field = field!(RegionPeak.peak_bytes);
-                segment.set(row, field, highest.max(segment.get(row, field)));
+                stats.set(row, field, highest.max(stats.get(row, field)));
             }
         }
         Some(())

@@ -53,7 +53,7 @@ impl Tracker<'_> {
                 self.new_site(caller, counter_set, wanted)
             }
         };
-        let row = state.row_of(self.process.segment, site, label).unwrap_or(Rows::OTHER);
+        let row = state.row_of(self.process.stats, site, label).unwrap_or(Rows::OTHER);
         if state.row_by_fingerprint.len() >= MAX_FINGERPRINTS {
             (state.row_by_fingerprint, state.site_by_fingerprint) = (Map::default(), Map::default());
         }
@@ -73,7 +73,7 @@ impl Tracker<'_> {
         let process = self.process;
         let room = process.sites.load(Relaxed) < MAX_SITES;
         if wanted.frames && !room {
-            process.segment.note(Note::TooManySites, None);
+            process.stats.note(Note::TooManySites, None);
         }
         let found = caller.describe(&process.names, Wanted { frames: wanted.frames && room, ..wanted });
         // Describing can teach the caller more, such as that there is a Python, which changes its fingerprint.
@@ -81,7 +81,7 @@ impl Tracker<'_> {
 
         let mut state = counter_set.state.lock();
         let before = state.rows.sites().len();
-        let site = state.rows.find_or_add_site(process.segment, found.library, found.stack);
+        let site = state.rows.find_or_add_site(process.stats, found.library, found.stack);
         process.sites.fetch_add(state.rows.sites().len() - before, Relaxed);
         (site.unwrap_or(Rows::OTHER_SITE), fingerprint, state)
     }

@@ -30,7 +30,6 @@ impl Thread {
         self.attempts.get()
     }
 
-    #[inline]
     pub(super) fn count_attempt(&self) {
         self.attempts.set(self.attempts.get().wrapping_add(1));
     }
@@ -38,7 +37,6 @@ impl Thread {
 
 impl Tracker<'_> {
     /// The thread's number and record.
-    #[inline]
     pub(super) fn identify(&self) -> (usize, Id) {
         if self.thread.account.get() != ptr::from_ref(self.process) as usize {
             self.add_thread();
@@ -52,7 +50,7 @@ impl Tracker<'_> {
         let number = process.threads.fetch_add(1, Relaxed) + 1;
         let record = if number <= MAX_THREADS { self.record_thread() } else { None };
         if number > MAX_THREADS {
-            process.segment.note(Note::TooManyThreads, None);
+            process.stats.note(Note::TooManyThreads, None);
         }
         thread.account.set(ptr::from_ref(process) as usize);
         thread.number.set(if record.is_some() { number } else { 0 });
@@ -61,7 +59,7 @@ impl Tracker<'_> {
     }
 
     fn record_thread(&self) -> Option<Id> {
-        let (tid, name) = self.process.host.thread(self.process.segment)?;
-        self.process.segment.append(layout::Thread { tid: tid.into(), name: self.process.names.text(&name)? })
+        let (tid, name) = self.process.host.thread(self.process.stats)?;
+        self.process.stats.append(layout::Thread { tid: tid.into(), name: self.process.names.text(&name)? })
     }
 }

@@ -67,7 +67,7 @@ impl Command {
             Self::Doctor(args) => commands::doctor::execute(args),
             Self::DoctorProbe => crate::doctor::probe::execute(),
             Self::Completions(args) => commands::completions::execute(args),
-            Self::CudaOrder => commands::cuda_order::execute(),
+            Self::CudaOrder => crate::machine::choice::visible::print_order(),
         }
     }
 }

@@ -6,12 +6,13 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
-use gpualloc_report::text;
+use gpualloc_report::text::{self, Size};
 use serde_json::json;
 
 use super::outputs::Outputs;
 use crate::exit::{self, Status};
-use crate::fit::{self, Question, Range, Template};
+use crate::fit::{self, CardVerdict, Margin, Question, Range, Template};
+use crate::protect;
 use crate::simulate::{self, Card, Shape, World};
 use crate::system::terminal;
 use crate::track::launch::Executable;
@@ -22,7 +23,7 @@ const COMMON_CARDS: [&str; 3] = ["l4", "a100-40gb", "h100"];
 #[derive(clap::Args)]
 #[command(after_help = "Example: gpualloc fit --on l4,h100 -- python train.py --batch-size {}\n\n\
     It needs no GPU, and your files stay as they are. It exits 0 if the command fits on every card of --on (without \
-    --on, on any), 124 if not, and 125 if the command fails for another reason.")]
+    --on, on any), 124 if not, 123 if that is unsure, and 125 if the command fails for another reason.")]
 #[command(mut_arg("output", |arg| arg.help("Save the report of the largest try that fitted, or else of the smallest")))]
 pub struct Args {
     /// The cards to try, such as l4,8xh100, or sizes such as 24GiB [default: l4,a100-40gb,h100]
@@ -31,9 +32,12 @@ pub struct Args {
     /// Where to look for the largest {}. Both ends count, and either may be left out [default: 1..]
     #[arg(long, value_name = "LOW..HIGH")]
     range: Option<Range>,
-    /// End each try after this many training steps. A program without steps runs to its end
-    #[arg(long, value_name = "N", default_value_t = 10, value_parser = clap::value_parser!(u64).range(1..))]
-    steps: u64,
+    /// Judge only this many training steps, and not the whole job. A program without steps runs to its end
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=u64::from(u32::MAX)))]
+    steps: Option<u64>,
+    /// What must stay free on the card, since real ones of one name differ
+    #[arg(long, value_name = "SIZE|N%", default_value = "2%")]
+    margin: Margin,
     /// Give up when one try takes longer than this, and say where it stood
     #[arg(long, value_name = "DURATION", default_value = "30m", value_parser = parse_timeout)]
     timeout: Duration,
@@ -41,9 +45,8 @@ pub struct Args {
     world: World,
     #[command(flatten)]
     outputs: Outputs,
-    /// Let the program's writes reach your files, as is needed where they cannot be protected
-    #[arg(long)]
-    no_protect: bool,
+    #[command(flatten)]
+    protection: protect::Flags,
     /// Show the cards that have names
     #[arg(long, conflicts_with = "command")]
     list: bool,
@@ -86,16 +89,23 @@ pub fn execute(args: Args) -> Result<ExitCode> {
     for shape in args.on.iter().cloned().chain(common).map(|shape| shape.or_count(ranks)) {
         cards.extend((!cards.contains(&shape)).then_some(shape));
     }
-    let (steps, timeout, world, protect) = (args.steps, args.timeout, args.world, !args.no_protect);
-    let question = Question { command, cards, range, steps, timeout, world, protect };
-    if !protect {
-        exit::say(
-            "your files are not protected: kernels compute nothing, so whatever the program saves is meaningless",
-        );
+    let Args { steps, margin, timeout, world, protection, .. } = args;
+    let is_full =
+        |card: &&Card| margin.bytes_of(card.total_bytes).saturating_add(card.context_bytes) >= card.total_bytes;
+    if let Some(card) = cards.iter().map(|shape| &shape.card).find(is_full) {
+        return Err(Status::Usage.because(format!(
+            "--margin leaves nothing of {}, which has {}",
+            card.id,
+            Size(card.total_bytes)
+        )));
+    }
+    let question = Question { command, cards, range, steps, margin, timeout, world, protection };
+    if !protection.protects_files() {
+        exit::say("your files are not protected: kernels compute nothing, so whatever the program saves is junk");
     }
 
     let (answer, no_answer) = fit::answer(&question)?;
-    let report = answer.best().map(|(.., report)| report);
+    let report = answer.best().map(|card| &card.best.outcome.report);
     let errors: Vec<_> = report.iter().flat_map(|report| [false, true].map(|to| files.write(report, to))).collect();
     let shown = match (args.json, files.use_stdout()) {
         (true, _) if no_answer.is_some() => Ok(()),
@@ -108,12 +118,14 @@ pub fn execute(args: Args) -> Result<ExitCode> {
     // A reader that has left, as `head` does, must not turn "does not fit" into success.
     shown.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })?;
 
-    let mut fits = answer.cards.iter().map(|card| card.fits);
-    let is_yes = if args.on.is_empty() { fits.any(|fits| fits) } else { fits.all(|fits| fits) };
-    Ok(match is_yes {
+    let any = |verdict| answer.cards.iter().any(|card| card.verdict == verdict);
+    Ok(match args.on.is_empty() {
         _ if no_answer.is_some() || errors.iter().flatten().next().is_some() => Status::Failed.into(),
-        true => ExitCode::SUCCESS,
-        false => Status::NoGpuFits.into(),
+        true if any(CardVerdict::Yes) => ExitCode::SUCCESS,
+        false if any(CardVerdict::No) => Status::NoGpuFits.into(),
+        _ if any(CardVerdict::Unsure) => Status::GateBroken.into(),
+        true => Status::NoGpuFits.into(),
+        false => ExitCode::SUCCESS,
     })
 }
 

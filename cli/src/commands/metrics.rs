@@ -1,9 +1,9 @@
 //! `gpualloc metrics`.
 
+use std::cell::RefCell;
 use std::io::{self, Write};
 use std::net::{SocketAddr, TcpListener};
 use std::process::ExitCode;
-use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result};
 
@@ -27,11 +27,8 @@ pub struct Args {
 
 pub fn execute(args: Args) -> Result<ExitCode> {
     let machine = args.simulate.machine()?;
-    let surveyor = Mutex::new(Surveyor::new(machine.as_ref(), false, job::categories_on)?);
-    let scrape = || {
-        let survey = surveyor.lock().unwrap_or_else(PoisonError::into_inner).survey(None);
-        survey.map(|survey| metrics::render(&survey))
-    };
+    let surveyor = RefCell::new(Surveyor::new(machine.as_ref(), false, job::categories_on)?);
+    let scrape = move || surveyor.borrow_mut().survey(None).map(|survey| metrics::render(&survey));
     let Some(address) = args.listen else {
         io::stdout().write_all(scrape()?.as_bytes())?;
         return Ok(ExitCode::SUCCESS);
@@ -39,5 +36,5 @@ pub fn execute(args: Args) -> Result<ExitCode> {
     let listener = TcpListener::bind(address).with_context(|| format!("cannot listen on {address} (see --listen)"))?;
     let kind = if machine.is_some() { "simulated GPUs" } else { "GPUs" };
     say(format_args!("serving this machine's {kind} at http://{}/metrics", listener.local_addr()?));
-    metrics::serve(&listener, scrape)
+    match metrics::serve(listener, scrape)? {}
 }

@@ -3,7 +3,6 @@
 
 pub mod arguments;
 mod completions;
-mod cuda_order;
 mod devices;
 mod diff;
 mod doctor;
@@ -11,6 +10,7 @@ mod fit;
 mod gates;
 mod metrics;
 mod outputs;
+mod overwrite;
 mod pattern;
 mod pick;
 mod queue;

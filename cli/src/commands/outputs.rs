@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use clap::builder::{OsStringValueParser, TypedValueParser};
-use gpualloc_report::Report;
 use gpualloc_report::render::html;
+use gpualloc_report::{Output, Report};
 
+use super::overwrite;
 use super::pattern::Pattern;
 use crate::exit::Status;
 use crate::system::Destination;
@@ -31,9 +32,10 @@ pub struct Files {
 impl Outputs {
     /// Checks them before the program runs.
     pub fn prepare(&self) -> Result<Files> {
-        let prepare =
-            |pattern: &Option<Pattern>| pattern.as_ref().map(|pattern| Destination::prepare(&pattern.0)).transpose();
-        let (json, page) = (prepare(&self.output)?.map(Arc::new), prepare(&self.html)?);
+        let prepare = |pattern: &Option<Pattern>, output| {
+            pattern.as_ref().map(|pattern| overwrite::prepare(&pattern.0, output)).transpose()
+        };
+        let (json, page) = (prepare(&self.output, Output::Report)?.map(Arc::new), prepare(&self.html, Output::Page)?);
         if json.as_ref().zip(self.html.as_ref()).is_some_and(|(json, page)| json.replaces(&page.0)) {
             return Err(Status::Usage.because("--output and --html name the same file"));
         }

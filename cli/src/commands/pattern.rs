@@ -5,7 +5,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
 use std::{env, process};
 
-use gpualloc_stats::job::RANK_VARIABLES;
+use gpualloc_stats::rank::Rank;
 
 use crate::track::job;
 
@@ -15,11 +15,12 @@ pub struct Pattern(pub PathBuf);
 impl Pattern {
     pub fn parse(text: OsString) -> Result<Self, String> {
         let number = |name: &[u8]| env::var(OsStr::from_bytes(name)).ok()?.trim().parse::<u64>().ok();
+        let rank = Rank::from_variables(|name| number(name.to_bytes())?.try_into().ok());
         let value = |letter| match letter {
             b'h' => Some(job::host()),
             b'p' => Some(process::id().to_string()),
             b'j' => Some(number(b"SLURM_JOB_ID").unwrap_or(0).to_string()),
-            b'r' => Some(RANK_VARIABLES.iter().find_map(|name| number(name.to_bytes())).unwrap_or(0).to_string()),
+            b'r' => Some(rank.and_then(|rank| rank.global(None)).unwrap_or(0).to_string()),
             b'%' => Some("%".into()),
             _ => None,
         };

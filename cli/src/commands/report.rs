@@ -1,16 +1,17 @@
 //! `gpualloc report`.
 
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use gpualloc_report as report;
+use gpualloc_report::Output;
 use gpualloc_report::render::{html, perfetto, summary};
 use gpualloc_report::text::json_line;
 
-use crate::commands::gates;
 use crate::commands::gates::Gates;
+use crate::commands::{gates, overwrite};
 use crate::exit::Status;
 use crate::system::{Destination, terminal};
 
@@ -22,7 +23,7 @@ pub struct Args {
     /// Print the report as JSON, in place of the summary
     #[arg(long)]
     json: bool,
-    /// Print one breakdown of the peak in full, in place of the summary: category, module, line or thread
+    /// Print one breakdown in full, in place of the summary: category, module, line, thread or keeper
     #[arg(long, value_name = "WHAT", conflicts_with = "json")]
     by: Option<summary::By>,
     /// Keep only the N largest rows of that breakdown. Without --by, it is by line
@@ -39,8 +40,8 @@ pub struct Args {
 }
 
 pub fn execute(args: Args) -> Result<ExitCode> {
-    let page = args.html.as_deref().map(|path| prepare(path, &args.files)).transpose()?;
-    let trace = args.perfetto.as_deref().map(|path| prepare(path, &args.files)).transpose()?;
+    let page = args.html.as_deref().map(|path| overwrite::prepare(path, Output::Page)).transpose()?;
+    let trace = args.perfetto.as_deref().map(|path| overwrite::prepare(path, Output::Trace)).transpose()?;
     if page.as_ref().zip(args.perfetto.as_deref()).is_some_and(|(page, trace)| page.replaces(trace)) {
         return Err(Status::Usage.because("--html and --perfetto name the same file"));
     }
@@ -62,16 +63,4 @@ pub fn execute(args: Args) -> Result<ExitCode> {
     };
     let printed = io::stdout().write_all(text.as_bytes());
     gates::conclude(&args.gates.check(&report), printed)
-}
-
-/// `--html run-*.json` is an easy slip, and would cost the first report.
-fn prepare(path: &Path, inputs: &[PathBuf]) -> Result<Destination> {
-    let destination = Destination::prepare(path)?;
-    if inputs.iter().any(|input| destination.replaces(input)) || (!destination.is_stream() && report::is_saved_at(path))
-    {
-        return Err(
-            Status::Usage.because(format!("{} is a report, and would be lost; name another file", path.display()))
-        );
-    }
-    Ok(destination)
 }

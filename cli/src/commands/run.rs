@@ -4,7 +4,9 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 use std::panic::{self, AssertUnwindSafe};
 use std::process::ExitCode;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
+use std::thread;
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use gpualloc_report::render::summary;
@@ -14,13 +16,15 @@ use crate::commands::gates::Gates;
 use crate::commands::outputs::Outputs;
 use crate::exit::Status;
 use crate::machine::choice::{Choice, Claim};
-use crate::protect::{self, Protection};
+use crate::protect::{self, Pending, Protection};
 use crate::simulate::Machine;
 use crate::system::{Destination, terminal};
 use crate::track::job::{Background, Description, Folder, Monitor};
 use crate::track::launch;
 use crate::track::launch::{Event, Executable, Inherited, Program, Recording, Tracking};
 use crate::{exit, simulate};
+
+const NOTICES_EVERY: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -32,16 +36,18 @@ pub struct Args {
     /// Count only, and record no call sites
     #[arg(long)]
     no_stacks: bool,
-    /// Record call sites, but not what the memory is: no categories or modules
+    /// Record call sites, but not what the memory is: no categories, modules or keepers
     #[arg(long)]
     no_categories: bool,
+    /// Never search for the variables that keep the memory
+    #[arg(long)]
+    no_keepers: bool,
     #[command(flatten)]
     simulate: simulate::Flag,
     #[command(flatten)]
     world: simulate::World,
-    /// With --simulate: send the program's writes to a scratch layer that is thrown away
-    #[arg(long)]
-    protect: bool,
+    #[command(flatten)]
+    protection: protect::Flags,
     #[command(flatten)]
     gates: Gates,
     #[command(flatten)]
@@ -56,7 +62,8 @@ impl Args {
         match self {
             Self { no_stacks: true, .. } => Recording::Counts,
             Self { no_categories: true, .. } => Recording::Sites,
-            _ => Recording::Categories,
+            Self { no_keepers: true, .. } => Recording::Categories,
+            _ => Recording::Keepers,
         }
     }
 }
@@ -68,8 +75,10 @@ pub fn execute(args: Args) -> Result<ExitCode> {
     let executable = Executable::find(&args.command[0])?;
     let files = args.outputs.prepare()?;
     let machine = args.simulate.machine_in(args.world)?;
-    if args.protect && machine.is_none() {
-        return Err(Status::Usage.because("--protect needs a simulated machine; add one, such as --simulate h100"));
+    if let Some(flag) = args.protection.any().filter(|_| machine.is_none()) {
+        return Err(
+            Status::Usage.because(format!("{flag} needs a simulated machine; add one, such as --simulate h100"))
+        );
     }
     let claim = args.choice.acquire(machine.as_ref(), &args.command)?;
     let protection = machine.as_ref().map_or(Ok(None), |machine| protect(&args, machine))?;
@@ -79,15 +88,20 @@ pub fn execute(args: Args) -> Result<ExitCode> {
 
     // Files come first. A pipe can wait for ever for its reader, so by then Ctrl-C must work.
     let mut errors = files.write(&report, false);
+    let mut remarks = Vec::new();
+    // The scratch folder is removed here, while no signal can end gpualloc yet.
+    if let Some(protection) = protection {
+        remarks.extend(protection.notices());
+        remarks.extend((!report.succeeded()).then(|| protection.possible_cause(None)).flatten());
+        remarks.extend(protection.conclude());
+    }
     program.release_signals();
     if !args.quiet {
         let _ = io::stderr().write_all(summary::render(&report, terminal::stderr_style()).as_bytes());
     }
     errors.extend(files.write(&report, true));
     errors.iter().for_each(|error| exit::say(format_args!("{error:#}")));
-    if let Some(protection) = protection.filter(|_| !report.succeeded() && !args.quiet) {
-        exit::say(format_args!("if a write failed: {}", protection.limits()));
-    }
+    remarks.iter().for_each(exit::say);
     let broken = args.gates.check(&report);
     broken.iter().for_each(exit::say);
 
@@ -98,19 +112,18 @@ pub fn execute(args: Args) -> Result<ExitCode> {
     })
 }
 
-/// Sets up `--protect`, and says what becomes of a simulated program's files.
+/// Says what becomes of a simulated program's files. Within a simulated run, that has been settled by the outer one.
 fn protect(args: &Args, machine: &Machine) -> Result<Option<Protection>> {
-    let way_out = "without --protect the program runs all the same, and may overwrite them with meaningless data";
-    let protection = args.protect.then(|| Protection::prepare(&args.command, way_out)).transpose()?;
-    let fate = match &protection {
-        None => {
-            "kernels compute nothing, so whatever the program saves is meaningless; --protect keeps your files safe"
-        }
-        Some(protection) if protection.allows_writes() => "whatever the program saves is thrown away",
-        Some(protection) => protection.limits(),
+    if !args.simulate.is_given() && args.protection.any().is_none() {
+        return Ok(None);
+    }
+    let protection = Protection::prepare(args.protection, &args.command)?;
+    let fate = match args.protection.protects_files() {
+        true => "is thrown away",
+        false => "is junk, and replaces your files",
     };
-    exit::say(format_args!("simulating {machine}: {fate}"));
-    Ok(protection)
+    exit::say(format_args!("simulating {machine}: kernels compute nothing, so whatever the program saves {fate}"));
+    Ok(Some(protection))
 }
 
 /// Runs the program to its end. If it cannot be tracked it runs all the same, and the report says why.
@@ -140,25 +153,29 @@ fn run(
         });
     let folder = tracking.as_ref().map(|tracking| tracking.folder.clone());
 
-    let mut command = launch::command(&args.command, tracking.as_ref(), machine.as_ref());
+    let simulation = machine.as_ref().map(Machine::simulation);
+    let mut command = launch::command(&args.command, tracking.as_ref(), simulation.as_ref());
     command.envs(claim.iter().flat_map(Claim::environment));
-    if let Some((protection, machine)) = protection.zip(machine.as_ref()) {
-        let shared = protect::shared_folders(folder.as_deref().map(Folder::path), machine.folder());
-        protection.apply(&mut command, shared)?;
-    }
+    let job = folder.as_deref().map(Folder::path);
+    let apply = |(protection, machine): (&Protection, _)| protection.apply(&mut command, job, machine);
+    let pending = protection.zip(machine.as_ref()).map(apply).transpose()?;
     let mut program = Program::start(command, &args.command, inherited)
         .map_err(|error| Executable::refusal(&args.command[0], &error))?;
     let library = tracking.as_mut().and_then(Tracking::take_library);
     let watch = || -> Result<(Background, Exit)> {
-        let mut monitor = Monitor::new(description, folder.clone(), machine);
+        let _serving = pending.map(Pending::serve).transpose()?;
+        let mut monitor = Monitor::new(description, folder.clone(), simulation);
         warnings.into_iter().for_each(|warning| monitor.warn(warning));
         let background = Background::start(monitor, folder, library, file, claim);
-        loop {
-            match program.next_event()? {
-                Event::Warned => background.save_now(),
-                Event::Ended(exit) => return Ok((background, exit)),
+        thread::scope(|scope| {
+            let _until_dropped = protection.map(|protection| say_notices(scope, protection));
+            loop {
+                match program.next_event()? {
+                    Event::Warned => background.save_now(),
+                    Event::Ended(exit) => return Ok((background, exit)),
+                }
             }
-        }
+        })
     };
     let outcome = panic::catch_unwind(AssertUnwindSafe(watch)).unwrap_or_else(|_| Err(anyhow!("it panicked")));
     let (background, exit) = outcome.context("gpualloc cannot watch the program").inspect_err(|error| {
@@ -166,4 +183,17 @@ fn run(
         launch::fallback::enter();
     })?;
     Ok((program, background.finish(exit)))
+}
+
+/// Says each notice as it comes, until the result is dropped. With no thread for that, they are said at the end.
+fn say_notices<'a>(scope: &'a thread::Scope<'a, '_>, protection: &'a Protection) -> io::Result<mpsc::Sender<()>> {
+    let (sender, receiver) = mpsc::channel();
+    let say = move || {
+        let mut is_running = true;
+        while is_running {
+            is_running = receiver.recv_timeout(NOTICES_EVERY) == Err(mpsc::RecvTimeoutError::Timeout);
+            protection.notices().iter().for_each(exit::say);
+        }
+    };
+    thread::Builder::new().spawn_scoped(scope, say).map(|_| sender)
 }

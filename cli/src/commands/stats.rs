@@ -6,12 +6,13 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 
-use gpualloc_report::Report;
 use gpualloc_report::render::summary;
 use gpualloc_report::text::json_line;
+use gpualloc_report::{Output, Report};
 
-use crate::exit::Status;
-use crate::system::{Destination, terminal};
+use super::overwrite;
+use crate::exit::{self, Status};
+use crate::system::terminal;
 use crate::track::job;
 
 #[derive(clap::Args)]
@@ -24,13 +25,16 @@ pub struct Args {
     /// Save one job's report, for `gpualloc diff`
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+    /// Have the job search for the variables that keep its memory now, and show those
+    #[arg(long)]
+    keepers: bool,
     /// For notebooks: print only these parts, and only about that process
     #[arg(long, hide = true, value_delimiter = ',', requires = "pid", conflicts_with = "json")]
-    parts: Vec<summary::Part>,
+    parts: Vec<summary::Section>,
 }
 
 pub fn execute(args: Args) -> Result<ExitCode> {
-    let file = args.output.as_deref().map(Destination::prepare).transpose()?;
+    let file = args.output.as_deref().map(|path| overwrite::prepare(path, Output::Report)).transpose()?;
     let mut jobs = job::list()?;
     if let Some(pid) = args.pid {
         // Of nested jobs, the innermost is the newest.
@@ -47,6 +51,13 @@ pub fn execute(args: Args) -> Result<ExitCode> {
         }
         _ => {}
     }
+    for job in jobs.iter().filter(|job| args.keepers && !job.ask_for_keepers()) {
+        exit::say(format!(
+            "job {} has not searched, since it is idle, has turned the search off, or has a Python that gpualloc cannot \
+             read; any keepers shown are from an earlier search",
+            job.description().pid
+        ));
+    }
     let reports: Vec<Report> = jobs.iter().map(job::Live::report).collect();
     if let Some(file) = &file {
         file.write(json_line(&reports[0])?.as_bytes())?;
@@ -60,7 +71,10 @@ pub fn execute(args: Args) -> Result<ExitCode> {
         }
         _ => reports
             .iter()
-            .map(|report| summary::render(report, terminal::stdout_style()))
+            .map(|report| match args.keepers {
+                true => summary::render_by(report, summary::By::Keeper, usize::MAX, terminal::stdout_style()),
+                false => summary::render(report, terminal::stdout_style()),
+            })
             .collect::<Vec<_>>()
             .join("\n"),
     };

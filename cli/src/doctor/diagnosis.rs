@@ -3,7 +3,8 @@
 use gpualloc_report::{Layer, Layers, Uuid};
 use serde::Serialize;
 
-use super::probe::{Attempt, Refusal};
+use super::probe::Attempt;
+use super::trials::Refusal;
 
 /// The driver hands out whole pages, and a pool grows in steps of this size.
 const ROUNDING_BYTES: u64 = 32 << 20;

@@ -38,10 +38,11 @@ fn run_probe(machine: Option<Machine>, diagnosis: &mut Diagnosis) -> Result<()> 
     let tracking = Tracking::prepare(&description, launch::Recording::Categories)?;
     // Nothing here answers `gpualloc stats`, which must not be left waiting.
     drop(tracking.folder.take_listener());
-    let mut command = launch::command(&words, Some(&tracking), machine.as_ref());
+    let simulation = machine.as_ref().map(Machine::simulation);
+    let mut command = launch::command(&words, Some(&tracking), simulation.as_ref());
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().context("cannot start the probe")?;
     let nvml = Nvml::of(machine.as_ref()).ok();
-    let mut monitor = Monitor::new(description, Some(tracking.folder.clone()), machine);
+    let mut monitor = Monitor::new(description, Some(tracking.folder.clone()), simulation);
 
     let outcome = follow(&mut child, &mut monitor, nvml.as_ref(), diagnosis);
     let _ = child.kill();

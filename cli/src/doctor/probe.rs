@@ -10,7 +10,7 @@ use gpualloc_report::Layer;
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
 use serde::{Deserialize, Serialize};
 
-use super::trials::{self, Trial};
+use super::trials::{self, Refusal, Trial, check};
 use crate::simulate::TRY_SIMULATE;
 
 pub const COMMAND: &str = "doctor-probe";
@@ -38,25 +38,6 @@ pub struct Attempt {
     pub layer: Layer,
     pub asked_bytes: u64,
     pub refusal: Option<Refusal>,
-}
-
-#[derive(Serialize, Deserialize)]
-pub enum Refusal {
-    /// This machine cannot do it, with or without the tracker.
-    Unavailable(String),
-    Error(String),
-}
-
-/// The runtime numbers these errors as the driver does.
-pub fn check(code: u32) -> Result<(), Refusal> {
-    match code {
-        0 => Ok(()),
-        2 => Err(Refusal::Unavailable("there is no room for it".into())),
-        35 => Err(Refusal::Unavailable("the runtime is newer than the driver".into())),
-        46 => Err(Refusal::Unavailable("another process has the GPU to itself".into())),
-        801 => Err(Refusal::Unavailable("the GPU does not support it".into())),
-        _ => Err(Refusal::Error(format!("CUDA gave error {code}"))),
-    }
 }
 
 pub fn execute() -> Result<ExitCode> {

@@ -6,8 +6,26 @@ use std::ptr::null_mut;
 
 use cudarc::driver::sys::*;
 use libloading::os::unix::Library;
+use serde::{Deserialize, Serialize};
 
-use super::probe::{Refusal, check};
+#[derive(Serialize, Deserialize)]
+pub enum Refusal {
+    /// This machine cannot do it, with or without the tracker.
+    Unavailable(String),
+    Error(String),
+}
+
+/// The runtime numbers these errors as the driver does.
+pub fn check(code: u32) -> Result<(), Refusal> {
+    match code {
+        0 => Ok(()),
+        2 => Err(Refusal::Unavailable("there is no room for it".into())),
+        35 => Err(Refusal::Unavailable("the runtime is newer than the driver".into())),
+        46 => Err(Refusal::Unavailable("another process has the GPU to itself".into())),
+        801 => Err(Refusal::Unavailable("the GPU does not support it".into())),
+        _ => Err(Refusal::Error(format!("CUDA gave error {code}"))),
+    }
+}
 
 type Outcome = Result<(), Refusal>;
 type Held<'a> = &'a dyn Fn();

@@ -2,14 +2,18 @@
 
 use std::cmp::Reverse;
 
-use gpualloc_report::{Doubt, Placed, Report, findings, wording};
+use gpualloc_report::findings::{self, OutOfMemory};
+use gpualloc_report::text::Size;
+use gpualloc_report::{Doubt, wording};
 use serde::Serialize;
 
 use super::Question;
+use super::outcome::Ending;
+use super::question::Length;
 use super::search::OpenEnd;
-use super::trial::{Ending, Outcome};
-use super::verdict::Verdict;
-use super::watch::steps_taken;
+use super::tries::{Judged, Tries, Try};
+use super::values::Decision;
+use super::verdict::{self, Remark, Verdict};
 use crate::simulate::Shape;
 
 #[derive(Serialize)]
@@ -18,138 +22,175 @@ pub struct Answer {
     version: u32,
     pub command: Vec<String>,
     pub cards: Vec<CardAnswer>,
+    /// It is sought only if a card has run out, and may then be none.
+    pub smallest_card: Option<Option<String>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum CardVerdict {
+    Yes,
+    No,
+    Unsure,
 }
 
 #[derive(Serialize)]
 pub struct CardAnswer {
     pub card: String,
     pub total_bytes: u64,
-    pub fits: bool,
+    pub margin_bytes: u64,
+    pub verdict: CardVerdict,
+    fits: bool,
     pub largest: Option<u64>,
+    /// In place of `largest`, where memory falls as the value rises.
+    pub smallest: Option<u64>,
     pub peak_bytes: u64,
+    taken_bytes: u64,
+    pub seen: SeenOfJob,
+    /// Why the verdict is "unsure", and what would settle it.
+    pub unsure: Vec<Remark>,
+    /// Why it ran out, if the verdict is "no".
+    pub cause: Option<Remark>,
+    pub setting: Option<TriedSetting>,
     pub doubts: Vec<Doubt>,
     /// What the program did that qualifies the answer.
     pub warnings: Vec<Remark>,
-    pub tries: Vec<Try>,
+    tries: Vec<Try>,
     /// Larger values than `largest` were not tried.
     #[serde(skip)]
     pub is_open_ended: bool,
-    /// The largest try that fitted, or else the smallest that did not.
     #[serde(skip)]
-    best: Option<(Try, Outcome)>,
-}
-
-#[derive(Clone, Copy, Serialize)]
-pub struct Try {
-    pub value: Option<u64>,
-    pub fits: bool,
-    pub peak_bytes: u64,
-    pub steps: u64,
+    pub(super) shape: Shape,
     #[serde(skip)]
-    verdict: Verdict,
+    pub best: Judged,
 }
 
 #[derive(Serialize)]
-pub struct Remark {
-    pub code: String,
-    pub message: String,
+pub struct SeenOfJob {
+    pub steps: u64,
+    pub whole_job: bool,
 }
 
-impl Try {
-    /// The higher, the more it says about what fits.
-    fn rank(&self) -> (bool, i128) {
-        (self.fits, i128::from(self.value.unwrap_or(0)) * if self.fits { 1 } else { -1 })
-    }
+#[derive(Serialize)]
+pub struct TriedSetting {
+    pub setting: String,
+    pub fits: bool,
 }
 
 impl Answer {
     pub(super) fn new(question: &Question) -> Self {
         let command = question.command.words().iter().map(|word| word.to_string_lossy().into_owned()).collect();
-        Self { format: "gpualloc-fit", version: 1, command, cards: Vec::new() }
+        Self { format: "gpualloc-fit", version: 1, command, cards: Vec::new(), smallest_card: None }
     }
 
-    /// The largest try that fitted on any card, or else the smallest that did not. Among equals, the tightest fit or
+    /// The card with the largest try that fitted, or else the smallest that did not. Among equals, the tightest fit or
     /// the narrowest miss.
-    pub fn best(&self) -> Option<(&CardAnswer, &Try, &Report)> {
-        let all = self.cards.iter().filter_map(|card| card.best.as_ref().map(|best| (card, &best.0, &best.1.report)));
-        all.max_by_key(|(card, best, _)| {
-            (best.rank(), best.fits.then_some(Reverse(card.total_bytes)), card.total_bytes)
+    pub fn best(&self) -> Option<&CardAnswer> {
+        self.cards.iter().max_by_key(|CardAnswer { best, total_bytes, .. }| {
+            let fits = best.verdict.fits();
+            (
+                fits,
+                i128::from(best.value) * if fits { 1 } else { -1 },
+                fits.then_some(Reverse(*total_bytes)),
+                *total_bytes,
+            )
         })
-    }
-
-    pub fn was_ended_early(&self) -> bool {
-        self.cards.iter().filter_map(|card| card.best.as_ref()).any(|best| best.1.ending == Ending::AfterItsSteps)
     }
 }
 
 impl CardAnswer {
-    pub(super) fn new(shape: &Shape) -> Self {
-        Self {
-            card: if shape.count() == 1 { shape.card.id.clone() } else { shape.to_string() },
-            total_bytes: shape.card.total_bytes,
-            fits: false,
-            largest: None,
-            peak_bytes: 0,
-            doubts: Vec::new(),
-            warnings: Vec::new(),
-            tries: Vec::new(),
-            is_open_ended: false,
-            best: None,
-        }
-    }
-
-    pub(super) fn has_taken_steps(&self) -> bool {
-        self.tries.iter().any(|tried| tried.steps > 0)
-    }
-
-    pub(super) fn record(&mut self, value: Option<u64>, verdict: Verdict, peak_bytes: u64, outcome: Outcome) {
-        let tried = Try { value, fits: verdict.fits(), peak_bytes, steps: steps_taken(&outcome.report), verdict };
-        self.tries.push(tried);
-        if self.best.as_ref().is_none_or(|(best, _)| tried.rank() > best.rank()) {
-            (self.fits, self.largest, self.peak_bytes) = (tried.fits, value.filter(|_| tried.fits), peak_bytes);
-            self.doubts = outcome.report.doubts().into_iter().cloned().collect();
-            self.best = Some((tried, outcome));
-        }
-    }
-
-    pub(super) fn conclude(&mut self, open_end: Option<OpenEnd>) {
-        let Some((best, Outcome { report, .. })) = &self.best else { return };
-        let mut remark = |code: &str, message: String| self.warnings.push(Remark { code: code.into(), message });
-        let smallest_miss = self.tries.iter().filter(|tried| !tried.fits).min_by_key(|tried| tried.value);
-        let with = |tried: &Try| tried.value.map_or_else(String::new, |value| format!("with {{}} = {value} "));
-        match smallest_miss.map(|miss| (miss.verdict, with(miss))) {
-            Some((Verdict::CaughtRunningOut, with)) => remark(
-                "caught-out-of-memory",
-                format!("{with}it ran out of memory and went on, which does not count as fitting"),
-            ),
-            Some((Verdict::DidNotTrain, with)) => remark(
-                "no-steps",
-                format!("{with}it ended without a step, so the limit is not memory; its data may not fill a batch"),
-            ),
-            _ => {}
-        }
-        if best.verdict == Verdict::FitsAtFirst {
-            let steps = wording::count(best.steps as usize, "step");
-            remark("later-out-of-memory", format!("{}it ran out of memory after {steps}; raise --steps", with(best)));
-        }
-        // With no pool to speak for it, a program's own smaller retry looks like an allocator's.
-        let has_retried = |placed: &Placed| {
-            let usage = placed.usage;
-            usage.main_layer().is_some_and(|(layer, _)| !layer.is_framework()) && !usage.failures.is_empty()
+    pub(super) fn new(tries: &Tries, Decision { best, open_end, is_smallest }: Decision) -> Self {
+        let Judged { outcome, length, peak, .. } = &best;
+        let value = tries.question.command.has_value().then_some(best.value);
+        let unsure = match best.verdict {
+            fitted if fitted.fits() => verdict::unseen(outcome, *length),
+            open if open.is_open() => Vec::from_iter(about_miss(open, value, peak.managed_bytes)),
+            _ => Vec::new(),
         };
-        if best.verdict == Verdict::Fits && report.usages().iter().any(has_retried) {
-            let message = "a request failed and its retry succeeded; if that asked for less, the value does not fit";
-            remark("retried", format!("{}{message}", with(best)));
+        let verdict = match best.verdict.fits() {
+            _ if !unsure.is_empty() => CardVerdict::Unsure,
+            true => CardVerdict::Yes,
+            false => CardVerdict::No,
+        };
+        let has_covered = outcome.ending == Ending::ByItself || outcome.seen.most(|one| one.epochs) > 0;
+        let whole_job = verdict::is_complete(outcome) || (*length == Length::WholeJob && has_covered);
+        let explanation = OutOfMemory::of(&outcome.report).and_then(|found| found.explanation());
+        let fitting = value.filter(|_| best.verdict.fits());
+        Self {
+            card: tries.shape.name(),
+            total_bytes: tries.shape.card.total_bytes,
+            margin_bytes: tries.margin_bytes(),
+            verdict,
+            fits: verdict == CardVerdict::Yes,
+            largest: fitting.filter(|_| !is_smallest),
+            smallest: fitting.filter(|_| is_smallest),
+            peak_bytes: peak.needed_bytes,
+            taken_bytes: peak.taken_bytes,
+            seen: SeenOfJob { steps: outcome.seen.steps, whole_job: whole_job && verdict == CardVerdict::Yes },
+            unsure,
+            cause: explanation
+                .filter(|_| verdict == CardVerdict::No)
+                .map(|found| Remark::new(found.kind, found.text())),
+            setting: None,
+            doubts: outcome.report.doubts().into_iter().cloned().collect(),
+            warnings: warnings(&tries.done, &best, value, open_end),
+            tries: tries.done.clone(),
+            is_open_ended: open_end.is_some(),
+            shape: tries.shape.clone(),
+            best,
         }
-        if open_end == Some(OpenEnd::NoEffect) {
-            remark("no-effect", "the peak does not rise with {}, so the search was given up".to_owned());
-        }
-        if let Some(growing) = findings::findings(report).into_iter().find(|finding| finding.kind == "growing") {
-            remark(growing.kind, growing.title);
-        }
-        for warning in report.warnings.iter().filter(|warning| warning.clears_complete()) {
-            remark(&warning.code.to_string(), format!("the peak may be too low: {}", warning.message));
-        }
-        self.is_open_ended = open_end.is_some();
     }
+}
+
+fn with(value: Option<u64>) -> String {
+    value.map_or_else(String::new, |value| format!("with {{}} = {value} "))
+}
+
+/// For a try that did not simply run out.
+fn about_miss(verdict: Verdict, value: Option<u64>, managed_bytes: u64) -> Option<Remark> {
+    let paging = format!(
+        "its managed memory (about {}) has no room beside the rest; a real card would page it to the host, slowly",
+        Size(managed_bytes)
+    );
+    let (code, message) = match verdict {
+        Verdict::Fits | Verdict::FitsAtFirst | Verdict::RanOut => return None,
+        Verdict::CaughtRunningOut => {
+            ("caught-out-of-memory", "it ran out of memory and went on, which does not count as fitting")
+        }
+        Verdict::DidNotTrain => {
+            ("no-steps", "it ended without a step, so the limit is not memory; its data may not fill a batch")
+        }
+        Verdict::Retried => {
+            ("retried", "a request failed and its retry succeeded; it fits only if that asked for no less")
+        }
+        Verdict::NeedsPaging => ("paging", &*paging),
+        Verdict::TooLargeForHost => {
+            ("host-memory", "it would have exhausted this host's memory, so the card may take more")
+        }
+    };
+    Some(Remark::new(code, with(value) + message))
+}
+
+fn warnings(tries: &[Try], best: &Judged, value: Option<u64>, open_end: Option<OpenEnd>) -> Vec<Remark> {
+    let report = &best.outcome.report;
+    let is_said = !best.verdict.fits() && best.verdict.is_open();
+    let smallest_miss = tries.iter().filter(|tried| !tried.fits && !is_said).min_by_key(|tried| tried.value);
+    let mut all =
+        Vec::from_iter(smallest_miss.and_then(|miss| about_miss(miss.verdict, miss.value, best.peak.managed_bytes)));
+    if best.verdict == Verdict::FitsAtFirst {
+        let steps = wording::count(best.outcome.seen.steps as usize, "step");
+        all.push(Remark::new(
+            "later-out-of-memory",
+            format!("{}it ran out of memory after {steps}; raise --steps", with(value)),
+        ));
+    }
+    if open_end == Some(OpenEnd::NoEffect) {
+        all.push(Remark::new("no-effect", "the peak does not rise with {}, so the search was given up"));
+    }
+    let growing = findings::findings(report).into_iter().find(|finding| finding.kind == "growing");
+    all.extend(growing.map(|growing| Remark::new(growing.kind, growing.title)));
+    for warning in report.warnings.iter().filter(|warning| warning.clears_complete()) {
+        all.push(Remark::new(&warning.code.to_string(), format!("the peak may be too low: {}", warning.message)));
+    }
+    all
 }

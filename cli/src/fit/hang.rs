@@ -8,8 +8,8 @@ use std::{fs, thread};
 use gpualloc_report::{Frame, Report};
 use libc::c_int;
 
-use crate::simulate::is_simulators_python;
 use crate::system::pids;
+use crate::system::simulation::is_simulators_python;
 use crate::track::launch::signals;
 
 /// In the machine's folder. sim/python/gpualloc_sim/__init__.py has the same names.

@@ -1,13 +1,13 @@
 //! Explains a try that says nothing about memory.
 
 use gpualloc_report::sites::Label;
-use gpualloc_report::text::printable;
-use gpualloc_report::{Frame, findings, wording};
+use gpualloc_report::text::{Size, printable};
+use gpualloc_report::{Frame, WarningCode, findings, wording};
 
-use super::trial::{Ending, Outcome, Trial};
+use super::outcome::{Ending, Outcome, WHAT_A_STEP_IS};
+use super::trial::Trial;
 use super::verdict::Reason;
-use super::watch::{WHAT_A_STEP_IS, steps_taken};
-use crate::{exit, protect};
+use crate::exit;
 
 const LINES_SHOWN: usize = 20;
 const FRAMES_SHOWN: usize = 6;
@@ -23,31 +23,36 @@ pub struct NoAnswer {
 
 impl NoAnswer {
     pub(super) fn new(reason: Reason, trial: &Trial, outcome: Outcome) -> Self {
-        let Outcome { ending, report, output } = outcome;
+        let Outcome { ending, report, seen, output } = outcome;
         let what = match reason {
+            Reason::Failed if ending != Ending::ByItself || report.succeeded() => format!(
+                "had a process on the GPU ({}) that crashed or was killed, and not for lack of GPU memory",
+                seen.failed.iter().map(u32::to_string).collect::<Vec<_>>().join(", ")
+            ),
+            Reason::HostMemory => {
+                let held_bytes = if let Ending::ForTheHost(bytes) = ending { bytes } else { 0 };
+                format!("was ended, since it held {} of this host's memory and little was left", Size(held_bytes))
+            }
             Reason::Failed => format!("{}, and not for lack of GPU memory", wording::outcome(&report)),
             Reason::NoCuda => "ended without allocating any GPU memory".to_owned(),
             Reason::TimedOut => format!(
                 "was still running after {} (--timeout), and had taken {}",
                 wording::duration(trial.question.timeout.as_secs_f64()),
-                wording::count(steps_taken(&report) as usize, "step")
+                wording::count(seen.steps as usize, "step")
             ),
         };
         let command = wording::short_command(&report.command);
         let mut sentences = vec![format!("no answer on {}: {command} {what}", trial.progress.title)];
         if let Ending::AtTimeout(stack) = &ending {
             sentences.push(where_it_stood(stack));
-            sentences.extend((steps_taken(&report) == 0).then(|| format!("if it was training: {WHAT_A_STEP_IS}")));
+            sentences.extend((seen.steps == 0).then(|| format!("if it was training: {WHAT_A_STEP_IS}")));
         }
         let lacks_cards = reason == Reason::Failed && output.contains(NO_SUCH_CARD_ERROR);
         if lacks_cards {
             let (cards, id) = (wording::count(trial.machine_shape().count() as usize, "card"), &trial.shape.card.id);
             sentences.push(format!("the simulated machine had {cards}; give each rank one, as in --on 8x{id}"));
         }
-        if let Some(protection) = trial.protection.filter(|_| protect::shows_refusal(&output)) {
-            let limits = protection.limits();
-            sentences.push(format!("if a write failed: {limits}; let it write to $TMPDIR, or use --no-protect"));
-        }
+        sentences.extend(trial.protection.possible_cause(Some(&output)));
         let range = trial.question.range;
         if reason == Reason::Failed && !lacks_cards && trial.question.command.has_value() {
             if trial.words != trial.question.command.with(range.low) {
@@ -56,7 +61,7 @@ impl NoAnswer {
                 sentences.push("batch normalization needs more than one sample; use --range 2..".to_owned());
             }
         }
-        if !report.complete {
+        if !report.complete || report.warnings.iter().any(|warning| warning.code == WarningCode::SimulatorGap) {
             sentences.extend(findings::warnings(&report));
         }
         sentences.extend(report.doubts().iter().map(|doubt| format!("doubt: {}", doubt.message)));

@@ -13,8 +13,6 @@ pub struct Range {
 }
 
 impl Range {
-    pub const ONE: Self = Self { low: 1, high: 1 };
-
     /// Whether the user gave it an upper end.
     pub fn is_bounded(self) -> bool {
         self.high != HIGHEST

@@ -3,61 +3,109 @@
 use gpualloc_report::render::summary;
 use gpualloc_report::text::layout::{Cell, Layout, Tone};
 use gpualloc_report::text::{Size, Style};
-use gpualloc_report::wording;
+use gpualloc_report::{Report, wording};
 
-use super::{Answer, CardAnswer, Question};
+use super::answer::TriedSetting;
+use super::outcome::Ending;
+use super::question::Length;
+use super::verdict::{self, Remark};
+use super::{Answer, CardAnswer, CardVerdict, Margin, Question};
 use crate::simulate::Card;
 
 pub fn answer(question: &Question, answer: &Answer, style: Style) -> String {
-    let Some((best_card, best, report)) = answer.best() else { return String::new() };
+    let Some(best_card) = answer.best() else { return String::new() };
+    let (report, fits) = (&best_card.best.outcome.report, best_card.best.verdict.fits());
     let mut layout = Layout::new(style);
     let world = question.world.ranks.map_or_else(String::new, |ranks| format!(", as rank 0 of {ranks}"));
     let command = wording::short_command(&answer.command);
     layout.say(0, Tone::Strong, format_args!("gpualloc fit: {command} (simulated GPUs{world})"));
     layout.gap();
     let has_value = question.command.has_value();
-    let titles = [if has_value { "largest {}" } else { "" }, "peak", "of", "room left"];
+    let value_title = if answer.cards.iter().any(|card| card.smallest.is_some()) { "{}" } else { "largest {}" };
+    let titles = [if has_value { value_title } else { "" }, "peak", "of", "room left"];
     let header = [Cell::text("card"), Cell::text("fits")].into_iter().chain(titles.map(Cell::figure));
     let mut rows = vec![header.map(|cell| cell.toned(Tone::Faint)).collect()];
     rows.extend(answer.cards.iter().map(row));
     layout.table(2, &rows);
 
     layout.gap();
-    if answer.was_ended_early() {
-        let steps = wording::count(question.steps as usize, "step");
-        let unseen = "Anything later, such as an evaluation, was not seen.";
-        layout.say(0, Tone::Faint, format_args!("Tries were ended once they had taken {steps}. {unseen}"));
+    let fitted = |card: &CardAnswer| card.best.verdict.fits();
+    remarks(&mut layout, answer, "seen", Tone::Faint, |card| Vec::from_iter(fitted(card).then(|| what_was_seen(card))));
+    if answer.cards.iter().any(fitted) {
+        let margin = match question.margin {
+            Margin::Bytes(bytes) => Size(bytes).to_string(),
+            Margin::Percent(percent) => format!("{percent}% of each card"),
+        };
+        let room = format!("The peak is what was in use at once. Of the room left, {margin} stayed free (--margin)");
+        layout.say(0, Tone::Faint, format_args!("{room}, and the framework's cache had the rest to work in."));
     }
-    let main_layer = report.usages_by_need().first().and_then(|fullest| fullest.usage.main_layer());
-    if let Some((layer, counter)) = main_layer.filter(|_| best.fits)
-        && let Some(limit_bytes) = counter.limit_bytes
-    {
-        let sentence = "takes memory before it needs it, and cannot use the room left on the card.";
-        let (left, limit) = (Size(limit_bytes.saturating_sub(counter.peak_bytes)), Size(limit_bytes));
-        let (owner, card) = (layer.owner(), &best_card.card);
-        layout.say(0, Tone::Faint, format_args!("{owner} {sentence} On {card} it had {left} left of its own {limit}."));
+    if let Some(sentence) = pool_remark(report, &best_card.card).filter(|_| fits) {
+        layout.say(0, Tone::Faint, sentence);
     }
-    remarks(&mut layout, answer, "warning", |card| card.warnings.iter().map(|remark| &*remark.message).collect());
-    remarks(&mut layout, answer, "doubt", |card| card.doubts.iter().map(|doubt| &*doubt.message).collect());
+    let messages = |all: &[Remark]| all.iter().map(|remark| remark.message.clone()).collect();
+    remarks(&mut layout, answer, "unsure", Tone::Caution, |card| messages(&card.unsure));
+    // The best card's failure follows in full.
+    let causes = |card: &CardAnswer| {
+        card.cause.iter().filter(|_| card.card != best_card.card).map(|cause| cause.message.clone()).collect()
+    };
+    remarks(&mut layout, answer, "no", Tone::Plain, causes);
+    remarks(&mut layout, answer, "setting", Tone::Plain, |card| {
+        let result = |tried: &TriedSetting| {
+            format!("with {} it {}", tried.setting, if tried.fits { "fits" } else { "still does not fit" })
+        };
+        card.setting.iter().map(result).collect()
+    });
+    match &answer.smallest_card {
+        Some(Some(card)) => {
+            layout.say(0, Tone::Plain, format_args!("The smallest named card on which it fits is {card}."))
+        }
+        Some(None) => layout.say(0, Tone::Plain, "No named card was found on which it fits."),
+        None => {}
+    }
+    remarks(&mut layout, answer, "warning", Tone::Caution, |card| messages(&card.warnings));
+    remarks(&mut layout, answer, "doubt", Tone::Caution, |card| {
+        card.doubts.iter().map(|doubt| doubt.message.clone()).collect()
+    });
 
     layout.gap();
-    let value = best.value.map_or_else(String::new, |value| format!(", with {{}} = {value}"));
+    let value = if has_value { format!(", with {{}} = {}", best_card.best.value) } else { String::new() };
     layout.say(0, Tone::Strong, format_args!("On {}{value}:", best_card.card));
     layout.gap();
-    layout.finish() + &summary::render_peak(report, style, !best.fits)
+    layout.finish() + &summary::render_peak(report, style, !fits)
+}
+
+/// The table's peak and room say little about a framework that preallocates.
+fn pool_remark(report: &Report, card: &str) -> Option<String> {
+    let fullest = *report.usages_by_need().first()?;
+    let (layer, counter) = fullest.usage.main_layer().filter(|(_, counter)| counter.limit_bytes.is_some())?;
+    let room = match fullest.limit_below_card_bytes(layer) {
+        Some(limit_bytes) => format!(
+            "cannot use the room left on the card. On {card} it had {} left of its own {}",
+            Size(limit_bytes.saturating_sub(counter.peak_bytes)),
+            Size(limit_bytes)
+        ),
+        None => format!("its pool can grow into the room left. On {card} it used {}", Size(counter.peak_bytes)),
+    };
+    Some(format!("{} takes memory before it needs it, and {room}.", layer.owner()))
 }
 
 fn row(card: &CardAnswer) -> Vec<Cell> {
     let name = Cell::text(&card.card).toned(Tone::Strong);
-    if !card.fits {
+    let verdict = match card.verdict {
+        CardVerdict::Yes => Cell::text("yes").toned(Tone::Good),
+        CardVerdict::No => Cell::text("no").toned(Tone::Alarm),
+        CardVerdict::Unsure => Cell::text("unsure").toned(Tone::Caution),
+    };
+    if !card.best.verdict.fits() {
         let none = Cell::figure("");
-        return vec![name, Cell::text("no").toned(Tone::Alarm), none.clone(), none, Cell::size(card.total_bytes)];
+        return vec![name, verdict, none.clone(), none, Cell::size(card.total_bytes)];
     }
-    let more = if card.is_open_ended { " or more" } else { "" };
+    let more = if card.is_open_ended || card.smallest.is_some() { " or more" } else { "" };
     vec![
         name,
-        Cell::text("yes").toned(Tone::Good),
-        Cell::figure(card.largest.map_or_else(String::new, |value| format!("{value}{more}"))).toned(Tone::Strong),
+        verdict,
+        Cell::figure(card.largest.or(card.smallest).map_or_else(String::new, |value| format!("{value}{more}")))
+            .toned(Tone::Strong),
         Cell::size(card.peak_bytes),
         Cell::size(card.total_bytes),
         Cell::size(card.total_bytes.saturating_sub(card.peak_bytes)),
@@ -66,17 +114,49 @@ fn row(card: &CardAnswer) -> Vec<Cell> {
 }
 
 /// Each once, with its cards unless it holds for all.
-fn remarks(layout: &mut Layout, answer: &Answer, kind: &str, of: fn(&CardAnswer) -> Vec<&str>) {
+fn remarks(layout: &mut Layout, answer: &Answer, kind: &str, tone: Tone, of: impl Fn(&CardAnswer) -> Vec<String>) {
     let mut said = Vec::new();
-    for message in answer.cards.iter().flat_map(of) {
+    for message in answer.cards.iter().flat_map(&of) {
         if !said.contains(&message) {
             let cards: Vec<&str> =
                 answer.cards.iter().filter(|card| of(card).contains(&message)).map(|card| &*card.card).collect();
             let place = if cards.len() < answer.cards.len() { format!(" on {}", cards.join(", ")) } else { "".into() };
-            layout.say(0, Tone::Caution, format_args!("{kind}{place}: {message}"));
+            layout.say(0, tone, format_args!("{kind}{place}: {message}"));
             said.push(message);
         }
     }
+}
+
+fn what_was_seen(card: &CardAnswer) -> String {
+    let (outcome, steps) = (&card.best.outcome, wording::count(card.seen.steps as usize, "step"));
+    if verdict::is_complete(outcome) {
+        return if card.seen.steps == 0 {
+            "the whole program, which took no step".into()
+        } else {
+            format!("the whole job, of {steps}")
+        };
+    }
+    if let Length::Asked(asked) = card.best.length {
+        return format!(
+            "the first {}, and nothing later, such as an evaluation",
+            wording::count(asked as usize, "step")
+        );
+    }
+    let evaluations = outcome.seen.most(|one| one.evaluations) as usize;
+    let parts = [
+        Some(steps),
+        (outcome.seen.most(|one| one.epochs) > 0).then(|| "the largest batches of an epoch".to_owned()),
+        (evaluations > 0).then(|| wording::count(evaluations, "evaluation")),
+        Some(
+            if outcome.ending == Ending::ByItself && outcome.report.succeeded() {
+                "and its end"
+            } else {
+                "but not its end"
+            }
+            .to_owned(),
+        ),
+    ];
+    Vec::from_iter(parts.into_iter().flatten()).join(", ")
 }
 
 pub fn cards(style: Style) -> String {

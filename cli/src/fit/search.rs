@@ -1,8 +1,6 @@
 //! Chooses the values to try. Peaks only suggest where to look: the answer is a value that fitted, where the value
 //! after it did not.
 
-use gpualloc_report::sorting::Sort;
-
 use super::Range;
 
 /// From this many tries on, every other one ignores the peaks, which bounds the search however they mislead.
@@ -55,6 +53,10 @@ impl Search {
     pub fn record_miss(&mut self, value: u64, shortfall_bytes: u64) {
         self.tries.push((value, false));
         self.shortfall_bytes = shortfall_bytes;
+    }
+
+    pub fn samples(&self) -> &[Sample] {
+        &self.samples
     }
 
     fn largest_fitting(&self) -> Option<u64> {
@@ -130,7 +132,7 @@ impl Search {
     fn known(&self) -> impl DoubleEndedIterator<Item = Sample> {
         let borrowed = if self.samples.len() < 2 { &self.borrowed[..] } else { &[] };
         let mut all: Vec<Sample> = borrowed.iter().chain(&self.samples).copied().collect();
-        all.order_by_key(|sample| sample.value);
+        all.sort_by_key(|sample| sample.value);
         all.into_iter()
     }
 

@@ -12,45 +12,31 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use gpualloc_report::text::json_line;
-use gpualloc_report::{Frame, Report};
+use rustix::fs::MemfdFlags;
 use rustix::process::{self, Pid, WaitOptions};
-use serde::{Deserialize, Serialize};
 
+use super::outcome::Outcome;
 use super::progress::Progress;
-use super::{Question, interrupt, watch};
-use crate::protect::{Protection, Scratch};
+use super::question::Length;
+use super::{Question, interrupt};
+use crate::protect::Protection;
 use crate::simulate::Shape;
 use crate::track::launch::signals;
 
 const WAIT_EVERY: Duration = Duration::from_millis(10);
 
+/// Runs in the forked copy. It must give up once its second argument says that the try is no longer wanted.
+type Watch = fn(&Trial, &dyn Fn() -> bool) -> Result<Outcome>;
+
 pub struct Trial<'a> {
     pub question: &'a Question,
     pub shape: &'a Shape,
     pub words: Vec<OsString>,
-    pub protection: Option<&'a Protection>,
-    pub scratch: &'a Scratch,
+    pub length: Length,
+    /// `NAME=value`, as a shell takes it.
+    pub setting: Option<&'a str>,
+    pub protection: &'a Protection,
     pub progress: Progress,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Outcome {
-    pub ending: Ending,
-    pub report: Report,
-    /// The end of what it wrote to stdout and stderr.
-    pub output: String,
-}
-
-#[derive(Serialize, Deserialize, PartialEq)]
-pub enum Ending {
-    ByItself,
-    AfterItsSteps,
-    /// It ran out of memory, and was still running well after that. If it ran out `again`, it had caught the error.
-    AfterRunningOut {
-        again: bool,
-    },
-    /// With the stack of its main thread, if it is Python's. Innermost first.
-    AtTimeout(Vec<Frame>),
 }
 
 impl Trial<'_> {
@@ -59,16 +45,22 @@ impl Trial<'_> {
     }
 
     /// This process must have one thread.
-    pub fn run(&self) -> Result<Outcome> {
-        let mut result = tempfile::tempfile_in(self.scratch.path()).context("cannot write in the scratch folder")?;
+    pub fn run(&self, watch: Watch) -> Result<Outcome> {
+        // It is in memory, since the program may fill the disk.
+        let mut result = File::from(rustix::fs::memfd_create("outcome", MemfdFlags::CLOEXEC)?);
         let parent = process::getpid();
         // SAFETY: there is no other thread, so the child may do anything.
         let watcher = match unsafe { libc::fork() } {
             -1 => return Err(io::Error::last_os_error()).context("cannot start a process"),
-            0 => self.watch_and_exit(parent, &result),
+            0 => self.watch_and_exit(watch, parent, &result),
             pid => pid,
         };
-        while process::waitpid(Pid::from_raw(watcher), WaitOptions::NOHANG)?.is_none() {
+        loop {
+            let has_ended = process::waitpid(Pid::from_raw(watcher), WaitOptions::NOHANG)?.is_some();
+            self.protection.notices().iter().for_each(|notice| self.progress.say(notice));
+            if has_ended {
+                break;
+            }
             interrupt::received().into_iter().for_each(|signal| signals::send(watcher as u32, signal));
             thread::sleep(WAIT_EVERY);
         }
@@ -82,15 +74,15 @@ impl Trial<'_> {
         told.map_err(|message| anyhow!(message))
     }
 
-    fn watch_and_exit(&self, parent: Pid, mut result: &File) -> ! {
+    fn watch_and_exit(&self, watch: Watch, parent: Pid, mut result: &File) -> ! {
         let _ = process::setsid();
         let is_orphan = || process::getppid() != Some(parent);
         let is_unwanted = || interrupt::received().is_some() || is_orphan();
-        let outcome = panic::catch_unwind(AssertUnwindSafe(|| watch::watch(self, is_unwanted)));
+        let outcome = panic::catch_unwind(AssertUnwindSafe(|| watch(self, &is_unwanted)));
         let outcome = outcome.unwrap_or_else(|_| Err(anyhow!("the watcher of a try panicked")));
         let _ = json_line(&outcome.map_err(|error| format!("{error:#}"))).map(|json| result.write_all(json.as_bytes()));
         if is_orphan() {
-            self.scratch.remove();
+            self.protection.scratch().remove();
         }
         // SAFETY: it has no precondition. Returning would drop what belongs to the parent.
         unsafe { libc::_exit(0) }

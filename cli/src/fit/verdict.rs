@@ -1,17 +1,18 @@
 //! What a try's outcome means.
 
-use gpualloc_report::findings::OutOfMemory;
-use gpualloc_report::{Layer, Placed, Report, total};
+use gpualloc_report::findings::{self, OutOfMemory};
+use gpualloc_report::{JoinedUsage, wording};
+use serde::Serialize;
 
-use super::search::Sample;
-use super::trial::{Ending, Outcome};
-use super::watch::steps_taken;
-use crate::simulate::Card;
+use super::outcome::{Ending, Outcome};
+use super::peaks::Peak;
+use super::question::{FIRST_STEPS, Length};
+use super::seen::Evidence;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
     Fits,
-    /// It took its steps, and ran out in a later one before it was ended.
+    /// It took the steps of `--steps`, and ran out in a later one before it was ended.
     FitsAtFirst,
     RanOut,
     /// It ran out and went on. It caught the error and may have skipped the batch, or it never read the JAX result that
@@ -19,92 +20,148 @@ pub enum Verdict {
     CaughtRunningOut,
     /// It ended well with no step, though it takes steps with a smaller value. Its data may not fill one batch.
     DidNotTrain,
+    /// With no pool to speak for it, a program's own smaller retry looks like an allocator's.
+    Retried,
+    /// Its managed memory has no room beside the rest.
+    NeedsPaging,
+    /// The host has too little memory to simulate it.
+    TooLargeForHost,
 }
 
+/// Why a try says nothing about memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reason {
     Failed,
     NoCuda,
     TimedOut,
+    HostMemory,
+}
+
+#[derive(Clone, Serialize)]
+pub struct Remark {
+    pub code: String,
+    pub message: String,
+}
+
+impl Remark {
+    pub fn new(code: &str, message: impl Into<String>) -> Self {
+        Self { code: code.into(), message: message.into() }
+    }
+}
+
+/// What else is known when a try is judged.
+pub struct Circumstances {
+    pub length: Length,
+    /// What the card offers, less the margin.
+    pub usable_bytes: u64,
+    /// These two are about the card's earlier tries.
+    pub has_taken_steps: bool,
+    pub has_fitted: bool,
 }
 
 impl Verdict {
-    /// What happens after `steps` steps does not count, since it is chance how much of that a try gets to do.
-    pub fn of(outcome: &Outcome, steps: u64, takes_steps: bool) -> Result<Self, Reason> {
-        let Outcome { ending, report, .. } = outcome;
-        let taken = steps_taken(report);
+    pub fn of(outcome: &Outcome, peak: Peak, given: &Circumstances) -> Result<Self, Reason> {
+        let Outcome { ending, report, seen, .. } = outcome;
         if let Some(found) = OutOfMemory::of(report) {
-            let failures = report.usages().into_iter().flat_map(|placed| &placed.usage.failures);
-            let first_step = failures.filter(|failure| !failure.recovered).filter_map(|failure| failure.step).min();
-            let went_on =
-                found.survived || matches!(ending, Ending::AfterItsSteps | Ending::AfterRunningOut { again: true });
-            // Only the newest failures are kept.
-            let may_have_failed_sooner = went_on && found.placed.usage.failures_dropped > 0;
-            return Ok(match first_step {
-                Some(step) if step > steps && !may_have_failed_sooner => Self::FitsAtFirst,
-                _ if went_on => Self::CaughtRunningOut,
-                _ => Self::RanOut,
-            });
+            return Ok(Self::of_failure(outcome, &found, given.length));
         }
+        let has_failed = !seen.failed.is_empty() || (*ending == Ending::ByItself && !report.succeeded());
+        // What happens after the steps does not count here, since it is chance how much of that a try gets to do.
+        let has_steps = seen.steps >= given.length.steps().unwrap_or(FIRST_STEPS);
+        let usages = report.usages();
+        let retried: Vec<&JoinedUsage> = usages.iter().filter(|joined| has_retried(joined)).collect();
+        let is_pytorchs =
+            |joined: &&JoinedUsage| joined.usage.libraries.iter().any(|one| one.name.starts_with("libc10_cuda"));
         match ending {
-            Ending::AtTimeout(_) => Err(Reason::TimedOut),
-            _ if taken >= steps => Ok(Self::Fits),
-            _ if !report.succeeded() => Err(Reason::Failed),
-            _ if takes_steps && taken == 0 => Ok(Self::DidNotTrain),
-            _ if report.usages().iter().all(|placed| placed.need_bytes() == 0) => Err(Reason::NoCuda),
+            Ending::ForTheHost(_) if given.has_fitted && !has_steps => Ok(Self::TooLargeForHost),
+            Ending::ForTheHost(_) if !has_steps => Err(Reason::HostMemory),
+            Ending::AtTimeout(_) if !has_steps => Err(Reason::TimedOut),
+            _ if has_failed && (!has_steps || *ending == Ending::AfterItsSteps) => Err(Reason::Failed),
+            // Without its cache PyTorch never asks again, so the program has.
+            _ if retried.iter().any(is_pytorchs) => Ok(Self::CaughtRunningOut),
+            _ if !retried.is_empty() => Ok(Self::Retried),
+            _ if given.has_taken_steps && seen.steps == 0 => Ok(Self::DidNotTrain),
+            _ if peak.managed_bytes > 0 && peak.needed_bytes > given.usable_bytes => Ok(Self::NeedsPaging),
+            _ if peak.managed_bytes == 0 && usages.iter().all(|joined| joined.need_bytes() == 0) => Err(Reason::NoCuda),
             _ => Ok(Self::Fits),
+        }
+    }
+
+    fn of_failure(outcome: &Outcome, found: &OutOfMemory, length: Length) -> Self {
+        let failures = outcome.report.usages().into_iter().flat_map(|joined| &joined.usage.failures);
+        let first_step = failures.filter(|failure| !failure.recovered).filter_map(|failure| failure.step).min();
+        let idle_steps = outcome.seen.most(|one| one.idle_steps);
+        // A try can be ended while the program is dying.
+        let has_stepped_on = first_step.is_none_or(|step| step <= outcome.seen.steps + idle_steps);
+        let went_on = found.survived
+            || outcome.ending == Ending::AfterRunningOut { again: true }
+            || (outcome.ending == Ending::AfterItsSteps && has_stepped_on);
+        // Only the newest failures are kept.
+        let may_have_failed_sooner = went_on && found.joined.usage.failures_dropped > 0;
+        match (first_step, length) {
+            (Some(step), Length::Asked(steps)) if step > steps + idle_steps && !may_have_failed_sooner => {
+                Self::FitsAtFirst
+            }
+            _ if went_on => Self::CaughtRunningOut,
+            _ => Self::RanOut,
         }
     }
 
     pub fn fits(self) -> bool {
         matches!(self, Self::Fits | Self::FitsAtFirst)
     }
-}
 
-/// What the process holds that it did not allocate: the context, and whatever else NVML was seen to count.
-fn unattributed_bytes(placed: &Placed, card: &Card) -> u64 {
-    let seen = placed.usage.breakdowns.iter().filter_map(|breakdown| breakdown.unattributed_bytes);
-    seen.fold(card.context_bytes, u64::max)
-}
-
-/// The most that the job held on one card, contexts included. NVML is only sampled, so it starts from the exact peak.
-pub fn peak_bytes(report: &Report, card: &Card) -> u64 {
-    let usages = report.usages();
-    let on_device = report.devices.iter().filter_map(|device| {
-        let driver = device.layers.get(&Layer::DRIVER)?;
-        let at_s = driver.peak_at_s.unwrap_or(0.0);
-        let present = usages.iter().filter(|Placed { process, usage, .. }| {
-            usage.uuid == device.uuid && process.started_s <= at_s && process.ended_s.is_none_or(|end_s| end_s >= at_s)
-        });
-        let contexts_bytes = total(present.map(|placed| unattributed_bytes(placed, card))).max(card.context_bytes);
-        Some(driver.peak_bytes.saturating_add(contexts_bytes))
-    });
-    let sampled = usages.iter().map(|placed| placed.usage.peak_bytes(&Layer::NVML));
-    on_device.chain(sampled).max().unwrap_or(0).min(card.total_bytes)
-}
-
-/// By how much the card was too small for the request that failed.
-pub fn shortfall_bytes(report: &Report) -> Option<u64> {
-    let OutOfMemory { placed, failure, .. } = OutOfMemory::of(report)?;
-    let free_bytes = match placed.usage.layers.get(&failure.layer)?.limit_bytes {
-        Some(limit_bytes) => limit_bytes.saturating_sub(failure.live_bytes),
-        None => failure.device_free_bytes?,
-    };
-    failure.requested_bytes.checked_sub(free_bytes)
-}
-
-pub fn sample(value: u64, report: &Report, card: &Card) -> Option<Sample> {
-    let fullest = *report.usages_by_need().first()?;
-    let (layer, counter) = fullest.usage.main_layer()?;
-    // JAX and TensorFlow take their whole limit at the start, so only the part of it that they use tells anything.
-    if let Some(limit_bytes) = counter.limit_bytes.filter(|&bytes| bytes > 0) {
-        let room_bytes = card.total_bytes - card.context_bytes;
-        let needed_bytes = (counter.peak_bytes as f64 / limit_bytes as f64 * room_bytes as f64) as u64;
-        return Some(Sample { value, needed_bytes, taken_bytes: needed_bytes });
+    /// It is not known to fit, and a real card might run it all the same.
+    pub fn is_open(self) -> bool {
+        matches!(self, Self::Retried | Self::NeedsPaging | Self::TooLargeForHost)
     }
-    let breakdown = fullest.usage.breakdowns.iter().find(|breakdown| breakdown.layer == *layer && layer.is_framework());
-    let beside_bytes = breakdown.map_or(0, |breakdown| breakdown.other_libraries_bytes);
-    let needed_bytes =
-        total([counter.peak_bytes, beside_bytes, unattributed_bytes(&fullest, card) - card.context_bytes]);
-    Some(Sample { value, needed_bytes, taken_bytes: peak_bytes(report, card).saturating_sub(card.context_bytes) })
+}
+
+fn has_retried(joined: &JoinedUsage) -> bool {
+    joined.usage.main_layer().is_some_and(|(layer, _)| !layer.is_pool()) && !joined.usage.failures.is_empty()
+}
+
+/// Whether it ran to its end with nothing left out.
+pub fn is_complete(outcome: &Outcome) -> bool {
+    let Outcome { ending, report, seen, .. } = outcome;
+    *ending == Ending::ByItself
+        && report.succeeded()
+        && seen.failed.is_empty()
+        && seen.most(|one| one.skipped_batches) == 0
+}
+
+/// For a try that fitted: what it did not see and is known to matter, each with what would settle it.
+pub fn unseen(outcome: &Outcome, length: Length) -> Vec<Remark> {
+    let Outcome { ending, report, seen, output } = outcome;
+    let judges_rest = !matches!(length, Length::Asked(_)) && !is_complete(outcome);
+    let noted = seen.evidence.values().flat_map(|Evidence { unseen, .. }| unseen);
+    let mut all: Vec<Remark> = Vec::new();
+    for (code, message) in noted.filter(|(code, _)| judges_rest || *code == "no-steps") {
+        all.extend(all.iter().all(|known| known.code != *code).then(|| Remark::new(code, message)));
+    }
+    if let Some(pid) = seen.starting.first().filter(|_| *ending != Ending::ByItself) {
+        let message =
+            format!("process {pid} held memory, and had not begun its work; let it take a step, or end by itself");
+        all.push(Remark::new("still-starting", message));
+    }
+    if !judges_rest {
+        return all;
+    }
+    let steps = wording::count(seen.steps as usize, "step");
+    let stop = match ending {
+        Ending::AtTimeout(_) => Some("it reached --timeout, which you could raise".to_owned()),
+        Ending::ForTheHost(_) => Some("it nearly exhausted this host's memory, and needs a larger one".to_owned()),
+        _ if !seen.failed.is_empty() || (*ending == Ending::ByItself && !report.succeeded()) => {
+            let error = output.lines().rfind(|line| line.contains("Error")).map(|line| format!(" ({})", line.trim()));
+            Some(format!("it failed{}, perhaps since simulated values are zeros", error.unwrap_or_default()))
+        }
+        _ => None,
+    };
+    all.extend(stop.map(|why| Remark::new("stopped", format!("after {steps} {why}; --steps judges only its start"))));
+    if findings::findings(report).iter().any(|finding| finding.kind == "growing") {
+        let message =
+            "it keeps more memory with each step, and not all were taken; fix that, or give --steps the job's length";
+        all.push(Remark::new("later-growth", message));
+    }
+    all
 }

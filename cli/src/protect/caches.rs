@@ -1,84 +1,43 @@
-//! Where frameworks keep their downloads and compiled code.
+//! Where frameworks keep their downloads and their compiled code.
 
-use std::collections::VecDeque;
-use std::os::unix::fs::symlink;
-use std::path::{Path, PathBuf};
-use std::{env, fs, io};
+use std::env;
+use std::path::PathBuf;
 
-use super::places::entries;
-
-/// Beyond this, a folder is linked as a whole, and so can only be read.
-const MOST_LINKS: usize = 5000;
-
-/// Where a cache is when its variable is not set.
-enum Usually {
-    InHome(&'static str),
-    InCache(&'static str),
-    /// Within another of these, or in the temporary folder.
-    Elsewhere,
-}
-
-const CACHE_HOME: &str = "XDG_CACHE_HOME";
-const CACHES: [(&str, Usually); 13] = [
-    (CACHE_HOME, Usually::InHome(".cache")),
-    ("HF_HOME", Usually::InCache("huggingface")),
-    ("HF_HUB_CACHE", Usually::Elsewhere),
-    ("HF_DATASETS_CACHE", Usually::Elsewhere),
-    ("HUGGINGFACE_HUB_CACHE", Usually::Elsewhere),
-    ("TRANSFORMERS_CACHE", Usually::Elsewhere),
-    ("TORCH_HOME", Usually::InCache("torch")),
-    ("TORCH_EXTENSIONS_DIR", Usually::Elsewhere),
-    ("TORCHINDUCTOR_CACHE_DIR", Usually::InCache("torchinductor")),
-    ("TRITON_CACHE_DIR", Usually::InHome(".triton/cache")),
-    ("KERAS_HOME", Usually::InHome(".keras")),
-    ("TFDS_DATA_DIR", Usually::InHome("tensorflow_datasets")),
-    ("CUPY_CACHE_DIR", Usually::InHome(".cupy/kernel_cache")),
+/// Each names a cache of compiled or tuned code. A simulated program gets empty ones, even when its other files are
+/// real, because it tunes by times that mean nothing and compiles for a card that is not there.
+pub const COMPILED: [&str; 10] = [
+    "CUDA_CACHE_PATH",
+    "CUPY_CACHE_DIR",
+    "DG_JIT_CACHE_DIR",
+    "FLASHINFER_WORKSPACE_BASE",
+    "JAX_COMPILATION_CACHE_DIR",
+    "PYTORCH_KERNEL_CACHE_PATH",
+    "TORCHINDUCTOR_CACHE_DIR",
+    "TORCH_EXTENSIONS_DIR",
+    "TRITON_CACHE_DIR",
+    "VLLM_CACHE_ROOT",
 ];
 
-/// Each variable with the folder that it names or stands for.
-fn located() -> impl Iterator<Item = (&'static str, PathBuf)> {
+/// Each names a framework's folder of downloads, in which a file's name says what it holds. A folder of the script's own
+/// does not count: it may have data that was cut to one try's length.
+const DOWNLOADS: [&str; 8] = [
+    "HF_HOME",
+    "HF_HUB_CACHE",
+    "HF_DATASETS_CACHE",
+    "HUGGINGFACE_HUB_CACHE",
+    "TRANSFORMERS_CACHE",
+    "TORCH_HOME",
+    "KERAS_HOME",
+    "TFDS_DATA_DIR",
+];
+/// Where those are when their variables are not set.
+const DOWNLOADS_IN_CACHE: [&str; 2] = ["huggingface", "torch"];
+const DOWNLOADS_IN_HOME: [&str; 2] = [".keras", "tensorflow_datasets"];
+
+pub fn download_folders() -> impl Iterator<Item = PathBuf> {
     let given = |name| env::var_os(name).and_then(|value| std::path::absolute(value).ok());
-    let in_home = move |path| Some(given("HOME")?.join(path));
-    let usual = move |usually: &Usually| match *usually {
-        Usually::InHome(path) => in_home(path),
-        Usually::InCache(path) => Some(given(CACHE_HOME).or_else(|| in_home(".cache"))?.join(path)),
-        Usually::Elsewhere => None,
-    };
-    CACHES.iter().filter_map(move |(name, usually)| Some((*name, given(name).or_else(|| usual(usually))?)))
-}
-
-pub fn real_folders() -> impl Iterator<Item = PathBuf> {
-    located().map(|(_, folder)| folder)
-}
-
-/// They lead a program to what [`mirror_into`] made in `folder`.
-pub fn variables(folder: &Path) -> impl Iterator<Item = (&'static str, PathBuf)> {
-    located().map(|(name, _)| (name, folder.join(name)))
-}
-
-/// Copies each cache's folders and links to its files, so that what is there is not fetched again.
-pub fn mirror_into(folder: &Path) -> io::Result<()> {
-    for (name, real) in located() {
-        let (mut pending, mut left) = (VecDeque::from([(real, folder.join(name))]), MOST_LINKS);
-        while let Some((real, copy)) = pending.pop_front() {
-            let inside: Vec<PathBuf> = entries(&real).take(left + 1).collect();
-            if inside.len() > left {
-                fs::create_dir_all(folder)?;
-                symlink(real, copy)?;
-                continue;
-            }
-            left -= inside.len();
-            fs::create_dir_all(&copy)?;
-            for path in inside {
-                let copy = copy.join(path.file_name().unwrap_or_default());
-                if path.is_dir() {
-                    pending.push_back((path, copy));
-                // A lock is opened for writing, so the program must make its own.
-                } else if path.extension().is_none_or(|extension| extension != "lock") {
-                    symlink(path, copy)?;
-                }
-            }
-        }
-    }
-    Ok(())
+    let cache = given("XDG_CACHE_HOME").or_else(|| Some(given("HOME")?.join(".cache")));
+    let in_cache = DOWNLOADS_IN_CACHE.into_iter().filter_map(move |name| Some(cache.as_ref()?.join(name)));
+    let in_home = DOWNLOADS_IN_HOME.into_iter().filter_map(move |name| Some(given("HOME")?.join(name)));
+    DOWNLOADS.into_iter().filter_map(given).chain(in_cache).chain(in_home)
 }

@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
-use rustix::fs::{Mode, OFlags};
+use rustix::fs::{Access, Mode, OFlags};
 use rustix::mount::{self, MountFlags, MountPropagationFlags};
 use rustix::process::{getegid, geteuid};
 
@@ -31,13 +31,13 @@ pub fn enter(overlays: &[Overlay], shared: &[PathBuf]) -> io::Result<Vec<PathBuf
     let opened: Vec<io::Result<_>> = overlays.iter().map(open_layers).collect();
     let mut writable = Vec::new();
     for (overlay, layers) in overlays.iter().zip(opened) {
-        // A file system that cannot have an overlay is left read-only.
-        if layers.and_then(|layers| mount_overlay(&overlay.lower, &layers, is_privileged)).is_ok() {
-            writable.push(overlay.lower.clone());
+        // A folder that the user cannot enter needs no overlay.
+        let is_reachable = rustix::fs::access(&overlay.lower, Access::EXEC_OK).is_ok();
+        match layers.and_then(|layers| mount_overlay(&overlay.lower, &layers, is_privileged)) {
+            Ok(()) => writable.push(overlay.lower.clone()),
+            Err(error) if is_reachable => return Err(error),
+            Err(_) => {}
         }
-    }
-    if writable.is_empty() {
-        return Err(io::Error::from_raw_os_error(libc::ENOTSUP));
     }
     for (folder, real) in shared.iter().zip(&real_folders) {
         mount::mount_bind(name_of(real), folder)?;
@@ -85,12 +85,12 @@ fn is_first_user_namespace() -> bool {
     fs::read_to_string("/proc/self/uid_map").is_ok_and(|map| map.split_whitespace().eq(["0", "0", "4294967295"]))
 }
 
-fn open(folder: &Path) -> io::Result<OwnedFd> {
+pub fn open(folder: &Path) -> io::Result<OwnedFd> {
     Ok(rustix::fs::open(folder, OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?)
 }
 
 /// It has no comma or colon, which would end an option.
-fn name_of(folder: &OwnedFd) -> String {
+pub fn name_of(folder: &OwnedFd) -> String {
     format!("/proc/self/fd/{}", folder.as_raw_fd())
 }
 

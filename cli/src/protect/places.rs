@@ -37,10 +37,7 @@ pub fn likely_written(command: &[OsString]) -> BTreeSet<PathBuf> {
         path::absolute(path).ok()?.ancestors().find(|folder| folder.is_dir()).and_then(|at| at.canonicalize().ok())
     };
     let usable = |folder: &PathBuf| {
-        let is_kernels = ["/proc", "/sys", "/dev"].iter().any(|top| folder.starts_with(top));
-        folder.parent().is_some()
-            && (!is_kernels || folder.starts_with(SHARED_MEMORY))
-            && rustix::fs::access(folder, Access::WRITE_OK).is_ok()
+        folder.parent().is_some() && !is_kernels(folder) && rustix::fs::access(folder, Access::WRITE_OK).is_ok()
     };
     named
         .chain([working_folder()])
@@ -73,8 +70,19 @@ pub fn to_overlay(places: &BTreeSet<PathBuf>) -> Vec<PathBuf> {
     chosen.iter().filter(is_outermost).cloned().collect()
 }
 
+/// It holds devices or the kernel's own state, and no file of the user's.
+pub fn is_kernels(path: &Path) -> bool {
+    ["/proc", "/sys", "/dev"].iter().any(|top| path.starts_with(top)) && !path.starts_with(SHARED_MEMORY)
+}
+
 pub fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+/// With its links followed, as far as it exists.
+pub fn resolved(path: &Path) -> PathBuf {
+    let resolve = |start: &Path| Some(start.canonicalize().ok()?.join(path.strip_prefix(start).ok()?));
+    path.ancestors().find_map(resolve).unwrap_or_else(|| path.to_owned())
 }
 
 /// Not a link to one.

@@ -6,9 +6,8 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
-use gpualloc_report::sorting::Sort;
-use rustix::fs::{FlockOperation, flock};
+use anyhow::Result;
+use rustix::fs::{Access, FlockOperation, flock};
 use rustix::process::geteuid;
 
 use super::places::{TEMPORARY, entries, is_real_folder};
@@ -28,18 +27,18 @@ pub struct Scratch {
 }
 
 impl Scratch {
-    pub fn create() -> Result<Self> {
-        Self::candidates().next().context("nowhere to make a scratch folder (set TMPDIR to a folder of yours)")
-    }
-
-    /// One in each usable place, made on demand. Disks come first, since a checkpoint can be larger than memory.
+    /// One in each usable place, made on demand. A checkpoint can be larger than memory, so a folder in memory serves
+    /// only where there is no disk, and a small one, as a container's `/dev/shm` is, never does.
     pub(super) fn candidates() -> impl Iterator<Item = Self> {
         let cache = folders::cache_candidates().into_iter().take(1);
-        let parents =
-            [env::temp_dir(), "/var/tmp".into()].into_iter().chain(cache).chain([folders::SHARED_MEMORY.into()]);
-        let mut parents: Vec<PathBuf> = parents.filter_map(|parent| parent.canonicalize().ok()).collect();
-        parents.order_by_key(|parent| rustix::fs::statfs(parent).is_ok_and(|disk| disk.f_type == libc::TMPFS_MAGIC));
-        parents.into_iter().filter_map(|parent| Self::create_in(&parent).ok())
+        let parents = [env::temp_dir(), "/var/tmp".into()].into_iter().chain(cache);
+        let parents = parents.chain([folders::SHARED_MEMORY.into()]).filter_map(|parent| parent.canonicalize().ok());
+        let is_usable = |parent: &PathBuf| rustix::fs::access(parent, Access::WRITE_OK).is_ok();
+        let is_memory =
+            |parent: &PathBuf| rustix::fs::statfs(parent).is_ok_and(|disk| disk.f_type == libc::TMPFS_MAGIC);
+        let (mut in_memory, on_disk): (Vec<_>, Vec<_>) = parents.filter(is_usable).partition(is_memory);
+        in_memory.retain(|parent| on_disk.is_empty() && folders::is_roomy(parent));
+        on_disk.into_iter().chain(in_memory).filter_map(|parent| Self::create_in(&parent).ok())
     }
 
     fn create_in(parent: &Path) -> Result<Self> {

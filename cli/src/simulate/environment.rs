@@ -5,16 +5,12 @@ use std::path::Path;
 
 /// Set unless the user has set them.
 const DEFAULTS: &[(&str, &str)] = &[
-    // Its empty kernels must not reach the cache that real runs use.
-    ("USE_PYTORCH_KERNEL_CACHE", "0"),
     // JAX would check the versions of libraries that are only stubs.
     ("JAX_SKIP_CUDA_CONSTRAINTS_CHECK", "1"),
     // A simulated machine is in no cloud, so nothing need ask a metadata service.
     ("TPU_SKIP_MDS_QUERY", "1"),
     ("NO_GCE_CHECK", "true"),
 ];
-
-const INDUCTOR_CACHE: &str = "TORCHINDUCTOR_CACHE_DIR";
 
 /// XLA would time kernels that do nothing, and record them in graphs that the simulated driver cannot build.
 const XLA_FLAGS: &str = "--xla_gpu_autotune_level=0 --xla_gpu_enable_command_buffer=";
@@ -29,10 +25,6 @@ pub fn for_child(libraries: &Path, inherited: impl Fn(&str) -> Option<OsString>)
     let unset = DEFAULTS.iter().filter(|(name, _)| inherited(name).is_none());
     let mut variables: Vec<_> = unset.map(|&(name, value)| (name.into(), value.into())).collect();
     variables.push(("LD_LIBRARY_PATH".into(), search_path));
-    // `torch.compile` would tune on empty kernels, and keep its choices for real runs.
-    if inherited(INDUCTOR_CACHE).is_none() {
-        variables.push((INDUCTOR_CACHE.into(), libraries.join("inductor").into()));
-    }
     variables.extend(xla_flags(inherited("XLA_FLAGS").unwrap_or_default()).map(|flags| ("XLA_FLAGS".into(), flags)));
     variables
 }

@@ -1,6 +1,5 @@
 //! Unpacks the simulated libraries under the names of NVIDIA's.
 
-use std::borrow::Cow;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
@@ -15,15 +14,12 @@ static DRIVER: Library = embedded_library!("gpualloc_sim_driver");
 static NCCL: Library = embedded_library!("gpualloc_sim_nccl");
 static NVML: Library = embedded_library!("gpualloc_sim_nvml");
 static PRELOAD: Library = embedded_library!("gpualloc_sim_preload");
-static RUNTIME: Library = embedded_library!("gpualloc_sim_runtime");
+static RUNTIME_12: Library = embedded_library!("gpualloc_sim_runtime_12");
+static RUNTIME_13: Library = embedded_library!("gpualloc_sim_runtime");
 static STUBS: Library = embedded_library!("gpualloc_sim_stubs");
 
 const NVML_FILE: &str = "libnvidia-ml.so.1";
 const PRELOAD_FILE: &str = "libgpualloc_sim_preload.so";
-
-/// The runtime is built under the first name, and acts as CUDA 12's when its bytes say the second.
-const RUNTIME_13: &str = "libcudart.so.13";
-const RUNTIME_12: &str = "libcudart.so.12";
 
 #[rustfmt::skip]
 const STUBBED: &[&str] = &[
@@ -41,19 +37,22 @@ macro_rules! python_files {
 const PYTHON: &[(&str, &str)] = python_files![
     "sitecustomize.py",
     "gpualloc_sim/__init__.py",
+    "gpualloc_sim/batches.py",
+    "gpualloc_sim/caches.py",
+    "gpualloc_sim/compiler.py",
     "gpualloc_sim/driver.py",
     "gpualloc_sim/guesses.py",
+    "gpualloc_sim/loaders.py",
+    "gpualloc_sim/marks.py",
     "gpualloc_sim/operators.py",
     "gpualloc_sim/reads.py",
+    "gpualloc_sim/seen.py",
     "gpualloc_sim/shadows.py",
+    "gpualloc_sim/trainers.py",
     "gpualloc_sim/values.py",
+    "gpualloc_sim/weights.py",
     "gpualloc_sim/world.py"
 ];
-
-/// That Python stands between a program and PyTorch. It would not on a real GPU, so stacks leave it out.
-pub fn is_simulators_python(file: &str) -> bool {
-    file.contains("/python/gpualloc_sim/")
-}
 
 struct File {
     library: &'static Library,
@@ -67,24 +66,10 @@ static FILES: &[File] = &[
     File { library: &NCCL, name: "libnccl.so.2", links: &[] },
     File { library: &NVML, name: NVML_FILE, links: &["libnvidia-ml.so"] },
     File { library: &PRELOAD, name: PRELOAD_FILE, links: &[] },
-    File { library: &RUNTIME, name: "runtime-13.so", links: &[RUNTIME_13, "libcudart.so"] },
-    File { library: &RUNTIME, name: "runtime-12.so", links: &[RUNTIME_12] },
+    File { library: &RUNTIME_13, name: "runtime-13.so", links: &["libcudart.so.13", "libcudart.so"] },
+    File { library: &RUNTIME_12, name: "runtime-12.so", links: &["libcudart.so.12"] },
     File { library: &STUBS, name: "stubs.so", links: STUBBED },
 ];
-
-impl File {
-    fn content(&self) -> Cow<'static, [u8]> {
-        let mut content = Cow::Borrowed(self.library.bytes);
-        if self.links.contains(&RUNTIME_12) {
-            for (at, window) in self.library.bytes.windows(RUNTIME_13.len()).enumerate() {
-                if window == RUNTIME_13.as_bytes() {
-                    content.to_mut()[at..][..window.len()].copy_from_slice(RUNTIME_12.as_bytes());
-                }
-            }
-        }
-        content
-    }
-}
 
 #[derive(Clone, Debug)]
 pub struct Libraries {
@@ -103,7 +88,7 @@ impl Libraries {
             fs::create_dir_all(python.join("gpualloc_sim"))?;
             PYTHON.iter().try_for_each(|(path, text)| embedded::place(&python.join(path), text.as_bytes()))?;
             FILES.iter().try_for_each(|file| {
-                embedded::place(&folder.join(file.name), &file.content())?;
+                embedded::place(&folder.join(file.name), file.library.bytes)?;
                 file.links.iter().try_for_each(|name| link(file.name.as_ref(), &folder.join(name)))
             })
         };

@@ -1,32 +1,37 @@
 //! `--simulate`: a machine made of the libraries in sim/, in place of the real one.
 
 mod card;
+pub mod cudnn;
 mod environment;
 mod libraries;
 mod notes;
 mod shape;
 mod world;
 
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::sync::Arc;
 use std::{env, fmt};
 
 use anyhow::{Context, Result};
+use gpualloc_report::Process;
+use gpualloc_sim_cudnn::{ANSWERER_VARIABLE, FOLDER_VARIABLE};
 
 pub use self::card::Card;
 use self::libraries::Libraries;
-pub use self::libraries::is_simulators_python;
-pub use self::notes::Notes;
+use self::notes::Notes;
 pub use self::shape::Shape;
 pub use self::world::{World, local_ranks};
 use crate::embedded;
 use crate::exit::Status;
 use crate::system::folders;
+use crate::system::simulation::Simulation;
 
 /// Names the machine's folder to the simulated libraries, and to a gpualloc that runs among them.
 const MACHINE_VARIABLE: &str = "GPUALLOC_SIM_MACHINE";
+/// Tells a run's notes from those of others on the same machine.
+const RUN_VARIABLE: &str = "GPUALLOC_SIM_RUN";
 const DESCRIPTION_FILE: &str = "cards";
+const MARGIN_FILE: &str = "margin";
 
 pub const TRY_SIMULATE: &str = "to try gpualloc without a GPU, add --simulate 2x80GiB";
 
@@ -39,6 +44,10 @@ pub struct Flag {
 }
 
 impl Flag {
+    pub fn is_given(&self) -> bool {
+        self.simulate.is_some()
+    }
+
     /// The machine that the flag names, or else the one that this process is already running on.
     pub fn machine(&self) -> Result<Option<Machine>> {
         self.machine_in(World::default())
@@ -66,7 +75,7 @@ pub struct Machine {
     folder: PathBuf,
     libraries: Libraries,
     nvml: PathBuf,
-    opened_at: SystemTime,
+    run: String,
 }
 
 impl Machine {
@@ -90,7 +99,9 @@ impl Machine {
             let shared = folder.map_or_else(|| folders::state().map(|state| state.join(shape.folder_name())), Ok);
             let (nvml, folder) = shared.and_then(set_up).or(spare)?;
             notes::remove_old(&folder);
-            Ok(Self { shape, world, folder, libraries, nvml, opened_at: SystemTime::now() })
+            // A run within a run shares its notes, since the outer one reports on those processes too.
+            let run = env::var(RUN_VARIABLE).unwrap_or_else(|_| format!("{:016x}", fastrand::u64(..)));
+            Ok(Self { shape, world, folder, libraries, nvml, run })
         };
         open().context("cannot set up the simulated machine")
     }
@@ -100,27 +111,33 @@ impl Machine {
         &self.folder
     }
 
-    /// An NVML that shows this machine to the process that loads it, whatever its environment.
-    pub fn nvml_path(&self) -> PathBuf {
-        self.nvml.clone()
+    /// Makes each card offer this much less. It is for a machine that no other command shares.
+    pub fn keep_free(&self, bytes: u64) -> Result<()> {
+        embedded::place(&self.folder.join(MARGIN_FILE), bytes.to_string().as_bytes())
     }
 
-    /// What goes in a child's `LD_PRELOAD`, after the tracker.
-    pub fn preload(&self) -> PathBuf {
-        self.libraries.preload()
+    pub fn nvml_path(&self) -> &Path {
+        &self.nvml
     }
 
-    /// The other variables that a child needs.
-    pub fn environment(&self) -> Vec<(OsString, OsString)> {
-        let mut variables = environment::for_child(self.libraries.folder(), |name| env::var_os(name));
-        variables.push((MACHINE_VARIABLE.into(), self.folder.clone().into()));
-        variables.extend(self.world.ranks.into_iter().flat_map(|ranks| world::environment(ranks, self.shape.count())));
-        variables
-    }
-
-    /// What this process has noted since the machine was opened.
-    pub fn notes(&self, pid: u32) -> Notes {
-        Notes::read(&self.folder, pid, self.opened_at)
+    pub fn simulation(&self) -> Simulation {
+        let mut environment = environment::for_child(self.libraries.folder(), |name| env::var_os(name));
+        environment.push((MACHINE_VARIABLE.into(), self.folder.clone().into()));
+        environment.push((RUN_VARIABLE.into(), self.run.clone().into()));
+        environment.push((FOLDER_VARIABLE.into(), self.folder.clone().into()));
+        environment.extend(env::current_exe().map(|own| (ANSWERER_VARIABLE.into(), own.into())));
+        environment.extend(self.world.ranks.iter().flat_map(|&ranks| world::environment(ranks, self.shape.count())));
+        let (folder, run) = (self.folder.clone(), self.run.clone());
+        let annotate = Arc::new(move |process: &mut Process| {
+            let notes = Notes::read(&folder, &run, |pid| pid == process.pid);
+            process.doubts = notes.doubts(process);
+            notes.warning()
+        });
+        let (folder, run) = (self.folder.clone(), self.run.clone());
+        let warn_of_others = Arc::new(move |reported: &[Process]| {
+            Notes::read(&folder, &run, |pid| reported.iter().all(|process| process.pid != pid)).gap_warning()
+        });
+        Simulation { nvml: self.nvml.clone(), preload: self.libraries.preload(), environment, annotate, warn_of_others }
     }
 }
 

@@ -6,14 +6,11 @@ use std::time::{Duration, SystemTime};
 
 use gpualloc_report::{Doubt, Layer, Process, Warning, WarningCode};
 
-/// The simulated driver writes a file of this name and a PID, with a line `KIND[ PLACE]` for each note.
+/// The simulated driver writes a file of this name and a run's, with a line `PID KIND[ PLACE]` for each note.
 const NOTES: &str = "notes-";
 /// The simulated NCCL's messages, which a killed job leaves unread.
 const MESSAGES: &str = "nccl-";
 const LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
-
-/// Files are stamped by a clock that lags by up to a tick.
-const FILE_CLOCK_LAG: Duration = Duration::from_millis(20);
 
 const PLACES_SHOWN: usize = 3;
 
@@ -21,17 +18,35 @@ const PLACES_SHOWN: usize = 3;
 const FLOAT_READ: &str = "uncomputed-read";
 const STEERING_READ: &str = "uncomputed-value";
 
+const GAP: (&str, &str) = (
+    "gap",
+    "the simulator lacks a function that the program called{}, and refused it; that is no fault of the program's, which \
+     may have failed, or gone on without the GPU",
+);
+
 /// By kind, which is also the doubt's code. `{}` stands for the places. docs/accuracy.md has the evidence.
 const DOUBTS: &[(&str, &str)] = &[
+    GAP,
     (
         "convolution",
-        "cuDNN's workspace for convolutions is not simulated; against real cards, such runs were from 30% too low to \
-         7% too high",
+        "cuDNN's workspace for convolutions is missing, since only cuDNN 9.8 or later, beside the framework, can say \
+         what it is; against real cards, such runs were from 30% too low to 7% too high",
     ),
     (
         "cudnn-attention",
-        "attention ran on cuDNN, whose workspace is not simulated; the peak is too low by that much, which has not \
-         been measured on a real card",
+        "cuDNN's workspace for attention is missing, since no cuDNN beside the framework could say what it is; the \
+         peak is too low by that much",
+    ),
+    ("workspace", "a library's workspace is not simulated{}; the peak may be too low by that much"),
+    (
+        "recurrent",
+        "cuDNN's memory for a recurrent network is an estimate, from the gates and states of each token; it has not \
+         been compared with a real card",
+    ),
+    (
+        "timed-choice",
+        "the compiler chose its code by timing it{}, and simulated times mean nothing; where it could pad a product \
+         it has, which needs more memory, and a real run may choose otherwise",
     ),
     (
         "nccl",
@@ -44,8 +59,8 @@ const DOUBTS: &[(&str, &str)] = &[
     ),
     (
         "value-dependent-shape",
-        "a tensor's shape depends on values that were not computed{}; its real size may be anything up to that of \
-         its input",
+        "a tensor's shape depends on values that were not computed{}; with nothing to go by, it was given the \
+         largest size that it can have",
     ),
     (
         STEERING_READ,
@@ -65,21 +80,21 @@ const XLA: (&str, &str) = (
      TensorFlow run has been compared with a real card",
 );
 
-#[derive(Default)]
-pub struct Notes(String);
+pub struct Notes(Vec<String>);
 
 impl Notes {
-    /// An older file is that of an earlier process with the same PID.
-    pub fn read(folder: &Path, pid: u32, since: SystemTime) -> Self {
-        let path = folder.join(format!("{NOTES}{pid}"));
-        let is_fresh = modified(&path).is_some_and(|at| at + FILE_CLOCK_LAG >= since);
-        let bytes = is_fresh.then(|| fs::read(path).ok()).flatten().unwrap_or_default();
-        Self(String::from_utf8_lossy(&bytes).into_owned())
+    /// Of the run's processes whose PIDs are wanted.
+    pub fn read(folder: &Path, run: &str, is_wanted: impl Fn(u32) -> bool) -> Self {
+        let bytes = fs::read(folder.join(format!("{NOTES}{run}"))).unwrap_or_default();
+        let own = |line: &str| {
+            line.split_once(' ').filter(|(pid, _)| pid.parse().is_ok_and(&is_wanted)).map(|(_, note)| note.to_owned())
+        };
+        Self(String::from_utf8_lossy(&bytes).lines().filter_map(own).collect())
     }
 
     /// None if there is no note of these kinds, and otherwise text such as ` (train.py:12)`, or none.
     fn places(&self, kinds: &[&str]) -> Option<String> {
-        let notes = self.0.lines().map(|line| line.split_once(' ').unwrap_or((line, "")));
+        let notes = self.0.iter().map(|line| line.split_once(' ').unwrap_or((line, "")));
         let notes: Vec<_> = notes.filter(|(kind, _)| kinds.contains(kind)).collect();
         let mut places: Vec<&str> = Vec::new();
         for (_, place) in &notes {
@@ -102,6 +117,11 @@ impl Notes {
         Some(Warning::new(WarningCode::UncomputedRead, message))
     }
 
+    /// For processes that took no memory, and so have no place in the report for a doubt.
+    pub fn gap_warning(&self) -> Option<Warning> {
+        Some(Warning::new(WarningCode::SimulatorGap, GAP.1.replace("{}", &self.places(&[GAP.0])?)))
+    }
+
     /// `process` is the simulated one that left these notes.
     pub fn doubts(&self, process: &Process) -> Vec<Doubt> {
         let mut layers = process.devices.iter().flat_map(|usage| usage.layers.keys());
@@ -120,8 +140,9 @@ fn modified(path: &Path) -> Option<SystemTime> {
 
 pub fn remove_old(folder: &Path) {
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-        let is_left =
-            entry.file_name().to_str().is_some_and(|name| name.starts_with(NOTES) || name.starts_with(MESSAGES));
+        let is_left = entry.file_name().to_str().is_some_and(|name| {
+            [NOTES, MESSAGES, gpualloc_sim_cudnn::FILE_PREFIX].iter().any(|start| name.starts_with(start))
+        });
         if is_left && modified(&entry.path()).is_some_and(|at| at + LIFETIME < SystemTime::now()) {
             let _ = fs::remove_file(entry.path());
         }

@@ -32,6 +32,15 @@ impl Shape {
         Self { count: self.count.or(cards.filter(|cards| (2..=MAX_CARDS).contains(cards))), ..self }
     }
 
+    pub fn with_card(&self, card: Card) -> Self {
+        Self { count: self.count, card }
+    }
+
+    /// Without a count of one.
+    pub fn name(&self) -> String {
+        if self.count() == 1 { self.card.id.clone() } else { self.to_string() }
+    }
+
     /// Tells the card exactly, which the id of a plain one may not.
     fn exact_card(&self) -> String {
         if self.card.is_named() { self.card.id.clone() } else { format!("{}B", self.card.total_bytes) }

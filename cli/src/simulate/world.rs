@@ -48,11 +48,18 @@ impl World {
     }
 }
 
-/// How many ranks `torchrun --nproc-per-node N` starts on this machine, if the command says.
+/// How many ranks a launcher starts on this machine, if the command says.
 pub fn local_ranks(command: &[OsString]) -> Option<u32> {
-    let mut words = command.iter().filter_map(|word| word.to_str()).flat_map(|word| word.splitn(2, '='));
-    words.find(|word| word.replace('_', "-") == "--nproc-per-node")?;
-    words.next()?.parse().ok()
+    let words = command.iter().filter_map(|word| word.to_str()).flat_map(|word| word.splitn(2, '='));
+    let words: Vec<String> = words.map(|word| word.replace('_', "-")).collect();
+    let after = |launcher: &str, flags: &[&str]| {
+        let start = words.iter().position(|word| launcher.is_empty() || Path::new(word).ends_with(launcher))?;
+        words[start..].windows(2).find(|pair| flags.contains(&&*pair[0]))?[1].parse().ok()
+    };
+    let by_mpi = ["mpirun", "mpiexec"].map(|launcher| (launcher, &["-n", "-np", "--np"][..]));
+    let others =
+        [("", &["--nproc-per-node"][..]), ("accelerate", &["--num-processes"]), ("deepspeed", &["--num-gpus"])];
+    others.into_iter().chain(by_mpi).find_map(|(launcher, flags)| after(launcher, flags))
 }
 
 /// What `torchrun` would give rank 0. The store's address is left to the simulator's Python, which also keeps the
@@ -74,4 +81,22 @@ pub fn environment(ranks: u32, cards: u32) -> Vec<(OsString, OsString)> {
     ];
     let numbers = numbers.into_iter().map(|(name, number)| (name.into(), number.to_string().into()));
     numbers.chain([("MASTER_ADDR".into(), OsString::new())]).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_launcher_says_its_ranks_in_its_own_way() {
+        let ranks = |line: &str| local_ranks(&Vec::from_iter(line.split(' ').map(OsString::from)));
+        let lines = [
+            "torchrun --nproc_per_node=4 a",
+            "/bin/accelerate launch --num_processes 4 a",
+            "deepspeed --num_gpus=4 a",
+            "mpirun -np 4 a",
+        ];
+        assert_eq!(lines.map(ranks), [Some(4); 4]);
+        assert_eq!(["python a.py -n 4", "python a.py --num_gpus 4"].map(ranks), [None; 2]);
+    }
 }

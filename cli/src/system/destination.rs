@@ -57,7 +57,7 @@ impl Destination {
     /// For content that is large. `content` may be called twice.
     pub fn write_with(&self, content: Content) -> Result<()> {
         let written = match &self.kind {
-            Kind::File(path) => replace(path, content),
+            Kind::File(path) => replace(path, content).inspect(|()| super::protected::keep_output(path)),
             Kind::Special(path) => OpenOptions::new().write(true).open(path).and_then(|file| fill(&file, content)),
             Kind::Inherited(_, file) => fill(file, content),
         };

@@ -6,7 +6,6 @@ use std::path::{self, Path, PathBuf};
 use std::{env, io};
 
 use anyhow::{Context, Result, bail};
-use gpualloc_report::sorting::Sort;
 use rustix::process::geteuid;
 
 pub const SHARED_MEMORY: &str = "/dev/shm";
@@ -21,11 +20,15 @@ pub fn state() -> Result<PathBuf> {
         made.with_context(|| format!("cannot use GPUALLOC_DIR={}", chosen.display()))?;
         return Ok(chosen);
     }
-    let roomy = rustix::fs::statvfs(SHARED_MEMORY)
-        .is_ok_and(|disk| disk.f_blocks.saturating_mul(disk.f_frsize) >= SMALL_SHARED_MEMORY_BYTES);
     let own = |parent: &Path| private(parent.join(own_name()));
-    let folder = if roomy { own(SHARED_MEMORY.as_ref()).ok() } else { None };
+    let folder = if is_roomy(SHARED_MEMORY.as_ref()) { own(SHARED_MEMORY.as_ref()).ok() } else { None };
     folder.map_or_else(|| own(&env::temp_dir()), Ok).context("no folder for live state (set GPUALLOC_DIR to one)")
+}
+
+/// For a file system in memory.
+pub fn is_roomy(folder: &Path) -> bool {
+    rustix::fs::statvfs(folder)
+        .is_ok_and(|disk| disk.f_blocks.saturating_mul(disk.f_frsize) >= SMALL_SHARED_MEMORY_BYTES)
 }
 
 /// Every existing folder that may hold live state which this user may see: root sees everyone's.
@@ -34,7 +37,7 @@ pub fn all_state() -> Result<Vec<PathBuf>> {
         return Ok(vec![chosen]);
     }
     let mut parents = vec![PathBuf::from(SHARED_MEMORY), PathBuf::from("/tmp"), env::temp_dir()];
-    parents.order();
+    parents.sort();
     parents.dedup();
     let entries = parents.iter().filter_map(|parent| fs::read_dir(parent).ok()).flatten().flatten();
     let visible = entries.filter(|entry| {

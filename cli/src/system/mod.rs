@@ -3,6 +3,8 @@
 mod destination;
 pub mod folders;
 pub mod pids;
+pub mod protected;
+pub mod simulation;
 pub mod terminal;
 pub mod users;
 

@@ -3,6 +3,7 @@
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 
+use procfs::process::Process;
 use rustix::process::Pid;
 
 /// The kernel's fixed number for the PID namespace that it starts in.
@@ -19,6 +20,11 @@ pub fn in_container() -> bool {
     namespace() != Some(HOST_NAMESPACE)
 }
 
+/// Its kernel gives a fixed date for its build, whichever version of Linux it claims to be.
+pub fn in_gvisor() -> bool {
+    fs::read_to_string("/proc/version").is_ok_and(|version| version.contains("Sun Jan 10 15:06:54 PST 2016"))
+}
+
 /// The process itself, then its parent, and so on.
 pub fn ancestry(pid: u32) -> impl Iterator<Item = u32> {
     std::iter::successors(Some(pid), |&pid| Status::of(pid).map(|status| status.ppid)).take(DEEPEST_TREE)
@@ -31,8 +37,8 @@ pub fn descends_from(pid: u32, ancestor: u32) -> bool {
 /// Those that this process's first thread has started or adopted.
 pub fn own_children() -> Vec<u32> {
     let own = std::process::id();
-    if let Ok(listed) = fs::read_to_string(format!("/proc/self/task/{own}/children")) {
-        return listed.split_whitespace().filter_map(|pid| pid.parse().ok()).collect();
+    if let Ok(listed) = Process::myself().and_then(|process| process.task_main_thread()?.children()) {
+        return listed;
     }
     // Not every kernel is built with that file.
     all().filter(|&pid| Status::of(pid).is_some_and(|status| status.ppid == own)).collect()
@@ -45,14 +51,13 @@ pub fn own_descendants() -> Vec<u32> {
 }
 
 fn all() -> impl Iterator<Item = u32> {
-    fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+    procfs::process::all_processes().into_iter().flatten().flatten().map(|process| process.pid as u32)
 }
 
 /// Whether it has a handler for this signal.
 pub fn catches(pid: u32, signal: i32) -> bool {
-    let status = fs::read(format!("/proc/{pid}/status")).unwrap_or_default();
-    let mask = |line: &str| u64::from_str_radix(line.strip_prefix("SigCgt:")?.trim(), 16).ok();
-    String::from_utf8_lossy(&status).lines().find_map(mask).is_some_and(|caught| caught >> (signal - 1) & 1 == 1)
+    let status = Process::new(pid as i32).and_then(|process| process.status());
+    status.is_ok_and(|status| status.sigcgt >> (signal - 1) & 1 == 1)
 }
 
 pub struct Status {
@@ -67,20 +72,15 @@ pub struct Status {
 impl Status {
     /// None for a process that has ended or is hidden.
     pub fn of(pid: u32) -> Option<Self> {
-        let bytes = fs::read(format!("/proc/{pid}/status")).ok()?;
-        // The kernel escapes line breaks in the name, so it cannot pose as another field.
-        let text = String::from_utf8_lossy(&bytes);
-        let field = |key| text.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(":\t"));
-        let number = |key| field(key)?.split('\t').next()?.parse().ok();
-        // A thread's number opens a folder too.
-        (number("Tgid")? == pid).then_some(())?;
-        let stopped = field("State")?.starts_with(['T', 't']);
-        let zombie = field("State")?.starts_with(['Z', 'X']);
-        Some(Self { zombie, name: field("Name")?.to_owned(), ppid: number("PPid")?, uid: number("Uid")?, stopped })
+        let process = Process::new(pid.try_into().ok()?).ok()?;
+        // A thread's number opens a folder too, and its exit signal is -1.
+        let stat = process.stat().ok().filter(|stat| stat.exit_signal != Some(-1))?;
+        let (stopped, zombie) = (matches!(stat.state, 'T' | 't'), matches!(stat.state, 'Z' | 'X'));
+        Some(Self { name: stat.comm, ppid: stat.ppid as u32, uid: process.uid().ok()?, stopped, zombie })
     }
 }
 
-/// The words of its command line, as `ps` shows them.
+/// The words of its command line, as `ps` shows them. procfs would refuse a command that is not UTF-8.
 pub fn command(pid: u32) -> Option<Vec<String>> {
     let bytes = fs::read(format!("/proc/{pid}/cmdline")).ok()?;
     let text = String::from_utf8_lossy(&bytes);

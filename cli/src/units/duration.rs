@@ -2,47 +2,31 @@
 
 use std::time::Duration;
 
-const UNITS: [(&[&str], f64); 5] = [
-    (&["ms"], 1e-3),
-    (&["s", "sec", "secs", "second", "seconds"], 1.0),
-    (&["m", "min", "mins", "minute", "minutes"], 60.0),
-    (&["h", "hr", "hrs", "hour", "hours"], 3600.0),
-    (&["d", "day", "days"], 86400.0),
-];
-const LONGEST_S: f64 = 365.0 * 86400.0;
+use humantime::DurationError;
+
+const LONGEST: Duration = Duration::from_secs(365 * 86400);
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(10);
 
 /// `90s`, `10m`, `1.5h` or `1h30m`.
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
-    let is_numeric = |character: char| character.is_ascii_digit() || character == '.';
-    let mut rest = text.trim();
-    let mut seconds = 0.0;
-    loop {
-        let (number, after) = rest.split_at(rest.find(|c| !is_numeric(c)).unwrap_or(rest.len()));
-        let value: f64 = number.parse().map_err(|_| "expected a duration such as 90s, 10m or 2h".to_owned())?;
-        let (unit, after) = after.split_at(after.find(is_numeric).unwrap_or(after.len()));
-        let unit = unit.trim().to_ascii_lowercase();
-        seconds += match UNITS.iter().find(|(names, _)| names.contains(&unit.as_str())) {
-            Some((_, scale)) => value * scale,
-            None if !unit.is_empty() => return Err(format!("'{unit}' is not a unit; use s, m, h or d")),
-            None if value == 0.0 => 0.0,
-            None => return Err(format!("a duration needs a unit, such as {number}s or {number}m")),
-        };
-        if seconds > LONGEST_S {
-            return Err("the longest duration is 365d".to_owned());
+    let text = text.trim();
+    // To humantime, a capital M is a month.
+    match humantime::parse_duration(&text.to_lowercase()) {
+        Ok(duration) if duration <= LONGEST => Ok(duration),
+        Ok(_) | Err(DurationError::NumberOverflow) => Err("the longest duration is 365d".to_owned()),
+        Err(DurationError::UnknownUnit { unit, .. }) if !unit.is_empty() => {
+            Err(format!("'{unit}' is not a unit; use s, m, h or d"))
         }
-        if after.is_empty() {
-            return Ok(Duration::from_secs_f64(seconds));
-        }
-        rest = after;
+        Err(_) if text.parse::<f64>().is_ok() => Err(format!("a duration needs a unit, such as {text}s or {text}m")),
+        Err(_) => Err("expected a duration such as 90s, 10m or 2h".to_owned()),
     }
 }
 
 /// The time between two readings: a number of seconds, or a duration.
 pub fn parse_interval(text: &str) -> Result<Duration, String> {
-    let interval = parse_duration(text).or_else(|_| parse_duration(&format!("{text}s")));
-    match interval {
-        Ok(interval) if interval >= SHORTEST_INTERVAL => Ok(interval),
+    let seconds = text.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    match seconds.or_else(|| parse_duration(text).ok()) {
+        Some(interval) if (SHORTEST_INTERVAL..=LONGEST).contains(&interval) => Ok(interval),
         _ => Err("expected a number of seconds, from 0.01 to a year".to_owned()),
     }
 }

@@ -25,7 +25,6 @@ impl Registers {
     pub const ZERO: Self = Self { scratch: 0, arguments: [0; 6], tag: 0, frame_pointer: 0, return_address: 0 };
 
     /// Of the integers and pointers that are passed in registers.
-    #[inline]
     pub fn argument(&self, index: usize) -> u64 {
         self.arguments.get(index).copied().unwrap_or(0)
     }
@@ -34,7 +33,6 @@ impl Registers {
     ///
     /// # Safety
     /// The function must have that many words of arguments.
-    #[inline]
     pub unsafe fn any_argument(&self, index: usize) -> u64 {
         // SAFETY: the caller's promise.
         let on_stack = || unsafe { *(self.stack_pointer() as *const u64).add(index - self.arguments.len()) };
@@ -42,14 +40,12 @@ impl Registers {
     }
 
     /// The caller's stack pointer, as it will be after the return.
-    #[inline]
     pub fn stack_pointer(&self) -> usize {
         core::ptr::from_ref(self).expose_provenance() + size_of::<Self>()
     }
 
     /// # Safety
     /// `function` must take these arguments, and no more than fit in registers.
-    #[inline]
     pub unsafe fn call(&self, function: usize) -> u64 {
         let [a, b, c, d, e, f] = self.arguments;
         // SAFETY: the caller's promise.

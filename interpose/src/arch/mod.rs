@@ -29,3 +29,10 @@ pub fn loader_debug_record() -> usize {
     }
     address
 }
+
+/// Starts to bring this address into the processor's cache. Any address is allowed.
+#[inline(always)]
+pub fn prefetch(address: usize) {
+    // SAFETY: it never faults, and every x86-64 processor has it.
+    unsafe { core::arch::x86_64::_mm_prefetch::<{ core::arch::x86_64::_MM_HINT_T0 }>(address as *const i8) }
+}

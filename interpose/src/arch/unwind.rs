@@ -64,7 +64,7 @@ impl Rule {
     /// Where a walk ends.
     pub const NONE: Self = Self(0);
 
-    /// For an instruction, from its module's `.eh_frame_hdr`. `bytes_from` gives the module's memory from an address
+    /// For an instruction, from its library's `.eh_frame_hdr`. `bytes_from` gives the library's memory from an address
     /// on.
     pub fn read(index: &[u8], bytes_from: impl Fn(usize) -> Option<&'static [u8]>, address: usize) -> Self {
         read(index, bytes_from, address as u64).unwrap_or(Self::NONE)

@@ -1,6 +1,6 @@
 //! Arrays. The driver does not say how large they are, so their sizes are estimates that leave out its padding.
 
-use gpualloc_account::{Key, Place};
+use gpualloc_account::{Booking, Key};
 use gpualloc_model::Layer;
 
 use super::owners;
@@ -57,7 +57,7 @@ fn create(call: &Call, bytes: impl Fn() -> Option<u64>) -> Returned {
         call,
         || bytes().unwrap_or(0),
         made,
-        |tracker, _| Some(Place { estimated: true, ..owners::in_current_context(tracker, Layer::Driver)? }),
+        |tracker, _| Some(Booking { estimated: true, ..owners::in_current_context(tracker, Layer::Driver)? }),
     )
 }
 

@@ -51,5 +51,5 @@ pub fn add_node<const PARAMETERS: usize>(call: &Call) -> Returned {
 
 fn add_alloc(call: &Call, node: impl Fn() -> Option<AllocNode>) -> Returned {
     let made = || node().map(|node| (Key::address(node.address), node.bytes));
-    allocate(call, || node().map_or(0, |node| node.bytes), made, |_, _| node()?.location.place(Layer::Graph))
+    allocate(call, || node().map_or(0, |node| node.bytes), made, |_, _| node()?.location.booking(Layer::Graph))
 }

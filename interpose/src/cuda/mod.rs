@@ -9,7 +9,7 @@ pub mod pools;
 pub mod runtime;
 pub mod virtual_memory;
 
-use gpualloc_account::{Key, Ordinal, Place, Tracker};
+use gpualloc_account::{Booking, Key, Ordinal, Tracker};
 use gpualloc_model::Layer;
 
 use crate::call::{Call, Returned};
@@ -17,15 +17,15 @@ use crate::process;
 
 /// Forwards a call that allocates, and counts its success or its lack of memory.
 ///
-/// `place` says where the memory is. It gets the block's key, which `made` gives with its size, or None on failure.
+/// `booking` says where the memory is. It gets the block's key, which `made` gives with its size, or None on failure.
 #[inline(always)]
 fn allocate(
     call: &Call,
     requested_bytes: impl FnOnce() -> u64,
     made: impl FnOnce() -> Option<(Key, u64)>,
-    place: impl FnOnce(&Tracker, Option<Key>) -> Option<Place>,
+    booking: impl FnOnce(&Tracker, Option<Key>) -> Option<Booking>,
 ) -> Returned {
-    count_allocation(call, call.forward(), requested_bytes, made, place)
+    count_allocation(call, call.forward(), requested_bytes, made, booking)
 }
 
 /// The same for a call that has returned.
@@ -35,19 +35,19 @@ fn count_allocation(
     returned: Returned,
     requested_bytes: impl FnOnce() -> u64,
     made: impl FnOnce() -> Option<(Key, u64)>,
-    place: impl FnOnce(&Tracker, Option<Key>) -> Option<Place>,
+    booking: impl FnOnce(&Tracker, Option<Key>) -> Option<Booking>,
 ) -> Returned {
     if returned.succeeded() {
         if let Some((key, bytes)) = made().filter(|(key, _)| !key.is_null()) {
             process::count(
                 #[inline(always)]
-                |tracker| tracker.allocated(call, key, bytes, place(tracker, Some(key))?),
+                |tracker| tracker.allocated(call, key, bytes, booking(tracker, Some(key))?),
             );
         }
     } else if returned.out_of_memory() {
         process::count(|tracker| {
             // With no context there is no device to put it under, and nothing has been missed.
-            place(tracker, None).map_or(Some(()), |place| tracker.refused(call, requested_bytes(), place))
+            booking(tracker, None).map_or(Some(()), |booking| tracker.refused(call, requested_bytes(), booking))
         });
     }
     returned
@@ -91,12 +91,12 @@ struct Location {
 
 impl Location {
     /// Memory that no context owns.
-    fn place(self, on_device: Layer) -> Option<Place> {
+    fn booking(self, on_device: Layer) -> Option<Booking> {
         match self.kind {
-            1 => Some(Place::on(Ordinal(self.id), on_device)),
-            2..=4 => Some(Place::PINNED),
+            1 => Some(Booking::on(Ordinal(self.id), on_device)),
+            2..=4 => Some(Booking::PINNED),
             // A locality domain.
-            6 => Some(Place::on(Ordinal(self.id & 0xff), on_device)),
+            6 => Some(Booking::on(Ordinal(self.id & 0xff), on_device)),
             _ => None,
         }
     }

@@ -5,7 +5,7 @@ use core::cell::Cell;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 
-use gpualloc_account::{Ordinal, Owner, Place, Tracker, heap};
+use gpualloc_account::{Booking, Ordinal, Owner, Tracker, heap};
 use gpualloc_model::Layer;
 use gpualloc_stats::layout::MAX_DEVICES;
 use gpualloc_stats::write::Lock;
@@ -49,13 +49,13 @@ per_thread! {
 }
 
 #[inline(always)]
-pub fn in_current_context(tracker: &Tracker, layer: Layer) -> Option<Place> {
+pub fn in_current_context(tracker: &Tracker, layer: Layer) -> Option<Booking> {
     let current = (driver::current_context()?, VERSION.load(Acquire));
     let (device, owner) = match last_context().get() {
         (known, context) if known == current => context,
         _ => learn_context(tracker, current)?,
     };
-    Some(Place { device: (layer != Layer::Pinned).then_some(device), layer, owner, ..Place::PINNED })
+    Some(Booking { device: (layer != Layer::Pinned).then_some(device), layer, owner, ..Booking::PINNED })
 }
 
 #[cold]

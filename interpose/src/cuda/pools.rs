@@ -3,7 +3,7 @@
 
 use alloc::vec::Vec;
 
-use gpualloc_account::{Key, Ordinal, Owner, Place, PoolSizes, Tracker, heap};
+use gpualloc_account::{Booking, Key, Ordinal, Owner, PoolSizes, Tracker, heap};
 use gpualloc_model::Layer;
 use gpualloc_stats::write::Lock;
 
@@ -20,7 +20,7 @@ pub fn alloc<const STREAM: usize, const PER_THREAD: bool>(call: &Call) -> Return
     let bytes = call.argument::<u64>(1);
     // SAFETY: the call has succeeded, and so has written it.
     let made = || Some((Key::address(unsafe { call.pointee(0) }?), bytes));
-    allocate(call, || bytes, made, |tracker, key| place(tracker, key, call.argument::<u64>(STREAM), PER_THREAD))
+    allocate(call, || bytes, made, |tracker, key| booking(tracker, key, call.argument::<u64>(STREAM), PER_THREAD))
 }
 
 /// `cuMemPoolTrimTo(pool, bytes)` and `cuMemPoolSetAttribute(pool, …)`.
@@ -40,35 +40,35 @@ pub fn destroy(call: &Call) -> Returned {
 }
 
 /// The memory is where its pool is, which need not be the current context's device, and it outlives that context.
-fn place(tracker: &Tracker, key: Option<Key>, stream: u64, per_thread: bool) -> Option<Place> {
-    let current = |layer| Some(Place::on(driver::current_device()?, layer));
+fn booking(tracker: &Tracker, key: Option<Key>, stream: u64, per_thread: bool) -> Option<Booking> {
+    let current = |layer| Some(Booking::on(driver::current_device()?, layer));
     if driver::is_capturing(stream, per_thread) {
         return current(Layer::Graph);
     }
     match key.and_then(|key| driver::residence_and_pool(key.as_address())) {
         Some((Residence::Device(device), Some(pool))) => in_pool(tracker, device, pool),
-        Some((Residence::Device(device), None)) => Some(Place::on(device, Layer::Driver)),
-        Some((Residence::Managed(Some(device)), _)) => Some(Place::on(device, Layer::Managed)),
+        Some((Residence::Device(device), None)) => Some(Booking::on(device, Layer::Driver)),
+        Some((Residence::Managed(Some(device)), _)) => Some(Booking::on(device, Layer::Managed)),
         Some((Residence::Managed(None), _)) => current(Layer::Managed),
-        Some((Residence::Host, _)) => Some(Place::PINNED),
+        Some((Residence::Host, _)) => Some(Booking::PINNED),
         None => current(Layer::Driver),
     }
 }
 
-fn in_pool(tracker: &Tracker, device: Ordinal, pool: Pool) -> Option<Place> {
+fn in_pool(tracker: &Tracker, device: Ordinal, pool: Pool) -> Option<Booking> {
     let mut pools = POOLS.of(tracker)?.lock();
     let changed = !pools.contains(&(device, pool));
     if changed {
         pools.retain(|(_, known)| known.handle != pool.handle);
         heap::push(&mut pools, (device, pool))?;
     }
-    let (place, sizes) = (Place::on(device, Layer::Driver), sizes_on(device, &pools));
+    let (booking, sizes) = (Booking::on(device, Layer::Driver), sizes_on(device, &pools));
     if changed {
-        tracker.set_stream_pools(place, sizes)?;
+        tracker.set_stream_pools(booking, sizes)?;
     }
     // This one has just been read, so all of it is there.
     let sure_bytes = sizes.lasting_bytes.saturating_add(pool.reserved_bytes.saturating_sub(pool.threshold_bytes));
-    Some(Place { owner: Owner::STREAM_POOL, pool_bytes: Some(sure_bytes), ..place })
+    Some(Booking { owner: Owner::STREAM_POOL, pool_bytes: Some(sure_bytes), ..booking })
 }
 
 /// Does nothing for a pool that has not been used.
@@ -77,7 +77,7 @@ fn replace(tracker: &Tracker, handle: u64, new: Option<Pool>) -> Option<()> {
     let Some(position) = pools.iter().position(|(_, pool)| pool.handle == handle) else { return Some(()) };
     let (device, _) = pools.swap_remove(position);
     new.map_or(Some(()), |pool| heap::push(&mut pools, (device, pool)))?;
-    tracker.set_stream_pools(Place::on(device, Layer::Driver), sizes_on(device, &pools))
+    tracker.set_stream_pools(Booking::on(device, Layer::Driver), sizes_on(device, &pools))
 }
 
 fn sizes_on(device: Ordinal, pools: &[(Ordinal, Pool)]) -> PoolSizes {

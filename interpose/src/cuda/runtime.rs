@@ -16,6 +16,6 @@ pub fn malloc(call: &Call) -> Returned {
     }
     // SAFETY: the call has succeeded, and so has written it.
     let made = || Some((Key::address(unsafe { call.pointee(0) }?), bytes));
-    let place = |tracker: &Tracker, _| owners::in_current_context(tracker, Layer::Driver);
-    super::count_allocation(call, returned, || bytes, made, place)
+    let booking = |tracker: &Tracker, _| owners::in_current_context(tracker, Layer::Driver);
+    super::count_allocation(call, returned, || bytes, made, booking)
 }

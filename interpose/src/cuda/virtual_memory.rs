@@ -24,16 +24,16 @@ pub fn create(call: &Call) -> Returned {
     let returned = call.forward();
     let bytes = call.argument::<u64>(1);
     // SAFETY: the driver has read them.
-    let place = || unsafe { call.pointee::<Properties>(2) }?.location.place(Layer::Driver);
+    let booking = || unsafe { call.pointee::<Properties>(2) }?.location.booking(Layer::Driver);
     if returned.succeeded() {
         process::count(|tracker| {
             // SAFETY: the call has succeeded, and so has written it.
             let handle = unsafe { call.pointee(0) }?;
-            let block = tracker.charge(call, bytes, place()?)?;
+            let block = tracker.charge(call, bytes, booking()?)?;
             REFERENCES.of(tracker)?.lock().create(handle, block)
         });
     } else if returned.out_of_memory() {
-        process::count(|tracker| tracker.refused(call, bytes, place()?));
+        process::count(|tracker| tracker.refused(call, bytes, booking()?));
     }
     returned
 }

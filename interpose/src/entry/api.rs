@@ -5,7 +5,8 @@ use core::ffi::{CStr, c_char, c_int};
 use gpualloc_account::{Figure, Tracker};
 use gpualloc_model::Layer;
 
-use crate::frameworks::{jax, steps};
+use crate::frameworks::{jax, steps, torch};
+use crate::keepers::Trigger;
 use crate::process::{self, settings};
 
 #[repr(C)]
@@ -29,6 +30,17 @@ extern "C" fn gpualloc_v1_tracked() -> c_int {
 extern "C" fn gpualloc_v1_step() {
     jax::poll();
     process::update(steps::ended_by_program);
+    process::observe(torch::keepers::step_ended);
+    process::observe(|tracker| jax::keepers::search_if_due(tracker, Trigger::Step(tracker.process.steps_ended())));
+}
+
+/// Searches for keepers now, which needs the GIL. Gives 1 if a search has run.
+#[unsafe(no_mangle)]
+extern "C" fn gpualloc_v1_keepers() -> c_int {
+    jax::poll();
+    let of_torch = process::observe(|tracker| torch::keepers::search_if_due(tracker, Trigger::Request, None));
+    let of_jax = process::observe(|tracker| jax::keepers::search_if_due(tracker, Trigger::Request));
+    of_torch.or(of_jax).is_some().into()
 }
 
 /// The name of one of the layers that are counted in the process, innermost first, or null past the last. Also writes

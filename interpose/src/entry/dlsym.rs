@@ -5,7 +5,7 @@ use core::mem::transmute;
 
 use once_cell::race::OnceNonZeroUsize;
 
-use super::dispatch::Hook;
+use super::hook::Hook;
 use super::{table, variants};
 use crate::arch::{FIRST_GLIBC_VERSION, Outcome, define_dlsym};
 use crate::frameworks::jax;
@@ -67,8 +67,9 @@ impl Lookup<'_> {
     fn honestly(&self, hook: &Hook) -> usize {
         let in_callers_scope = || {
             let caller = loader::containing(self.caller).filter(|_| self.handle == libc::RTLD_DEFAULT)?;
-            let scope = loader::dependencies(&caller.module, &loader::all())?;
-            scope.iter().filter(|module| !module.is_ours()).find_map(|module| module.address_of(hook.symbol.name))
+            loader::find_in_scope(&caller.library, |library| {
+                library.address_of(hook.symbol.name).filter(|_| !library.is_ours())
+            })
         };
         if self.on(libc::RTLD_NEXT).or_else(in_callers_scope).is_some() {
             return self.on(self.handle).unwrap_or(0);

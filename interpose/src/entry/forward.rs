@@ -1,15 +1,16 @@
 //! Finds the function that a caller would have been linked to without this library.
 //!
 //! `RTLD_NEXT` cannot: frameworks load their libraries locally, and a process can hold two CUDA runtimes.
+//! A call that finds no function is lost, so the search works with no memory, and whichever system calls fail.
 
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
 use gpualloc_account::map::mix;
 
-use super::dispatch::Hook;
+use super::hook::Hook;
 use crate::errno;
-use crate::loader::{self, Module};
+use crate::loader::{self, Library};
 
 const SETS: usize = 256;
 
@@ -17,7 +18,6 @@ const SETS: usize = 256;
 type Entry = [AtomicU64; 2];
 static CACHE: [[Entry; 4]; SETS] = [const { [const { [const { AtomicU64::new(0) }; 2] }; 4] }; SETS];
 
-#[inline]
 pub fn target(hook: &'static Hook, caller: usize) -> Option<usize> {
     let key =
         loader::epoch().map(|epoch| mix(epoch << 32 ^ (hook as *const Hook as u64).rotate_left(17), caller as u64));
@@ -36,7 +36,7 @@ fn set_of(key: u64) -> Option<&'static [Entry; 4]> {
 
 #[cold]
 fn search_and_cache(hook: &Hook, caller: usize, key: Option<u64>) -> Option<usize> {
-    let found = errno::keeping(|| search(hook.symbol.name, loader::containing(caller).map(|image| image.module)))?;
+    let found = errno::keeping(|| search(hook.symbol.name, loader::containing(caller).map(|image| image.library)))?;
     if let Some(key) = key {
         let set = set_of(key)?;
         let vacant = set.iter().find(|[target, _]| target.load(Relaxed) == 0);
@@ -47,27 +47,32 @@ fn search_and_cache(hook: &Hook, caller: usize, key: Option<u64>) -> Option<usiz
     Some(found)
 }
 
-/// In the loader's order: the global modules after this one, then the caller and what it depends on. Any other may
+/// In the loader's order: the global libraries after this one, then the caller and what it depends on. Any other may
 /// have been made global since, which the loader does not reveal.
-pub fn search(name: &str, caller: Option<Module>) -> Option<usize> {
+pub fn search(name: &str, caller: Option<Library>) -> Option<usize> {
     let wanted = caller.and_then(|caller| caller.tables().wanted_version(name));
-    let defines = |module: &Module| {
-        let definition = module.tables().definition(name)?;
+    let defines = |library: &Library| {
+        let definition = library.tables().definition(name)?;
         (wanted.is_none() || definition.version.is_none() || definition.version == wanted).then_some(definition.address)
     };
-    after_ours(loader::startup()).iter().find_map(defines).or_else(|| {
-        let all = loader::all();
-        let local = |module: &&Module| !module.is_global();
-        let in_scope = caller.and_then(|caller| loader::dependencies(&caller, &all)).unwrap_or_default();
-        in_scope.iter().filter(local).chain(after_ours(&all)).find_map(defines).or_else(|| first_in(&all, name))
-    })
+    let in_scope = |caller| loader::find_in_scope(&caller, |library| defines(library).filter(|_| !library.is_global()));
+    first_global(defines)
+        .or_else(|| in_scope(caller?))
+        .or_else(|| first_local(defines))
+        .or_else(|| first_definition(name))
 }
 
-/// The first definition in a module that was loaded after this one.
-pub fn first_in(modules: &[Module], name: &str) -> Option<usize> {
-    after_ours(modules).iter().find_map(|module| module.address_of(name))
+/// The first in a library that was loaded after this one.
+pub fn first_definition(name: &str) -> Option<usize> {
+    let defines = |library: &Library| library.address_of(name);
+    first_global(defines).or_else(|| first_local(defines))
 }
 
-fn after_ours(modules: &[Module]) -> &[Module] {
-    modules.iter().position(Module::is_ours).and_then(|ours| modules.get(ours + 1..)).unwrap_or_default()
+/// Among the global libraries that come after this one.
+fn first_global(defines: impl Fn(&Library) -> Option<usize>) -> Option<usize> {
+    loader::startup().skip_while(|library| !library.is_ours()).skip(1).find_map(|library| defines(&library))
+}
+
+fn first_local(defines: impl Fn(&Library) -> Option<usize>) -> Option<usize> {
+    loader::find_map(|library| defines(library).filter(|_| !library.is_global()))
 }

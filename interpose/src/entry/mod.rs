@@ -5,6 +5,7 @@ mod api;
 mod dispatch;
 mod dlsym;
 mod forward;
+mod hook;
 mod lifetime;
 mod nesting;
 mod proc_address;

@@ -6,12 +6,12 @@
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::dispatch::{Handler, Hook};
+use super::hook::{Handler, Hook};
 use super::{forward, routes, table};
 use crate::arch::{Outcome, define_enter};
 use crate::call::Call;
 use crate::errno;
-use crate::loader::{self, Module, slots};
+use crate::loader::{self, Library, slots};
 
 static WATCHING: AtomicBool = AtomicBool::new(false);
 static AMBIGUOUS: AtomicBool = AtomicBool::new(false);
@@ -32,7 +32,7 @@ define_enter!(
 
 extern "C" fn loaded(call: &mut Call) -> Outcome {
     if WATCHING.load(Relaxed) {
-        // SAFETY: the loader's lock keeps every module in place.
+        // SAFETY: the loader's lock keeps every library in place.
         errno::keeping(|| unsafe { examine(call.return_address()) });
     }
     Outcome { value: 0, jump: 0 }
@@ -42,22 +42,22 @@ extern "C" fn loaded(call: &mut Call) -> Outcome {
 /// The caller must hold the loader's lock, unless `inside` is in the executable.
 unsafe fn examine(inside: usize) -> Option<()> {
     // SAFETY: the caller's promise. The executable is the first, and the walk ends there.
-    let modules = || unsafe { loader::unchecked() };
+    let libraries = || unsafe { loader::unchecked() };
     if loader::is_in_executable(inside) {
         return None;
     }
-    // The base of gVisor's vDSO lies above the vDSO itself, and can be inside another module.
-    let starts_below = |module: &Module| module.base <= inside.min(module.dynamic);
-    let new = modules().filter(starts_below).max_by_key(|module| module.base)?;
+    // The base of gVisor's vDSO lies above the vDSO itself, and can be inside another library.
+    let starts_below = |library: &Library| library.base <= inside.min(library.dynamic);
+    let new = libraries().filter(starts_below).max_by_key(|library| library.base)?;
     let tables = new.tables();
     let mut defined = watched_hooks().filter(|hook| tables.definition(hook.symbol.name).is_some());
     // SAFETY: the caller's promise.
     unsafe {
-        if defined.any(|hook| is_ambiguous(hook, modules())) {
+        if defined.any(|hook| is_ambiguous(hook, libraries())) {
             AMBIGUOUS.store(true, Relaxed);
-            modules().filter(|module| !module.is_global()).for_each(|module| reroute(&module, modules));
+            libraries().filter(|library| !library.is_global()).for_each(|library| reroute(&library, libraries));
         } else if AMBIGUOUS.load(Relaxed) {
-            reroute(&new, modules);
+            reroute(&new, libraries);
         }
     }
     Some(())
@@ -68,23 +68,23 @@ fn watched_hooks() -> impl Iterator<Item = &'static Hook> {
 }
 
 /// A global definition serves every library.
-fn is_ambiguous(hook: &Hook, modules: impl Iterator<Item = Module>) -> bool {
-    let mut defining = modules.filter(|module| !module.is_ours() && module.address_of(hook.symbol.name).is_some());
+fn is_ambiguous(hook: &Hook, libraries: impl Iterator<Item = Library>) -> bool {
+    let mut defining = libraries.filter(|library| !library.is_ours() && library.address_of(hook.symbol.name).is_some());
     defining.next().is_some_and(|first| !first.is_global()) && defining.next().is_some()
 }
 
 /// # Safety
 /// The caller must hold the loader's lock.
-unsafe fn reroute<M: Iterator<Item = Module>>(module: &Module, modules: impl Fn() -> M) {
+unsafe fn reroute<M: Iterator<Item = Library>>(library: &Library, libraries: impl Fn() -> M) {
     // SAFETY: the caller's promise.
-    for (slot, name) in unsafe { module.tables().import_slots() } {
+    for (slot, name) in unsafe { library.tables().import_slots() } {
         let hook = watched_hooks()
             .find(|hook| hook.symbol.name.as_bytes() == name)
-            .filter(|hook| is_ambiguous(hook, modules()));
-        let stub = hook.and_then(|hook| routes::stub(hook, forward::search(hook.symbol.name, Some(*module))?, 0));
+            .filter(|hook| is_ambiguous(hook, libraries()));
+        let stub = hook.and_then(|hook| routes::stub(hook, forward::search(hook.symbol.name, Some(*library))?, 0));
         if let Some((hook, stub)) = hook.zip(stub) {
             // SAFETY: the caller's promise, and the stub has the same hook.
-            unsafe { slots::replace(module, slot, hook.export as usize, stub) };
+            unsafe { slots::replace(library, slot, hook.export as usize, stub) };
         }
     }
 }

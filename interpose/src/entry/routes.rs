@@ -6,16 +6,16 @@ use core::ptr;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicPtr, AtomicUsize};
 
-use super::dispatch::{BY_ROUTE, Hook, enter};
+use super::dispatch::{BY_ROUTE, enter};
+use super::hook::{Destination, Hook};
 use crate::arch::{define_numbered_stubs, numbered_stub};
 
 const COUNT: usize = 512;
 
 pub struct Route {
-    /// It is written last.
+    /// Written last, so a route whose hook is set is whole.
     hook: AtomicPtr<Hook>,
     target: AtomicUsize,
-    /// For a function of the driver: which copy has it.
     copy: AtomicUsize,
 }
 
@@ -27,18 +27,18 @@ static USED: AtomicUsize = AtomicUsize::new(0);
 define_numbered_stubs!(stubs, COUNT, ROUTES, Route, BY_ROUTE, enter);
 
 impl Route {
-    /// Its hook, target and copy.
-    pub fn get(&self) -> Option<(&'static Hook, usize, usize)> {
+    pub fn get(&self) -> Option<Destination> {
         // SAFETY: it is null or a static.
         let hook = unsafe { self.hook.load(Acquire).as_ref() }?;
-        Some((hook, self.target.load(Relaxed), self.copy.load(Relaxed)))
+        Some(Destination { hook, target: self.target.load(Relaxed), copy: self.copy.load(Relaxed) })
     }
 }
 
 /// None once all are in use.
 pub fn stub(hook: &'static Hook, target: usize, copy: usize) -> Option<usize> {
-    let is_same =
-        |route: &Route| route.get().is_some_and(|own| ptr::eq(own.0, hook) && (own.1, own.2) == (target, copy));
+    let is_same = |route: &Route| {
+        route.get().is_some_and(|own| ptr::eq(own.hook, hook) && (own.target, own.copy) == (target, copy))
+    };
     let index = ROUTES.iter().take(USED.load(Relaxed)).position(is_same).or_else(|| {
         let index = USED.fetch_add(1, Relaxed);
         let route = ROUTES.get(index)?;

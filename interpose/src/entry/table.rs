@@ -3,7 +3,8 @@
 //! The library exports nothing else but `dlsym`, which hands these out, `__gmon_start__` and the `gpualloc_v1_`
 //! functions.
 
-use super::dispatch::{self, Handler, Hook, enter};
+use super::dispatch::{self, enter};
+use super::hook::{Handler, Hook};
 use super::{proc_address, unload};
 use crate::arch::{Outcome, define_enter, stub};
 use crate::call::Call;
@@ -117,11 +118,8 @@ hooks! {
         _ZN3tsl12BFCAllocator11AllocateRawEmmRKNS_20AllocationAttributesE => tensorflow::allocate::<true>,
     }
     Observer {
-        // PyTorch before 2.0 has the second of each.
-        _ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE
-        | _ZN3c1027reportMemoryUsageToProfilerEPvlllNS_6DeviceE => torch::usage,
-        _ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE
-        | _ZN3c1027reportOutOfMemoryToProfilerElllNS_6DeviceE => torch::out_of_memory,
+        _ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE => torch::usage,
+        _ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE => torch::out_of_memory,
         _ZN2at4cuda9CUDAGraph13capture_beginESt4pairIyyE21cudaStreamCaptureMode => torch::segments::capture_begins,
 
         _ZN2at6detail13empty_genericEN3c108ArrayRefIlEEPNS1_9AllocatorENS1_14DispatchKeySetENS1_10ScalarTypeESt8optionalINS1_12MemoryFormatEE => torch::requests::empty::<4>,
@@ -133,6 +131,11 @@ hooks! {
         _Z16THPVariable_WrapN2at10TensorBaseE | _Z16THPVariable_WrapRKN2at10TensorBaseE
         | _Z16THPVariable_WrapON2at10TensorBaseE => torch::census::wrap,
         _ZN2at14RecordFunction3endEv => torch::optimizers::end_of_range,
+
+        _ZN5torch27get_cpp_stacktraces_enabledEv => torch::keepers::error_raised,
+        _ZN5torch8autograd4impl12bump_versionERKN2at6TensorE => torch::keepers::copies::operand::<0>,
+        _ZN2at20TensorIteratorConfig24add_borrowed_const_inputERKNS_10TensorBaseE
+        | _ZN2at20TensorIteratorConfig21add_owned_const_inputERKNS_10TensorBaseE => torch::keepers::copies::operand::<1>,
     }
     Framework {
         _ZN2at15sequence_number17get_and_incrementEv => torch::autograd::number_node,

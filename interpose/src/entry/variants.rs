@@ -2,9 +2,9 @@
 
 use gpualloc_stats::layout::Note;
 
-use super::dispatch::Hook;
+use super::hook::Hook;
 use super::{routes, table};
-use crate::loader::Module;
+use crate::loader::Library;
 use crate::{driver, process};
 
 /// The hooks of all variants of a driver function.
@@ -19,7 +19,7 @@ fn base_name(name: &[u8]) -> &[u8] {
 }
 
 /// The stub that counts a call and then goes to `address`, which is the hook's function in that copy of the driver.
-pub fn stand_in(hook: &'static Hook, copy: &Module, address: usize) -> Option<usize> {
+pub fn stand_in(hook: &'static Hook, copy: &Library, address: usize) -> Option<usize> {
     let stub = match driver::number_of(copy) {
         Some(0) => Some(hook.wrapper as usize),
         number => routes::stub(hook, address, number.unwrap_or(0)),

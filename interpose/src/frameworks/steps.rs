@@ -1,23 +1,37 @@
 //! Decides when a training step has ended.
 //!
-//! An iteration in which several optimizers step is one step. It ends with the optimizer that came last in the
-//! iteration before. A program that calls `gpualloc_step` decides for itself.
+//! An iteration in which several optimizers step is one step, and so is one in which an optimizer steps once for each
+//! shard of the parameters, as under DeepSpeed. It ends with the update that came last in the iteration before.
+//! A program that calls `gpualloc_step` decides for itself.
 
 use gpualloc_account::Tracker;
-use gpualloc_account::map::Map;
+use gpualloc_account::map::{Map, mix};
 use gpualloc_stats::write::Lock;
 
 use crate::process::PerProcess;
 
 static STEPS: PerProcess<Lock<Steps>> = PerProcess::new();
 
+/// One call of an optimizer's `step`.
+pub struct Update {
+    pub optimizer: u64,
+    /// Stands for the parameters that the optimizer had in this call.
+    pub parameters: u64,
+    /// How many backward passes had begun by then.
+    pub backward_passes: u64,
+    /// It is a new optimizer after an earlier one has gone, as when training resumes.
+    pub replaces_another: bool,
+}
+
 #[derive(Default)]
 struct Steps {
     by_program: bool,
-    /// The optimizers that have stepped in this iteration.
-    stepped: Map<()>,
+    /// The optimizers that have stepped in this iteration, each with its count of backward passes.
+    optimizers: Map<u64>,
+    /// A key for each update of this iteration, made of its optimizer and its parameters.
+    updates: Map<()>,
     latest: u64,
-    /// The one that ends an iteration, or 0 in the first.
+    /// The update that ends an iteration, or 0 if the first will.
     closing: u64,
     /// This iteration has been counted.
     counted: bool,
@@ -29,9 +43,8 @@ pub fn ended_by_program(tracker: &Tracker) -> Option<()> {
     Some(())
 }
 
-/// `replaces_another` is for a new optimizer after an earlier one has gone, as when training resumes.
-pub fn ended_by_optimizer(tracker: &Tracker, optimizer: u64, replaces_another: bool) -> Option<()> {
-    let ended = STEPS.of(tracker)?.lock().by_optimizer(optimizer, replaces_another);
+pub fn ended_by_optimizer(tracker: &Tracker, update: &Update) -> Option<()> {
+    let ended = STEPS.of(tracker)?.lock().by_optimizer(update);
     (0..ended).for_each(|_| tracker.end_step());
     Some(())
 }
@@ -43,19 +56,26 @@ impl Steps {
     }
 
     /// Gives how many steps have ended.
-    fn by_optimizer(&mut self, optimizer: u64, replaces_another: bool) -> u32 {
+    fn by_optimizer(&mut self, update: &Update) -> u32 {
         if self.by_program {
             return 0;
         }
+        let key = mix(mix(0, update.optimizer), update.parameters);
+        let is_repeat = self.updates.get(key).is_some();
+        // New parameters after a backward pass have replaced the old ones. Without one, they are the next shard.
+        let has_new_gradients =
+            self.optimizers.get(update.optimizer).is_some_and(|then| then != update.backward_passes);
         let mut ended = 0;
-        if replaces_another || self.stepped.get(optimizer).is_some() {
+        if update.replaces_another || is_repeat || has_new_gradients {
             ended += u32::from(!self.counted);
-            (self.closing, self.counted) = (if replaces_another { 0 } else { self.latest }, false);
-            self.stepped.clear();
+            (self.closing, self.counted) = (if is_repeat && !update.replaces_another { self.latest } else { 0 }, false);
+            self.optimizers.clear();
+            self.updates.clear();
         }
-        self.stepped.replace(optimizer, ());
-        self.latest = optimizer;
-        if !self.counted && [0, optimizer].contains(&self.closing) {
+        self.optimizers.replace(update.optimizer, update.backward_passes);
+        self.updates.replace(key, ());
+        self.latest = key;
+        if !self.counted && [0, key].contains(&self.closing) {
             self.counted = true;
             ended += 1;
         }
@@ -75,7 +95,12 @@ mod tests {
         let mut steps = Steps::default();
         let ended = calls.bytes().map(|call| match call {
             b'!' => steps.by_program().into(),
-            _ => steps.by_optimizer(call.to_ascii_lowercase().into(), call.is_ascii_uppercase()),
+            _ => steps.by_optimizer(&Update {
+                optimizer: call.to_ascii_lowercase().into(),
+                parameters: 0,
+                backward_passes: 0,
+                replaces_another: call.is_ascii_uppercase(),
+            }),
         });
         ended.scan(0, |sum, ended| Some(*sum + ended).inspect(|&new| *sum = new)).collect()
     }
@@ -84,6 +109,20 @@ mod tests {
     fn several_optimizers_in_one_iteration_are_one_step() {
         assert_eq!(counts("aaa"), [1, 2, 3]);
         assert_eq!(counts("ababab"), [1, 1, 1, 2, 2, 3]);
+    }
+
+    /// The steps that each update of one optimizer ends, given its parameters and the backward passes so far.
+    fn ended_by<const N: usize>(updates: [(u64, u64); N]) -> [u32; N] {
+        let mut steps = Steps::default();
+        updates.map(|(parameters, backward_passes)| {
+            steps.by_optimizer(&Update { optimizer: 1, parameters, backward_passes, replaces_another: false })
+        })
+    }
+
+    #[test]
+    fn a_call_for_each_shard_is_one_step_but_new_parameters_lose_none() {
+        assert_eq!(ended_by([(1, 1), (2, 1), (1, 2), (2, 2), (1, 3), (2, 3)]), [1, 0, 0, 1, 0, 1]);
+        assert_eq!(ended_by([(1, 1), (1, 2), (2, 3), (3, 4), (3, 5)]), [1; 5]);
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use core::mem::transmute;
 
 use gpualloc_account::map::Map;
-use gpualloc_account::{Key, Ordinal, Place, Tracker};
+use gpualloc_account::{Booking, Key, Ordinal, Tracker};
 use gpualloc_model::Layer;
 use gpualloc_stats::layout::Note;
 use gpualloc_stats::write::Lock;
@@ -48,20 +48,20 @@ pub fn allocate<const HAS_ATTRIBUTES: bool>(call: &Call) -> Returned {
     // The driver has been asked for the pool by now, so a process that has no counts has no GPU allocator.
     process::update(|tracker| {
         let Some(allocator) = Allocator::of(tracker, call, address) else { return Some(()) };
-        let place = Place::on(allocator.device, Layer::TensorFlow);
+        let booking = Booking::on(allocator.device, Layer::TensorFlow);
         if address == 0 {
             // SAFETY: the attributes start with `retry_on_failure`, which is false for optional scratch space.
             let optional = HAS_ATTRIBUTES && unsafe { call.pointee::<u8>(3) } == Some(0);
-            return tracker.failed(call, requested_bytes, place, optional);
+            return tracker.failed(call, requested_bytes, booking, optional);
         }
         tracker.allocated(
             call,
             Key::in_pool(Layer::TensorFlow, address),
             (allocator.allocated_size)(allocator.this, address),
-            place,
+            booking,
         )?;
         // These hooks run outside the allocator's lock, so threads can reach a peak that no event shows.
-        tracker.raise_peak(place, allocator.stats().peak_bytes)
+        tracker.raise_peak(booking, allocator.stats().peak_bytes)
     });
     returned
 }
@@ -86,7 +86,7 @@ impl Allocator {
             return allocator;
         }
         if address == 0 {
-            // Its very first request has failed.
+            // The allocator's very first request has failed, so it is not known yet.
             return Self::new(tracker, call, driver::current_device()?);
         }
         let allocator = match driver::residence(address) {
@@ -101,15 +101,15 @@ impl Allocator {
             known.values().flatten().filter(|other| other.device == device).map(|other| other.limit_bytes);
         let limit_bytes = limit_bytes.fold(0, u64::saturating_add);
         drop(known);
-        tracker.set_limit(Place::on(device, Layer::TensorFlow), limit_bytes);
+        tracker.set_limit(Booking::on(device, Layer::TensorFlow), limit_bytes);
         allocator
     }
 
     fn new(tracker: &Tracker, call: &Call, device: Ordinal) -> Option<Self> {
-        let module = loader::containing(call.target())?.module;
+        let library = loader::containing(call.target())?.library;
         let methods = ["_ZNK3tsl12BFCAllocator13AllocatedSizeEPKv", "_ZN3tsl12BFCAllocator8GetStatsEv"];
-        let [Some(allocated_size), Some(get_stats)] = methods.map(|name| module.address_of(name)) else {
-            tracker.process.segment.note(Note::UnknownFramework, Some(Layer::TensorFlow.name().as_bytes()));
+        let [Some(allocated_size), Some(get_stats)] = methods.map(|name| library.address_of(name)) else {
+            tracker.process.stats.note(Note::UnknownFramework, Some(Layer::TensorFlow.name().as_bytes()));
             return None;
         };
         // SAFETY: the names spell out the arguments, and a large result is written through a hidden first one.

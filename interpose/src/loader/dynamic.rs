@@ -1,13 +1,12 @@
-//! A module's dynamic section: its name, what it needs, and its symbols with their versions.
+//! A library's dynamic section: its name, what it needs, and its symbols with their versions.
 
 use core::ffi::CStr;
 use core::iter::{from_fn, successors};
 
-use bytemuck::Pod;
+use bytemuck::{Pod, Zeroable};
 use gpualloc_account::map::hash_all;
-use gpualloc_stats::pod;
 
-use super::Module;
+use super::Library;
 use crate::foreign::Reader;
 
 const NEEDED: usize = 1;
@@ -31,16 +30,16 @@ const INDIRECT_FUNCTION: u8 = 10;
 /// Ends a list that has been unloaded and overwritten.
 const LONGEST_LIST: usize = 1 << 12;
 
-pod! {
-    /// `Elf64_Sym`.
-    struct Symbol {
-        name: u32,
-        info: u8,
-        _other: u8,
-        section: u16,
-        value: usize,
-        _size: usize,
-    }
+/// `Elf64_Sym`.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Symbol {
+    name: u32,
+    info: u8,
+    _other: u8,
+    section: u16,
+    value: usize,
+    _size: usize,
 }
 
 pub struct Definition {
@@ -49,15 +48,15 @@ pub struct Definition {
     pub version: Option<u64>,
 }
 
-/// Where a module's tables are.
+/// Where a library's tables are.
 #[derive(Clone, Copy)]
 pub struct Tables {
-    module: Module,
+    library: Library,
     /// In the order of [`TAGS`].
     values: [Option<usize>; TAGS.len()],
 }
 
-impl Module {
+impl Library {
     pub fn tables(&self) -> Tables {
         let mut values = [None; TAGS.len()];
         for (tag, value) in self.entries() {
@@ -65,7 +64,7 @@ impl Module {
                 *slot = Some(value);
             }
         }
-        Tables { module: *self, values }
+        Tables { library: *self, values }
     }
 
     pub fn address_of(&self, name: &str) -> Option<usize> {
@@ -83,9 +82,9 @@ impl Tables {
         self.string(self.value(SONAME)?)
     }
 
-    /// Hashes of the names of the modules that it needs.
+    /// Hashes of the names of the libraries that it needs.
     pub fn needed(self) -> impl Iterator<Item = u64> {
-        let offsets = self.module.entries().filter(|&(tag, _)| tag == NEEDED);
+        let offsets = self.library.entries().filter(|&(tag, _)| tag == NEEDED);
         offsets.filter_map(move |(_, offset)| self.string(offset).map(hash_all))
     }
 
@@ -101,10 +100,10 @@ impl Tables {
             let record = self.table(VERDEF)?.list(16).find(|record| record.at::<u16>(4) == Some(number))?;
             self.string(record.skip(record.word(3)?).word(0)?).map(hash_all)
         };
-        Some(Definition { address: self.module.base.wrapping_add(symbol.value), version: version() })
+        Some(Definition { address: self.library.base.wrapping_add(symbol.value), version: version() })
     }
 
-    /// A hash of the version that this module's own reference to `name` asks for.
+    /// A hash of the version that this library's own reference to `name` asks for.
     pub fn wanted_version(&self, name: &str) -> Option<u64> {
         // In both tables the second word counts symbols, and all the undefined ones are among them.
         let count = self.table(GNU_HASH).or_else(|| self.table(HASH))?.word(1)?;
@@ -117,7 +116,7 @@ impl Tables {
     /// The words in which the loader puts the addresses of symbols, each with the symbol's name.
     ///
     /// # Safety
-    /// The module must stay loaded while the names are in use.
+    /// The library must stay loaded while the names are in use.
     pub unsafe fn import_slots(self) -> impl Iterator<Item = (usize, &'static [u8])> {
         let relocations = [(JMPREL, PLTRELSZ), (RELA, RELASZ)].into_iter().filter_map(move |(start, bytes)| {
             let table = self.table(start)?;
@@ -127,11 +126,11 @@ impl Tables {
             let symbol = self.symbol(Some(info >> 32).filter(|&index| index != 0)?)?;
             // SAFETY: the caller's promise.
             let name = unsafe { CStr::from_ptr(self.table(STRTAB)?.skip(symbol.name as usize).start as *const _) };
-            Some((self.module.base.wrapping_add(offset), name.to_bytes()))
+            Some((self.library.base.wrapping_add(offset), name.to_bytes()))
         })
     }
 
-    /// An address in the module's first pages.
+    /// An address in the library's first pages.
     pub(super) fn first_table(&self) -> Option<usize> {
         self.table(GNU_HASH).or_else(|| self.table(HASH)).map(|table| table.start)
     }
@@ -149,13 +148,13 @@ impl Tables {
     }
 
     fn string(&self, offset: usize) -> Option<impl Iterator<Item = u8> + use<>> {
-        Some(self.module.reader.string(self.table(STRTAB)?.skip(offset).start))
+        Some(self.library.reader.string(self.table(STRTAB)?.skip(offset).start))
     }
 
     fn table(&self, tag: usize) -> Option<Table> {
-        let (address, Module { base, dynamic, reader, .. }) = (self.value(tag)?, self.module);
+        let (address, Library { base, dynamic, reader, .. }) = (self.value(tag)?, self.library);
         // The loader has added the base to some of these addresses and not to others. One without it need not be
-        // small, since gVisor's vDSO is linked at the top of memory. The right one is near the module's own entries.
+        // small, since gVisor's vDSO is linked at the top of memory. The right one is near the library's own entries.
         let start = core::cmp::min_by_key(address, address.wrapping_add(base), |start| start.abs_diff(dynamic));
         Some(Table { start, reader })
     }

@@ -4,14 +4,14 @@
 
 mod dynamic;
 mod image;
-mod module;
+mod library;
 pub mod slots;
 
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use core::sync::atomic::{AtomicU64, AtomicUsize};
 
 pub use image::{Image, containing, is_in_executable};
-pub use module::{Module, all, dependencies, startup, unchecked};
+pub use library::{Library, all, find_in_scope, find_map, startup, unchecked};
 
 use crate::foreign::Reader;
 use gpualloc_account::map::mix;
@@ -19,16 +19,10 @@ use gpualloc_account::map::mix;
 /// How many `dlclose` calls have unloaded something, above the number that are in progress.
 static UNLOADS: AtomicU64 = AtomicU64::new(0);
 const IN_PROGRESS: u64 = 0xffff;
-static ADDRESSES_LEARNT: AtomicBool = AtomicBool::new(false);
 
 /// What was learnt about an address holds while this stays the same. There is none during an unload.
-#[inline]
 pub fn epoch() -> Option<u64> {
     Some(UNLOADS.load(Acquire)).filter(|unloads| unloads & IN_PROGRESS == 0)
-}
-
-fn note_addresses_learnt() {
-    ADDRESSES_LEARNT.store(true, SeqCst);
 }
 
 /// Lasts for one call of `dlclose`.
@@ -40,10 +34,10 @@ pub struct Unloading {
 impl Unloading {
     pub fn begin() -> Self {
         UNLOADS.fetch_add(1, SeqCst);
-        Self { before: ADDRESSES_LEARNT.load(SeqCst).then(list_identity) }
+        Self { before: library::ADDRESSES_LEARNT.load(SeqCst).then(list_identity) }
     }
 
-    /// Calls `forget` if a module may have gone.
+    /// Calls `forget` if a library may have gone.
     pub fn end(self, forget: impl FnOnce()) {
         if self.before.is_none_or(|before| before != list_identity()) {
             forget();
@@ -56,7 +50,7 @@ impl Unloading {
 }
 
 fn list_identity() -> u64 {
-    all().iter().skip(startup().len()).fold(0, |hash, module| mix(hash, module.identity()))
+    library::walk().skip(startup().count()).fold(0, |hash, library| mix(hash, library.identity()))
 }
 
 pub fn forget_unloads_in_progress() {
@@ -74,15 +68,15 @@ impl Watch {
         Self { last_record: AtomicUsize::new(0), last_identity: AtomicU64::new(0) }
     }
 
-    /// Gives all modules to `search`, unless none has been loaded since it last gave None.
-    pub fn search<T>(&self, search: impl FnOnce(&[Module]) -> Option<T>) -> Option<T> {
-        let last = Module::at(self.last_record.load(Relaxed), Reader::CHECKED);
+    /// Gives all libraries to `search`, unless none has been loaded since it last gave None.
+    pub fn search<T>(&self, search: impl FnOnce(&[Library]) -> Option<T>) -> Option<T> {
+        let last = Library::at(self.last_record.load(Relaxed), Reader::CHECKED);
         if last.is_some_and(|last| last.is_last() && last.identity() == self.last_identity.load(Relaxed)) {
             return None;
         }
-        let modules = all();
-        let found = search(&modules);
-        if let Some(last) = modules.last().filter(|_| found.is_none()) {
+        let libraries = all();
+        let found = search(&libraries);
+        if let Some(last) = libraries.last().filter(|_| found.is_none()) {
             self.last_record.store(last.record, Relaxed);
             self.last_identity.store(last.identity(), Relaxed);
         }
@@ -102,8 +96,7 @@ impl Symbol {
         Self { name, address: AtomicUsize::new(0), epoch: AtomicU64::new(u64::MAX) }
     }
 
-    /// What `search` gives for the name, which is kept until a module is unloaded.
-    #[inline]
+    /// What `search` gives for the name, which is kept until a library is unloaded.
     pub fn resolve(&self, search: impl FnOnce(&str) -> Option<usize>) -> Option<usize> {
         if epoch() == Some(self.epoch.load(Acquire)) { Some(self.address.load(Relaxed)) } else { self.search(search) }
     }

@@ -3,7 +3,8 @@
 use alloc::vec::Vec;
 
 use gpualloc_account::{DeviceProperties, Host, Ordinal, heap};
-use gpualloc_stats::write::Segment;
+use gpualloc_stats::system_call::{self, check, retry};
+use gpualloc_stats::write::StatsFile;
 
 use super::settings;
 use crate::driver;
@@ -29,19 +30,18 @@ impl Host for System {
         driver::free_bytes(ordinal)
     }
 
-    fn thread(&self, segment: &Segment) -> Option<(u32, Vec<u8>)> {
+    fn thread(&self, stats: &StatsFile) -> Option<(u32, Vec<u8>)> {
         if settings::get()?.stacks {
-            python::detect(segment);
+            python::detect(stats);
         }
         let mut system = [0u8; 16];
         // SAFETY: the kernel writes at most 16 bytes.
-        unsafe { libc::prctl(libc::PR_GET_NAME, system.as_mut_ptr()) };
+        let _ = retry(|| check(unsafe { libc::prctl(libc::PR_GET_NAME, system.as_mut_ptr()) }.into()));
         let name = python::thread_name().or_else(|| heap::collect(system.into_iter().take_while(|&byte| byte != 0)))?;
-        Some((rustix::thread::gettid().as_raw_nonzero().get() as u32, name))
+        Some((system_call::thread_id().ok()?, name))
     }
 }
 
-#[inline]
 pub fn clock_ns(clock: libc::clockid_t) -> u64 {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: it writes to the variable above.

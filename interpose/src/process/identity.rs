@@ -8,9 +8,10 @@ use gpualloc_account::map::mix;
 use gpualloc_stats::field;
 use gpualloc_stats::job::Token;
 use gpualloc_stats::layout::{Id, MAX_TEXT_BYTES};
-use gpualloc_stats::write::{Identity, Segment};
+use gpualloc_stats::rank::Rank;
+use gpualloc_stats::system_call::{self, retry};
+use gpualloc_stats::write::{Identity, StatsFile};
 use rustix::fs::{Mode, OFlags};
-use rustix::process::{getpid, getppid};
 
 use super::{host, settings};
 
@@ -29,44 +30,43 @@ const SETTINGS: [&CStr; 11] = [
     c"TF_GPU_ALLOCATOR",
 ];
 
-pub fn make_segment(jobs: &'static [u8]) -> Option<Segment> {
-    let pid = getpid().as_raw_nonzero().get() as u32;
+pub fn make_stats_file(jobs: &'static [u8]) -> Option<StatsFile> {
+    let pid = system_call::process_id().ok()?;
     let mut buffer = heap::collect(repeat_n(0, MAX_TEXT_BYTES))?;
-    let rank = gpualloc_stats::job::RANK_VARIABLES.into_iter().find_map(|name| number(settings::variable(name)?));
     // The fine clock, so that the programs before and after an exec can be put in order.
     let started_ns = host::clock_ns(libc::CLOCK_MONOTONIC);
     let identity = Identity {
         // A pid alone is used again, and kept by exec.
         token: Token(mix(u64::from(pid) << 40, started_ns) | 1),
         pid,
-        ppid: getppid().map_or(0, |parent| parent.as_raw_nonzero().get() as u32),
-        rank: rank.and_then(|rank| rank.try_into().ok()),
+        ppid: system_call::parent_id().unwrap_or(0),
+        rank: Rank::from_variables(|name| number(settings::variable(name)?)),
         command: read(c"/proc/self/cmdline", &mut buffer).unwrap_or_default(),
         started_ns,
     };
-    Segment::create(jobs, &identity).inspect(|segment| _ = record_settings(segment))
+    StatsFile::create(jobs, &identity).inspect(|stats| _ = record_settings(stats))
 }
 
-/// So that no setting is advised which is in force already.
-fn record_settings(segment: &Segment) -> Option<()> {
+/// Records the frameworks' variables, so that no setting is advised which is in force already.
+fn record_settings(stats: &StatsFile) -> Option<()> {
     let set = SETTINGS.into_iter().filter_map(|name| Some([name.to_bytes(), b"=", settings::variable(name)?, b"\0"]));
     let text = heap::collect(set.flatten().flatten().copied())?;
-    segment.set(Id::HEADER, field!(Header.settings), segment.text(&text)?);
+    stats.set(Id::HEADER, field!(Header.settings), stats.text(&text)?);
     Some(())
 }
 
-/// Now, and at most.
+/// Host memory now, and at its peak.
 pub fn resident_bytes() -> Option<(u64, u64)> {
     let mut buffer = [0; 4096];
     gpualloc_stats::status::resident_bytes(read(c"/proc/self/status", &mut buffer)?)
 }
 
-fn number(text: &[u8]) -> Option<u64> {
+fn number(text: &[u8]) -> Option<u32> {
     str::from_utf8(text).ok()?.trim().parse().ok()
 }
 
 fn read<'a>(path: &CStr, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
-    let file = rustix::fs::open(path, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty()).ok()?;
-    let length = rustix::io::read(file, &mut *buffer).ok()?;
+    let file = retry(|| rustix::fs::open(path, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty())).ok()?;
+    let length = retry(|| rustix::io::read(&file, &mut *buffer)).ok()?;
     buffer.get(..length)
 }

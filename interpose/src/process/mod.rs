@@ -13,12 +13,13 @@ use gpualloc_account::{Account, Thread, Tracker};
 use gpualloc_stats::field;
 use gpualloc_stats::layout::{Id, Note};
 pub use per_process::PerProcess;
+pub use root::current;
 
 use crate::arch::per_thread;
 use crate::errno;
 
 per_thread! {
-    /// With whether the thread is counting, and so may hold a lock.
+    /// The thread's state, and whether it is counting just now and so may hold a lock.
     fn this_thread() -> (Thread, Cell<bool>);
 }
 
@@ -49,7 +50,7 @@ fn within<T>(
     // A signal handler, or a replaced malloc, has called CUDA while this thread may hold a lock. If the handler has
     // jumped out, the flag stays set, and so the figures stay incomplete.
     if busy.replace(true) {
-        root::current()?.segment.note(Note::Missed, None);
+        root::current()?.stats.note(Note::Missed, None);
         return None;
     }
     // A call would pass the event through memory, and copying it stalls the processor.
@@ -59,7 +60,7 @@ fn within<T>(
             let process = process()?;
             let result = work(&Tracker { process, thread });
             if result.is_none() {
-                process.segment.note(Note::Missed, None);
+                process.stats.note(Note::Missed, None);
             }
             result
         },
@@ -72,13 +73,12 @@ fn within<T>(
 #[cold]
 pub fn note(note: Note, subject: Option<&[u8]>) {
     count(|tracker| {
-        tracker.process.segment.note(note, subject);
+        tracker.process.stats.note(note, subject);
         Some(())
     });
 }
 
 /// Changes with each allocation of this thread that is counted, even as a failure.
-#[inline]
 pub fn attempts() -> u32 {
     this_thread().0.attempts()
 }
@@ -86,10 +86,10 @@ pub fn attempts() -> u32 {
 /// Leaves what gpualloc could not read once the process is gone. Counting goes on, for later destructors.
 pub fn record_exit() {
     update(|tracker| tracker.settle_regions());
-    if let Some(segment) = root::current().map(|process| process.segment) {
+    if let Some(stats) = root::current().map(|process| process.stats) {
         let (rss_bytes, peak_rss_bytes) = identity::resident_bytes().unwrap_or_default();
-        segment.set(Id::HEADER, field!(Header.rss_bytes), rss_bytes);
-        segment.set(Id::HEADER, field!(Header.peak_rss_bytes), peak_rss_bytes);
-        segment.set(Id::HEADER, field!(Header.ended_ns), host::clock_ns(libc::CLOCK_MONOTONIC_COARSE));
+        stats.set(Id::HEADER, field!(Header.rss_bytes), rss_bytes);
+        stats.set(Id::HEADER, field!(Header.peak_rss_bytes), peak_rss_bytes);
+        stats.set(Id::HEADER, field!(Header.ended_ns), host::clock_ns(libc::CLOCK_MONOTONIC_COARSE));
     }
 }

@@ -19,7 +19,6 @@ impl<T: Default + Sync + 'static> PerProcess<T> {
     }
 
     /// None if there is no memory.
-    #[inline]
     pub fn of(&self, tracker: &Tracker) -> Option<&'static T> {
         let found = self.0.load(Acquire);
         // SAFETY: it is null or leaked.

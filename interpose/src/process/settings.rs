@@ -15,13 +15,13 @@ pub struct Settings {
     pub jobs: &'static [u8],
     pub stacks: bool,
     pub categories: bool,
+    pub keepers: bool,
 }
 
 static SETTINGS: OnceRef<Settings> = OnceRef::new();
 static WATCHING_FORKS: AtomicBool = AtomicBool::new(false);
 
 /// None outside a job. Another library's constructor may ask before ours has run.
-#[inline]
 pub fn get() -> Option<&'static Settings> {
     SETTINGS.get().or_else(read)
 }
@@ -35,7 +35,9 @@ fn read() -> Option<&'static Settings> {
     let read = || {
         let jobs = heap::collect(variable(job::VARIABLE)?.iter().copied())?.leak();
         let stacks = variable(job::NO_STACKS_VARIABLE).is_none();
-        heap::leak(Settings { jobs, stacks, categories: stacks && variable(job::NO_CATEGORIES_VARIABLE).is_none() })
+        let categories = stacks && variable(job::NO_CATEGORIES_VARIABLE).is_none();
+        let keepers = categories && variable(job::NO_KEEPERS_VARIABLE).is_none();
+        heap::leak(Settings { jobs, stacks, categories, keepers })
     };
     SETTINGS.get_or_try_init(|| read().ok_or(())).ok()
 }

@@ -13,9 +13,10 @@ use core::iter::repeat_n;
 use gpualloc_account::map::{hash_all, hash_bytes, mix};
 use gpualloc_account::{Caller, Description, Names, Wanted, heap};
 use gpualloc_stats::layout::{Id, MAX_FRAMES, MAX_TEXT_BYTES};
+use gpualloc_stats::system_call::retry;
 
 use crate::call::Call;
-use crate::loader::{self, Image, Module};
+use crate::loader::{self, Image, Library};
 
 /// Deep enough to get from PyTorch's allocator up to the autograd function.
 const MAX_NATIVE_FRAMES: usize = 48;
@@ -36,14 +37,14 @@ impl Caller for Call {
     }
 
     fn describe(&self, names: &Names, wanted: Wanted) -> Description {
-        let (mut library, mut last) = (None, None);
+        let (mut innermost, mut last) = (None, None);
         let use_cache = loader::epoch().is_some();
         if wanted.library {
-            native::walk(self, 1, use_cache, |address| library = native_frame(names, address, &mut last));
+            native::walk(self, 1, use_cache, |address| innermost = native_frame(names, address, &mut last));
         }
         let mut frames = Vec::new();
         if wanted.frames && frames.try_reserve_exact(MAX_FRAMES).is_ok() {
-            python::detect(names.segment);
+            python::detect(names.stats);
             python::describe(names, |frame| frames.push(frame));
             if frames.is_empty() {
                 let add = |address| frames.extend(native_frame(names, address, &mut last));
@@ -51,7 +52,7 @@ impl Caller for Call {
             }
         }
         let stack = (!frames.is_empty()).then(|| names.stack(&frames, Id::NONE)).flatten();
-        Description { library: library.map_or(Id::NONE, |(module, _)| module), stack: stack.unwrap_or(Id::NONE) }
+        Description { library: innermost.map_or(Id::NONE, |(id, _)| id), stack: stack.unwrap_or(Id::NONE) }
     }
 }
 
@@ -61,30 +62,32 @@ pub fn forget_addresses() {
     python::forget();
 }
 
-/// `last` keeps the module of the frame before, which is often this one's too.
+/// `last` keeps the library of the frame before, which is often this one's too.
 fn native_frame(names: &Names, address: usize, last: &mut Option<(Image, Id)>) -> Option<(Id, u32)> {
-    // A call can be the last instruction of its module.
+    // A call can be the last instruction of its library.
     let call = address.wrapping_sub(1);
     let (image, record) = last.filter(|(image, _)| image.contains(call)).or_else(|| {
         let image = loader::containing(call)?;
         let build_id = image.build_id().unwrap_or_default();
-        let key = mix(hash_all(image.module.path()), hash_bytes(build_id));
-        let read = || Some([absolute_path(&image.module)?, heap::collect(build_id.iter().copied())?]);
-        Some((image, names.module(key, read)?))
+        let key = mix(hash_all(image.library.path()), hash_bytes(build_id));
+        let read = || Some([absolute_path(&image.library)?, heap::collect(build_id.iter().copied())?]);
+        Some((image, names.library(key, read)?))
     })?;
     *last = Some((image, record));
-    Some((record, address.wrapping_sub(image.module.base).try_into().ok()?))
+    Some((record, address.wrapping_sub(image.library.base).try_into().ok()?))
 }
 
-fn absolute_path(module: &Module) -> Option<Vec<u8>> {
-    let given = heap::collect(module.path())?;
+fn absolute_path(library: &Library) -> Option<Vec<u8>> {
+    let given = heap::collect(library.path())?;
     let link = match given[..] {
         [] => c"/proc/self/exe",
         [b'/', ..] => return Some(given),
         _ => c"/proc/self/cwd",
     };
     let mut buffer = heap::collect(repeat_n(0, MAX_TEXT_BYTES))?;
-    let length = rustix::fs::readlinkat_raw(rustix::fs::CWD, link, buffer.as_mut_slice()).unwrap_or(0);
+    let Ok(length) = retry(|| rustix::fs::readlinkat_raw(rustix::fs::CWD, link, buffer.as_mut_slice())) else {
+        return Some(given);
+    };
     let separator = (!given.is_empty()).then_some(&b'/');
     heap::collect(buffer.get(..length)?.iter().chain(separator).chain(&given).copied())
 }

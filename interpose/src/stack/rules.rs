@@ -6,7 +6,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicU64};
 
 use crate::arch::{RULE_BITS, Rule};
-use crate::loader::{self, Image, Module};
+use crate::loader::{self, Image, Library};
 
 const SET_BITS: u32 = 12;
 
@@ -50,14 +50,14 @@ pub fn find(return_address: usize) -> Rule {
     let address = return_address.wrapping_sub(1);
     let in_module = |image: Image| {
         let index = image.segments(libc::PT_GNU_EH_FRAME).next().unwrap_or_default();
-        Rule::read(index, |start| image.bytes_from(start), address).marked_if(is_skipped(&image.module))
+        Rule::read(index, |start| image.bytes_from(start), address).marked_if(is_skipped(&image.library))
     };
     loader::containing(address).map_or(Rule::NONE, in_module)
 }
 
 /// A stack starts after the frames of CUDA's own libraries, this one and libc. Their rules are marked.
-fn is_skipped(module: &Module) -> bool {
+fn is_skipped(library: &Library) -> bool {
     let starts: [&[u8]; 5] = [b"libcuda.so", b"libcudart", b"libc.so", b"libpthread.so", b"ld-linux"];
-    let name = module.name();
-    module.is_ours() || starts.iter().any(|start| name.starts_with(start))
+    let name = library.name();
+    library.is_ours() || starts.iter().any(|start| name.starts_with(start))
 }

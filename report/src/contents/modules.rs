@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::format::{Categories, Category, Module, Open, folded_path, total};
-use crate::sorting::Sort;
 
 /// No model is deeper, and each level of an edited report's path would cost a copy of it.
 const MOST_DEPTH: usize = 32;
@@ -20,7 +19,6 @@ pub struct Branch<'a> {
     pub children: Vec<Branch<'a>>,
 }
 
-/// The root of the tree.
 pub fn branches(modules: &[Module]) -> Branch<'_> {
     let paths: Vec<String> = modules.iter().map(|module| folded_path(&module.path)).collect();
     let names = paths.iter().map(|path| path.splitn(MOST_DEPTH, '.').filter(|name| !name.is_empty()).collect());
@@ -46,7 +44,7 @@ impl<'a> Branch<'a> {
             let path = if depth == 0 { name.to_owned() } else { format!("{}.{name}", branch.path) };
             branch.children.push(Self::of(path, depth + 1, members));
         }
-        branch.children.order_by_cached_key(|child| std::cmp::Reverse(child.bytes()));
+        branch.children.sort_by_cached_key(|child| std::cmp::Reverse(child.bytes()));
         branch
     }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::{Change, align};
-use crate::format::{Category, Layer, Open, Placed, folded_path, total};
+use crate::format::{Category, JoinedUsage, Layer, Open, folded_path, total};
 
 #[derive(Serialize)]
 pub struct CategoryChange {
@@ -25,12 +25,12 @@ pub struct ModuleChange {
     pub at_peak_bytes: Change,
 }
 
-fn are_recorded(pair: [Option<Placed>; 2]) -> bool {
-    pair.iter().flatten().all(|placed| !placed.usage.categories.is_empty())
+fn are_recorded(pair: [Option<JoinedUsage>; 2]) -> bool {
+    pair.iter().flatten().all(|joined| !joined.usage.categories.is_empty())
 }
 
-pub fn categories(pair: [Option<Placed>; 2]) -> Vec<CategoryChange> {
-    let sides = pair.map(|placed| placed.into_iter().flat_map(|placed| &placed.usage.categories));
+pub fn categories(pair: [Option<JoinedUsage>; 2]) -> Vec<CategoryChange> {
+    let sides = pair.map(|joined| joined.into_iter().flat_map(|joined| &joined.usage.categories));
     let aligned = align(sides.map(|side| side.map(|one| ((&one.layer, &one.name), one))));
     let changes = aligned.into_iter().filter(|_| are_recorded(pair)).map(|((layer, name), pair)| CategoryChange {
         layer: layer.clone(),
@@ -42,13 +42,13 @@ pub fn categories(pair: [Option<Placed>; 2]) -> Vec<CategoryChange> {
     changes.filter(|one| one.at_peak_bytes.change != 0 || one.live_bytes.change != 0).collect()
 }
 
-pub fn modules(pair: [Option<Placed>; 2]) -> Vec<ModuleChange> {
-    if !are_recorded(pair) || pair.iter().flatten().any(|placed| placed.process.folded) {
+pub fn modules(pair: [Option<JoinedUsage>; 2]) -> Vec<ModuleChange> {
+    if !are_recorded(pair) || pair.iter().flatten().any(|joined| joined.process.folded) {
         return Vec::new();
     }
-    let by_path = |placed: Option<Placed>| {
+    let by_path = |joined: Option<JoinedUsage>| {
         let mut sums: BTreeMap<String, u64> = BTreeMap::new();
-        for module in placed.iter().flat_map(|placed| &placed.usage.modules) {
+        for module in joined.iter().flat_map(|joined| &joined.usage.modules) {
             let sum = sums.entry(folded_path(&module.path)).or_default();
             *sum = sum.saturating_add(total(module.at_peak_bytes.values().copied()));
         }

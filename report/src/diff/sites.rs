@@ -9,7 +9,6 @@ use serde::Serialize;
 use super::{Change, align};
 use crate::format::{Layer, Site};
 use crate::sites::{Label, Namesakes};
-use crate::sorting::Sort;
 
 #[derive(Serialize)]
 pub struct SiteChange {
@@ -167,6 +166,6 @@ fn take_alike<'a, K: Eq + Hash>(
         }
     }
     old.extend(waiting.into_values().flatten());
-    old.order_by_key(|line| line.number);
+    old.sort_by_key(|line| line.number);
     pairs
 }

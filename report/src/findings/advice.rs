@@ -1,21 +1,23 @@
 //! What to set when a framework takes far more of a card than it uses.
 
 use super::settings;
-use crate::diagnosis::IDLE_BYTES;
-use crate::format::{Layer, Placed, Report, Usage, total};
+use crate::format::{JoinedUsage, Layer, Report, Usage, total};
 use crate::text::Size;
+use crate::verdicts::{self, IDLE_BYTES};
 use crate::wording::Names;
 
 const MIB: u64 = 1 << 20;
 
 pub fn advice(report: &Report) -> Vec<String> {
-    let usages = report.usages();
+    let (usages, growing) = (report.usages(), verdicts::growing(report));
     let mut sentences = Vec::new();
     for framework in preallocating() {
         // After a failure of its own, a framework's peak is not what the program needs.
-        let mut failures = usages.iter().flat_map(|placed| &placed.usage.failures);
+        let mut failures = usages.iter().flat_map(|joined| &joined.usage.failures);
         let ran_out = failures.any(|failure| failure.layer == framework && !failure.recovered);
-        sentences.extend(smaller_pool(&usages, &framework).filter(|_| !ran_out));
+        // Nor is it while memory grows, and a smaller pool would only be full sooner.
+        let grows = growing.iter().any(|one| *one.layer == framework);
+        sentences.extend(smaller_pool(&usages, &framework).filter(|_| !ran_out && !grows));
         sentences.extend(idle_devices(&usages, &framework, Names::of(report)));
     }
     sentences
@@ -45,17 +47,17 @@ fn pool_bytes(usage: &Usage, framework: &Layer) -> u64 {
 }
 
 /// One setting covers every card, so it has to suit the one that needs most.
-fn smaller_pool(usages: &[Placed], framework: &Layer) -> Option<String> {
-    let users = || usages.iter().filter(|placed| placed.usage.layers.contains_key(framework));
-    let busiest = *users().max_by_key(|placed| placed.usage.peak_bytes(framework))?;
+fn smaller_pool(usages: &[JoinedUsage], framework: &Layer) -> Option<String> {
+    let users = || usages.iter().filter(|joined| joined.usage.layers.contains_key(framework));
+    let busiest = *users().max_by_key(|joined| joined.usage.peak_bytes(framework))?;
     let (took_bytes, used_bytes) = (pool_bytes(busiest.usage, framework), busiest.usage.peak_bytes(framework));
     let enough_bytes = with_headroom(used_bytes);
     if enough_bytes > took_bytes - took_bytes / 10 {
         return None;
     }
     let setting = if *framework == Layer::JAX {
-        let part = |placed: &Placed| {
-            Some(with_headroom(placed.usage.peak_bytes(framework)) as f64 / placed.capacity_bytes()? as f64)
+        let part = |joined: &JoinedUsage| {
+            Some(with_headroom(joined.usage.peak_bytes(framework)) as f64 / joined.capacity_bytes()? as f64)
         };
         let fraction = (users().filter_map(part).reduce(f64::max)? * 100.0).ceil() / 100.0;
         format!("{}={fraction:.2}", settings::limit(busiest.process, framework)?)
@@ -79,16 +81,16 @@ fn smaller_pool(usages: &[Placed], framework: &Layer) -> Option<String> {
 }
 
 /// For the first process that opened more cards than it used.
-fn idle_devices(usages: &[Placed], framework: &Layer, names: Names) -> Option<String> {
+fn idle_devices(usages: &[JoinedUsage], framework: &Layer, names: Names) -> Option<String> {
     usages.chunk_by(|a, b| a.process.id == b.process.id).find_map(|own| {
         let is_idle =
-            |placed: &&Placed| placed.need_bytes() <= IDLE_BYTES || is_untouched_pool(placed.usage, framework);
-        let (idle, used): (Vec<&Placed>, Vec<&Placed>) = own.iter().partition(is_idle);
-        if idle.is_empty() || !used.iter().any(|placed| placed.usage.layers.contains_key(framework)) {
+            |joined: &&JoinedUsage| joined.need_bytes() <= IDLE_BYTES || is_untouched_pool(joined.usage, framework);
+        let (idle, used): (Vec<&JoinedUsage>, Vec<&JoinedUsage>) = own.iter().partition(is_idle);
+        if idle.is_empty() || !used.iter().any(|joined| joined.usage.layers.contains_key(framework)) {
             return None;
         }
         let list =
-            |some: &[&Placed]| some.iter().map(|placed| names.device_of(**placed)).collect::<Vec<_>>().join(", ");
+            |some: &[&JoinedUsage]| some.iter().map(|joined| names.device_of(**joined)).collect::<Vec<_>>().join(", ");
         Some(format!(
             "{} really used only {}, but also opened {}. `gpualloc run --gpus {}` or CUDA_VISIBLE_DEVICES keeps it off \
              the rest.",

@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use gpualloc_model::OpaquePool;
 
-use crate::format::{Breakdown, Layer, Placed, Report, Share};
-use crate::sorting::Sort;
+use crate::format::{Breakdown, JoinedUsage, Layer, Report, Share};
 use crate::text::Size;
 use crate::wording::Names;
 
@@ -13,17 +12,17 @@ use crate::wording::Names;
 const EVEN_PERCENT: f64 = 5.0;
 
 /// The worst rank and how far it stands out, or the largest process where there are no ranks.
-pub fn balance(by_need: &[Placed], names: Names) -> Option<String> {
-    let worst = by_need.first().filter(|placed| names.several_processes && placed.need_bytes() > 0)?;
+pub fn balance(by_need: &[JoinedUsage], names: Names) -> Option<String> {
+    let worst = by_need.first().filter(|joined| names.several_processes && joined.need_bytes() > 0)?;
     let peak = format!("{} peaks at {}", names.usage(*worst), Size(worst.need_bytes()));
     let mut ranks = BTreeMap::new();
-    for placed in by_need {
+    for joined in by_need {
         ranks.extend(
-            placed.process.rank.filter(|rank| !ranks.contains_key(rank)).map(|rank| (rank, placed.need_bytes())),
+            joined.process.rank.filter(|rank| !ranks.contains_key(rank)).map(|rank| (rank, joined.need_bytes())),
         );
     }
     let mut needs: Vec<(u64, u32)> = ranks.into_iter().map(|(rank, bytes)| (bytes, rank)).collect();
-    needs.order();
+    needs.sort();
     if needs.len() < 2 || worst.process.rank.is_none() {
         return Some(format!("Largest: {peak}."));
     }
@@ -42,15 +41,15 @@ pub fn balance(by_need: &[Placed], names: Names) -> Option<String> {
 /// The job's peak on each card where several of its processes allocated, fullest first.
 pub fn shared_devices(report: &Report, names: Names) -> Vec<String> {
     let mut users: HashMap<_, usize> = HashMap::new();
-    for placed in report.usages().iter().filter(|placed| placed.usage.peak_bytes(&Layer::DRIVER) > 0) {
-        *users.entry((&placed.process.host, &placed.usage.uuid)).or_default() += 1;
+    for joined in report.usages().iter().filter(|joined| joined.usage.peak_bytes(&Layer::DRIVER) > 0) {
+        *users.entry((&joined.process.host, &joined.usage.uuid)).or_default() += 1;
     }
     let shared = report.devices.iter().filter_map(|device| {
         let users = *users.get(&(&device.host, &device.uuid)).filter(|users| **users > 1)?;
         Some((device, device.layers.get(&Layer::DRIVER)?, users))
     });
     let mut shared: Vec<_> = shared.collect();
-    shared.order_by_key(|(_, counter, _)| std::cmp::Reverse(counter.peak_bytes));
+    shared.sort_by_key(|(_, counter, _)| std::cmp::Reverse(counter.peak_bytes));
     let sentences = shared.into_iter().map(|(device, counter, users)| {
         format!(
             "On {}, {users} processes held {}{} of {} at once.",

@@ -2,7 +2,7 @@
 
 use super::finding::{Evidence, Finding, line_of};
 use super::settings;
-use crate::format::{Layer, Placed, Site, total};
+use crate::format::{JoinedUsage, Layer, Site, total};
 use crate::sites::Holding;
 use crate::text::Size;
 
@@ -11,8 +11,8 @@ const NOTABLE_PART: u64 = 3;
 /// Expandable segments are mapped in pages of 20 MiB, which blocks leave partly empty.
 const EXPANDABLE_OVERHEAD_PART: u64 = 50;
 
-pub(super) fn cache(placed: Placed) -> Option<Finding> {
-    let (usage, pool) = (placed.usage, placed.usage.pool_use.as_ref()?);
+pub(super) fn cache(joined: JoinedUsage) -> Option<Finding> {
+    let (usage, pool) = (joined.usage, joined.usage.pool_use.as_ref()?);
     let is_pools = |site: &&Site| site.library.as_deref().and_then(Layer::pooled_by) == Some(Layer::TORCH);
     let holdings = Holding::of_sites(usage.sites_of(&Layer::DRIVER).filter(is_pools), |site| site.at_peak_bytes);
     let (taken_bytes, used_bytes) =
@@ -21,7 +21,7 @@ pub(super) fn cache(placed: Placed) -> Option<Finding> {
         taken_bytes.checked_sub(used_bytes).filter(|bytes| *bytes >= NOTABLE_BYTES.max(used_bytes / NOTABLE_PART))?;
 
     let own_pools = pool.graph_pools.saturating_sub(pool.shared_graph_pools);
-    let remedy = match settings::against_fragmentation(placed, &Layer::TORCH) {
+    let remedy = match settings::against_fragmentation(joined, &Layer::TORCH) {
         _ if own_pools > 1 => format!(
             "{own_pools} CUDA graphs each keep a private pool. If they never run at once, capture them with one `pool=`."
         ),

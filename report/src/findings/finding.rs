@@ -11,7 +11,8 @@ const MOST_ROWS: usize = 4;
 /// Its texts can hold a program's own, so make them printable before showing them.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Finding {
-    /// A cause's name for a failure. Otherwise `growing`, `off-device`, `cache`, `activations`, `optimizer-state`,
+    /// A cause's name for a failure. Otherwise `growing`, `may-be-growing`, a kind of waste,
+    /// `off-device`, `cache`, `activations`, `optimizer-state`,
     /// `optimizer-temporaries`, `logits`, `workspaces`, `pinned-rounding` or `exported`.
     pub kind: &'static str,
     /// Something is wrong, as opposed to something that could be better.

@@ -6,7 +6,6 @@ use std::collections::BTreeMap;
 use super::OutOfMemory;
 use crate::format::{Layer, Process, Report, Site};
 use crate::sites::Holding;
-use crate::sorting::Sort;
 use crate::text::Size;
 use crate::wording::Names;
 
@@ -47,16 +46,16 @@ pub fn leaks(report: &Report) -> Vec<Leak<'_>> {
             });
         }
     };
-    for placed in report.usages() {
+    for joined in report.usages() {
         for layer in [Layer::DRIVER, Layer::MANAGED] {
-            let (bytes, place) = (placed.usage.unfreed_bytes(&layer), format!(" on {}", names.device_of(placed)));
-            add(placed.process, layer, bytes, place, &placed.usage.sites);
+            let (bytes, place) = (joined.usage.unfreed_bytes(&layer), format!(" on {}", names.device_of(joined)));
+            add(joined.process, layer, bytes, place, &joined.usage.sites);
         }
     }
     for process in &report.processes {
         add(process, Layer::PINNED, process.unfreed_bytes(&Layer::PINNED), String::new(), &process.sites);
     }
-    leaks.order_by_key(|leak| Reverse(leak.bytes));
+    leaks.sort_by_key(|leak| Reverse(leak.bytes));
     leaks
 }
 
@@ -87,7 +86,7 @@ pub fn left_in_opaque_pools(report: &Report) -> Vec<String> {
 
 /// The libraries beneath a framework keep small handles until the end, about which its user can do nothing.
 fn negligible_bytes(process: &Process) -> u64 {
-    let with_framework = process.devices.iter().filter(|usage| usage.layers.keys().any(Layer::is_framework));
+    let with_framework = process.devices.iter().filter(|usage| usage.layers.keys().any(Layer::is_pool));
     with_framework.map(|usage| usage.peak_bytes(&Layer::DRIVER) / 100).max().unwrap_or(0)
 }
 
@@ -95,19 +94,19 @@ fn negligible_bytes(process: &Process) -> u64 {
 pub fn tensors_held_at_exit(report: &Report) -> Option<String> {
     /// More than the workspaces that a framework keeps as tensors of its own.
     const NOTABLE_BYTES: u64 = 128 << 20;
-    let usages = report.usages().into_iter().filter(|placed| !placed.process.running && report.succeeded());
-    let held = usages.filter_map(|placed| {
-        let (layer, _) = placed.usage.main_layer().filter(|(layer, _)| layer.is_framework())?;
-        Some((placed, layer, placed.usage.unfreed_bytes(layer)))
+    let usages = report.usages().into_iter().filter(|joined| !joined.process.running && report.succeeded());
+    let held = usages.filter_map(|joined| {
+        let (layer, _) = joined.usage.main_layer().filter(|(layer, _)| layer.is_pool())?;
+        Some((joined, layer, joined.usage.unfreed_bytes(layer)))
     });
-    let (placed, layer, bytes) = held.max_by_key(|(.., bytes)| *bytes).filter(|(.., bytes)| *bytes >= NOTABLE_BYTES)?;
-    let largest = Holding::of_sites(placed.usage.sites_of(layer), |site| site.live_bytes).into_iter().next();
+    let (joined, layer, bytes) = held.max_by_key(|(.., bytes)| *bytes).filter(|(.., bytes)| *bytes >= NOTABLE_BYTES)?;
+    let largest = Holding::of_sites(joined.usage.sites_of(layer), |site| site.live_bytes).into_iter().next();
     let origin = largest.filter(|holding| holding.label.line.is_some());
     Some(format!(
         "Still referenced at exit, which need not be a leak: {} of {} tensors ({}){}.",
         Size(bytes),
         layer.owner(),
-        Names::of(report).usage(placed),
+        Names::of(report).usage(joined),
         origin.map_or_else(String::new, |holding| format!(", most from {}", holding.label))
     ))
 }

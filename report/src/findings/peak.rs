@@ -1,28 +1,26 @@
 //! Names what dominates a peak, with the usual remedy.
 
 use super::finding::{Finding, line_of};
-use super::settings;
-use crate::format::{Category, Phase, Placed, Site, Usage, total};
-use crate::sites::Holding;
+use super::{settings, vocabulary};
+use crate::format::{Category, JoinedUsage, Phase, Site, Usage, total};
+use crate::sites::{Holding, passes_through};
 use crate::text::Size;
 
 /// Less is not worth a change to the program.
 const NOTABLE_BYTES: u64 = 256 << 20;
-/// The fewest words that a model's vocabulary is taken to have.
-const VOCABULARY: u64 = 8000;
 
-struct Part<'a> {
+struct PeakShare<'a> {
     sites: Vec<&'a Site>,
     bytes: u64,
     peak_bytes: u64,
 }
 
-pub(super) fn dominant(placed: Placed) -> Vec<Finding> {
-    let all = [logits, activations, optimizer_state, optimizer_temporaries].map(|find| find(placed.usage));
-    all.into_iter().flatten().chain(workspaces(placed)).collect()
+pub(super) fn dominant(joined: JoinedUsage) -> Vec<Finding> {
+    let all = [logits, activations, optimizer_state, optimizer_temporaries].map(|find| find(joined.usage));
+    all.into_iter().flatten().chain(workspaces(joined)).collect()
 }
 
-impl<'a> Part<'a> {
+impl<'a> PeakShare<'a> {
     fn of(usage: &'a Usage, chosen: impl Fn(&Site) -> bool) -> Option<Self> {
         let (layer, counter) = usage.main_layer()?;
         let sites: Vec<&Site> = usage.sites_of(layer).filter(|site| chosen(site)).collect();
@@ -61,8 +59,8 @@ fn is(site: &Site, category: Category) -> bool {
 }
 
 fn activations(usage: &Usage) -> Option<Finding> {
-    let words = vocabulary(usage);
-    let part = Part::of(usage, |site| is(site, Category::Activations) && !is_logits(site, words))?.notable(40)?;
+    let words = vocabulary::size(usage);
+    let part = PeakShare::of(usage, |site| is(site, Category::Activations) && !is_logits(site, words))?.notable(40)?;
     let checkpointing = if settings::checkpoints(usage) {
         ""
     } else {
@@ -73,14 +71,6 @@ fn activations(usage: &Usage) -> Option<Finding> {
     Some(part.finding("activations", subject, part.half_the_batch(usage) + checkpointing))
 }
 
-/// The rows of the largest parameter, if it has the proportions of an embedding and not those of a hidden layer.
-fn vocabulary(usage: &Usage) -> Option<u64> {
-    let parameters = usage.sites.iter().filter(|site| is(site, Category::Parameters));
-    let largest = parameters.filter_map(|site| site.largest.as_ref()).max_by_key(|largest| largest.bytes)?;
-    let [words, width] = largest.shape[..] else { return None };
-    (words >= VOCABULARY && (words / 5 >= width || words >= 4 * VOCABULARY)).then_some(words)
-}
-
 fn is_logits(site: &Site, vocabulary: Option<u64>) -> bool {
     let of_a_batch =
         [Category::Activations, Category::Temporaries, Category::Other].into_iter().any(|one| is(site, one));
@@ -88,8 +78,8 @@ fn is_logits(site: &Site, vocabulary: Option<u64>) -> bool {
 }
 
 fn logits(usage: &Usage) -> Option<Finding> {
-    let words = vocabulary(usage);
-    let part = Part::of(usage, |site| is_logits(site, words))?.notable(33)?;
+    let words = vocabulary::size(usage);
+    let part = PeakShare::of(usage, |site| is_logits(site, words))?.notable(33)?;
     let largest = part.sites.iter().max_by_key(|site| site.at_peak_bytes)?.largest.as_ref()?;
     let name = format!("Logits and the loss's copies of them, such as {}{:?}, take", largest.dtype, largest.shape);
     // Without the checkpoint, each piece's logits would still be saved for the backward pass.
@@ -99,7 +89,7 @@ fn logits(usage: &Usage) -> Option<Finding> {
 }
 
 fn optimizer_state(usage: &Usage) -> Option<Finding> {
-    let part = Part::of(usage, |site| is(site, Category::Optimizer))?.notable(33)?;
+    let part = PeakShare::of(usage, |site| is(site, Category::Optimizer))?.notable(33)?;
     let remedy = "An optimizer that keeps next to none, such as `torch.optim.Adafactor`, saves nearly all of it.";
     Some(part.finding("optimizer-state", "The optimizer's state takes", remedy.to_owned()))
 }
@@ -107,9 +97,8 @@ fn optimizer_state(usage: &Usage) -> Option<Finding> {
 /// The optimizers that work on all parameters at once make temporaries as large as all of them.
 fn optimizer_temporaries(usage: &Usage) -> Option<Finding> {
     usage.main_layer().filter(|(_, counter)| counter.peak_phase == Some(Phase::Optimizer.into()))?;
-    let in_step =
-        |site: &Site| is(site, Category::Temporaries) && settings::passes_through(&site.stack, "torch/optim/");
-    let part = Part::of(usage, in_step)?.notable(10)?;
+    let in_step = |site: &Site| is(site, Category::Temporaries) && passes_through(&site.stack, "torch/optim/");
+    let part = PeakShare::of(usage, in_step)?.notable(10)?;
     let functions = part.sites.iter().flat_map(|site| &site.stack).filter_map(|frame| frame.function.as_deref());
     let function = functions.into_iter().find(|function| function.starts_with("_multi_tensor_"))?;
     let name = format!("The optimizer's temporaries, in {function}, take");
@@ -117,12 +106,12 @@ fn optimizer_temporaries(usage: &Usage) -> Option<Finding> {
     Some(part.finding("optimizer-temporaries", &name, remedy.to_owned()))
 }
 
-fn workspaces(placed: Placed) -> Option<Finding> {
-    let part = Part::of(placed.usage, |site| is(site, Category::Workspace))?;
+fn workspaces(joined: JoinedUsage) -> Option<Finding> {
+    let part = PeakShare::of(joined.usage, |site| is(site, Category::Workspace))?;
     let part = if part.bytes > part.peak_bytes / 10 * 9 { part } else { part.notable(10)? };
     let mut remedy =
         "They are no leak: PyTorch keeps one for each thread and stream that has multiplied matrices.".to_owned();
-    if !placed.process.settings.contains_key("CUBLAS_WORKSPACE_CONFIG") {
+    if !joined.process.settings.contains_key("CUBLAS_WORKSPACE_CONFIG") {
         remedy += " CUBLAS_WORKSPACE_CONFIG=:16:8 makes them small, and may slow cuBLAS down.";
     }
     Some(part.finding("workspaces", "cuBLAS's workspaces take", remedy))

@@ -15,7 +15,9 @@ pub(super) fn rounding(report: &Report) -> Option<Finding> {
 fn rounding_in(process: &Process) -> Option<Finding> {
     let known = || process.sites.iter().filter(|site| site.layer == Layer::PINNED && lost_bytes(site).is_some());
     let (taken_bytes, bytes) = (total(known().map(|site| site.at_peak_bytes)), total(known().filter_map(lost_bytes)));
-    (bytes >= NOTABLE_BYTES.max(process.layers.get(&Layer::PINNED)?.peak_bytes / 5)).then_some(())?;
+    if bytes < NOTABLE_BYTES.max(process.layers.get(&Layer::PINNED)?.peak_bytes / 5) {
+        return None;
+    }
     let holdings = Holding::of_sites(known(), |site| lost_bytes(site).unwrap_or(0));
     let line = holdings.first().and_then(|holding| line_of(&holding.label));
     Some(Finding {

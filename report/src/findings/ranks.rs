@@ -1,29 +1,29 @@
 //! Says which ranks hold memory on another's card, and from which line.
 
 use super::finding::{Evidence, Finding, line_of};
-use crate::diagnosis::{self, OffDevice};
-use crate::format::{Placed, Report, total};
+use crate::format::{JoinedUsage, Report, total};
 use crate::sites::{Holding, Label};
 use crate::text::Size;
+use crate::verdicts::{self, OffDevice};
 use crate::wording::{self, Names};
 
 pub(super) const REMEDY: &str = "`torch.load` puts tensors back on the card that saved them unless it is given `map_location`, \
     and `cuda` means `cuda:0` until `torch.cuda.set_device(local_rank)` is called.";
 
 pub(super) fn off_device(report: &Report) -> Option<Finding> {
-    let (names, guests) = (Names::of(report), diagnosis::off_device(report));
-    let OffDevice { placed: first, owner } = guests.first()?;
-    let bytes = total(guests.iter().map(|guest| guest.placed.need_bytes()));
+    let (names, guests) = (Names::of(report), verdicts::off_device(report));
+    let OffDevice { joined: first, owner } = guests.first()?;
+    let bytes = total(guests.iter().map(|guest| guest.joined.need_bytes()));
     let card = match guests.iter().all(|guest| guest.owner.id == owner.id) {
         true => format!("{}, which is {}'s card", names.device_of(*first), names.process(owner)),
         false => "other ranks' cards".to_owned(),
     };
     let who = if guests.len() == 1 { names.process(first.process) } else { wording::count(guests.len(), "rank") };
-    let row = |OffDevice { placed, .. }: &OffDevice| {
+    let row = |OffDevice { joined, .. }: &OffDevice| {
         Evidence::new(
-            placed.need_bytes(),
-            names.usage(*placed),
-            origin(*placed).map_or_else(String::new, |label| label.to_string()),
+            joined.need_bytes(),
+            names.usage(*joined),
+            origin(*joined).map_or_else(String::new, |label| label.to_string()),
         )
     };
     Some(Finding {
@@ -38,8 +38,8 @@ pub(super) fn off_device(report: &Report) -> Option<Finding> {
 }
 
 /// The line that held most at the peak.
-pub(super) fn origin(placed: Placed) -> Option<Label> {
-    let sites = placed.usage.sites_of(placed.usage.main_layer()?.0);
+pub(super) fn origin(joined: JoinedUsage) -> Option<Label> {
+    let sites = joined.usage.sites_of(joined.usage.main_layer()?.0);
     let largest = Holding::of_sites(sites, |site| site.at_peak_bytes).into_iter().next();
     largest.map(|holding| holding.label).filter(|label| label.line.is_some())
 }

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::{OutOfMemory, advice};
-use crate::diagnosis;
 use crate::format::{Report, Warning, WarningCode};
+use crate::verdicts;
 use crate::wording::Names;
 
 const MOST_OF_A_KIND: usize = 3;
@@ -12,7 +12,7 @@ const MOST_OF_A_KIND: usize = 3;
 pub fn warnings(report: &Report) -> Vec<String> {
     let explained = OutOfMemory::of(report).is_some();
     let advised = advice::covers_idle_devices(report);
-    let (grows, strays) = (!diagnosis::growing(report).is_empty(), !diagnosis::off_device(report).is_empty());
+    let (grows, strays) = (!verdicts::growing(report).is_empty(), !verdicts::off_device(report).is_empty());
     let said_elsewhere = |warning: &Warning| match warning.code.known() {
         Some(WarningCode::NoCudaActivity) => report.processes.is_empty(),
         Some(WarningCode::OutOfMemory) => explained,

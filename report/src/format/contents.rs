@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Category, Layer, Open};
@@ -11,8 +12,7 @@ use super::{Category, Layer, Open};
 pub type Categories<T> = BTreeMap<Open<Category>, T>;
 
 /// The blocks of one layer that serve one purpose. A layer's categories add up to its live bytes and to its peak.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CategoryUsage {
     pub layer: Layer,
     /// Such as "parameters" or "activations". The names are an open set.
@@ -24,8 +24,7 @@ pub struct CategoryUsage {
 }
 
 /// A part of a model, such as a `torch.nn.Module`.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Module {
     /// Such as "layers.3.mlp". It is empty for the outermost module.
     pub path: String,
@@ -35,8 +34,7 @@ pub struct Module {
 }
 
 /// The largest block that a site has ever allocated.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Largest {
     pub bytes: u64,
     /// Of the tensor that it was made for.

@@ -1,8 +1,6 @@
 //! Saves a report, and reads it back however it was saved again on the way.
-//!
-//! Each kind of reader or writer compiles the report's types once more, which takes seconds. So whatever holds a report
-//! is read with `serde_json::from_str`, and written with [`write_json_line`].
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -62,16 +60,14 @@ pub fn read_many(paths: &[PathBuf]) -> Result<Vec<Report>> {
     })
 }
 
-/// The file starts as a report does.
-pub fn is_saved_at(path: &Path) -> bool {
-    let mut head = Vec::new();
-    let read = File::open(path).and_then(|file| file.take(HEAD_BYTES).read_to_end(&mut head));
-    read.is_ok() && decode(head).contains(&format!("\"{FORMAT}\""))
+/// The file starts as a report is written, or else reads as one: a tool may have sorted its keys.
+pub fn is_saved_at(path: &Path, head: &[u8]) -> bool {
+    head.starts_with(format!("{{\"format\":\"{FORMAT}\"").as_bytes()) || read_all(path).is_ok()
 }
 
 /// The report in a file, or all of them if it is the list that `stats --json` prints. There is at least one.
 fn read_all(path: &Path) -> Result<Vec<Report>> {
-    load(path).and_then(|bytes| parse(&decode(bytes))).with_context(|| format!("cannot read {}", name_of(path)))
+    load(path).and_then(|bytes| parse(&decode(&bytes))).with_context(|| format!("cannot read {}", name_of(path)))
 }
 
 fn name_of(path: &Path) -> String {
@@ -102,31 +98,20 @@ fn load_from(mut source: impl Read, expected_bytes: u64) -> Result<Vec<u8>> {
 
 fn check_head(head: &[u8]) -> Result<()> {
     ensure!(!head.starts_with(b"\x1f\x8b"), "it is compressed; try `zcat FILE | gpualloc report -`");
-    match content(&decode(head.to_vec())).chars().next() {
+    match decode(head).trim_start().chars().next() {
         None | Some('{' | '[') => Ok(()),
         Some('<') => bail!("it is a web page or XML, not a gpualloc report in JSON; {HOW_TO_SAVE}"),
         Some(_) => bail!("it is not JSON, so not a gpualloc report; {HOW_TO_SAVE}"),
     }
 }
 
-/// UTF-8, or the UTF-16 that PowerShell's `>` writes. JSON starts with ASCII, so a zero byte gives the order.
-fn decode(bytes: Vec<u8>) -> String {
-    let unit: fn([u8; 2]) -> u16 = match bytes[..] {
-        [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => u16::from_be_bytes,
-        _ => return String::from_utf8(bytes).unwrap_or_else(|bad| String::from_utf8_lossy(bad.as_bytes()).into()),
-    };
-    let units = bytes.chunks_exact(2).map(|pair| unit([pair[0], pair[1]]));
-    char::decode_utf16(units).map(|decoded| decoded.unwrap_or(char::REPLACEMENT_CHARACTER)).collect()
-}
-
-fn content(text: &str) -> &str {
-    text.trim_start_matches('\u{feff}').trim_start()
+/// UTF-8, or what its byte order mark says: PowerShell's `>` writes UTF-16.
+fn decode(bytes: &[u8]) -> Cow<'_, str> {
+    encoding_rs::UTF_8.decode(bytes).0
 }
 
 fn parse(text: &str) -> Result<Vec<Report>> {
-    let text = text.trim_start_matches('\u{feff}');
-    ensure!(!content(text).is_empty(), "it is empty; {HOW_TO_SAVE}");
+    ensure!(!text.trim_start().is_empty(), "it is empty; {HOW_TO_SAVE}");
     let reports = one_or_many::<Report>(text).or_else(|error| {
         let is_spelling = error.to_string().starts_with("invalid type: floating point");
         is_spelling.then(|| with_whole_numbers(text)).flatten().ok_or_else(|| explain(text, &error))
@@ -140,7 +125,7 @@ fn parse(text: &str) -> Result<Vec<Report>> {
 
 /// A value, a list of them, or several in a row as `cat` joins them.
 fn one_or_many<'a, T: Deserialize<'a>>(text: &'a str) -> serde_json::Result<Vec<T>> {
-    if content(text).starts_with('[') {
+    if text.trim_start().starts_with('[') {
         serde_json::from_str(text)
     } else {
         serde_json::Deserializer::from_str(text).into_iter().collect()

@@ -4,11 +4,11 @@ use std::borrow::Cow;
 use std::fmt;
 
 use gpualloc_model::{Layer as Known, Pool};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// One way of measuring a process's memory. The names are an open set.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
 pub struct Layer(Cow<'static, str>);
 
@@ -36,7 +36,7 @@ impl Layer {
     }
 
     pub fn frameworks() -> impl Iterator<Item = Self> {
-        Self::all().filter(Self::is_framework)
+        Self::all().filter(Self::is_pool)
     }
 
     /// The framework whose pool is filled through `library`, if any.
@@ -67,8 +67,8 @@ impl Layer {
         self.known()?.pool()
     }
 
-    /// It is a pool: it hands out pieces of what it has taken from its [parent](Self::parent).
-    pub fn is_framework(&self) -> bool {
+    /// Whether it hands out pieces of what it has taken from its [parent](Self::parent).
+    pub fn is_pool(&self) -> bool {
         self.pool().is_some()
     }
 

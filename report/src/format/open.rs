@@ -56,7 +56,6 @@ impl<'de, T: Named> Deserialize<'de> for Open<T> {
     }
 }
 
-#[cfg(test)]
 impl<T> schemars::JsonSchema for Open<T> {
     fn inline_schema() -> bool {
         true

@@ -1,13 +1,15 @@
 //! The saved format. Its comments become the descriptions in `docs/report.schema.json`.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
+use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Categories, Category, CategoryUsage, Cause, EarlierFailure, Growth, Largest, Layer, Module, Open, Phase, PoolMap,
-    PoolUse, Timestamp, WarningCode,
+    Categories, Category, CategoryUsage, Cause, EarlierFailure, Frame, Growth, GrowthVerdict, Holder, IdleDevice,
+    Keeper, Largest, Layer, LayerHistory, Module, OlderBlocks, Open, Phase, PoolMap, PoolUse, Progress, Search, Uuid,
+    WarningCode, Waste,
 };
 
 pub const FORMAT: &str = "gpualloc-report";
@@ -18,8 +20,7 @@ pub type Layers<T> = BTreeMap<Layer, T>;
 
 /// What a job did with GPU memory. Sizes are bytes, times ending in `_s` count from `started_at`, and what is
 /// unknown is null. Readers ignore keys that they do not know.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Report {
     /// Always "gpualloc-report".
     pub format: String,
@@ -38,19 +39,21 @@ pub struct Report {
     pub complete: bool,
     pub warnings: Vec<Warning>,
     pub devices: Vec<Device>,
+    /// The cards that nobody was using when this was written. They are looked for only after a neighbour's memory has
+    /// made a request fail.
+    #[serde(default)]
+    pub idle_devices: Vec<IdleDevice>,
     /// Only those that used CUDA.
     pub processes: Vec<Process>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Exit {
     pub code: Option<i32>,
     pub signal: Option<i32>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Warning {
     /// Such as "no-cuda-activity" or "out-of-memory". The codes are an open set.
     pub code: Open<WarningCode>,
@@ -71,28 +74,14 @@ impl Warning {
 }
 
 /// Something that a simulated process did which the simulator gets wrong, with the known error.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Doubt {
     /// Such as "convolution" or "nccl". The codes are an open set.
     pub code: String,
     pub message: String,
 }
 
-/// A GPU's name in NVML and in every process: "GPU-…", or "MIG-…" for a slice.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(transparent)]
-pub struct Uuid(pub String);
-
-impl fmt::Display for Uuid {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.pad(&self.0)
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Device {
     pub uuid: Uuid,
     pub host: String,
@@ -105,8 +94,7 @@ pub struct Device {
 }
 
 /// One program in one process. A process that calls exec after using CUDA has one entry per program.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Process {
     /// The key of this entry, unique across hosts.
     pub id: String,
@@ -136,6 +124,14 @@ pub struct Process {
     /// The lines that kept gaining memory in those layers, largest first.
     #[serde(default)]
     pub growth: Vec<Growth>,
+    /// The lines that rose, where the evidence does not decide whether that is growth.
+    #[serde(default)]
+    pub possible_growth: Vec<Growth>,
+    /// "growing", "steady" or "unsure". Null where nothing was allocated, and in older reports.
+    pub growth_verdict: Option<Open<GrowthVerdict>>,
+    /// From which those three are judged.
+    #[serde(default)]
+    pub histories: Vec<LayerHistory>,
     /// Of the variables that change how a framework allocates, those that were set when it first used CUDA.
     #[serde(default)]
     pub settings: BTreeMap<String, String>,
@@ -146,8 +142,7 @@ pub struct Process {
 }
 
 /// What one process did on one device.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Usage {
     pub uuid: Uuid,
     /// The N of `cuda:N` in this process.
@@ -168,6 +163,22 @@ pub struct Usage {
     /// The lines that kept gaining memory, largest first.
     #[serde(default)]
     pub growth: Vec<Growth>,
+    /// The lines that rose, where the evidence does not decide whether that is growth.
+    #[serde(default)]
+    pub possible_growth: Vec<Growth>,
+    /// "growing", "steady" or "unsure". Null where nothing was allocated, and in older reports.
+    pub growth_verdict: Option<Open<GrowthVerdict>>,
+    /// From which those three are judged.
+    #[serde(default)]
+    pub histories: Vec<LayerHistory>,
+    /// What kept the memory at the latest search, largest first. Null if there was none.
+    pub keepers: Option<Vec<Keeper>>,
+    /// The latest for each occasion but failures, oldest first.
+    #[serde(default)]
+    pub searches: Vec<Search>,
+    /// Judged from those, largest first.
+    #[serde(default)]
+    pub waste: Vec<Waste>,
     pub pool_use: Option<PoolUse>,
     /// The segments of PyTorch's pool that were shared with another process, by the site that made them.
     #[serde(default)]
@@ -181,8 +192,7 @@ pub struct Usage {
     pub timeline: Timeline,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Counter {
     /// For a process that has ended, what it had not freed.
     pub live_bytes: u64,
@@ -206,8 +216,7 @@ pub struct Counter {
 }
 
 /// A thread's peak is the most that its own blocks held at once, whoever freed them.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Thread {
     /// Null for the row that stands for all threads past the limit.
     pub tid: Option<u32>,
@@ -215,10 +224,11 @@ pub struct Thread {
     pub layers: Layers<Counter>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Library {
     pub name: String,
+    /// Of PyTorch or JAX, for the library that fills its pool.
+    pub version: Option<String>,
     pub live_bytes: u64,
     #[serde(default)]
     pub reclaimed_bytes: u64,
@@ -226,8 +236,7 @@ pub struct Library {
 }
 
 /// A place that allocates. A layer's sites add up to its live bytes and to its peak.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Site {
     pub layer: Layer,
     /// The library that made the call; null in a framework's layer, unless another pool can sit on that one.
@@ -248,23 +257,9 @@ pub struct Site {
     pub stack: Vec<Frame>,
 }
 
-/// A Python frame has no `library`; a native one has.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-pub struct Frame {
-    pub function: Option<String>,
-    pub file: Option<String>,
-    pub line: Option<u32>,
-    /// That line of the file. Only for the user's own code, and only if the file has not changed since it was loaded.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub text: Option<String>,
-    pub library: Option<String>,
-}
-
 /// How the layers add up at the peak of `layer`: in use, cached and other libraries are, at that instant,
 /// `stream_pools_bytes` and the layer that it takes its memory from. That is `driver`, unless it sits on another pool.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Breakdown {
     pub layer: Layer,
     pub in_use_bytes: u64,
@@ -281,19 +276,23 @@ pub struct Breakdown {
     pub other_libraries: Vec<Share>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Share {
     pub name: String,
     pub bytes: u64,
 }
 
 /// An allocation that failed for lack of memory, and the state at that instant.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Failure {
     pub layer: Layer,
     pub requested_bytes: u64,
+    /// Of the request, where they are known.
+    pub shape: Option<Vec<u64>>,
+    pub dtype: Option<String>,
+    /// The largest tensor that the model was given in this pass, and in any earlier pass that fitted.
+    pub input: Option<Largest>,
+    pub fitted_input: Option<Largest>,
     /// In use in this layer.
     pub live_bytes: u64,
     /// Held by the framework and not in use.
@@ -306,10 +305,14 @@ pub struct Failure {
     /// The libraries that held the driver's memory, apart from the one that asked, largest first.
     #[serde(default)]
     pub other_libraries: Vec<Share>,
+    /// As sampled.
     pub other_processes_bytes: Option<u64>,
+    /// What the job's other processes are judged to have held on the card. It can be more than a sample had shown.
+    pub own_job_bytes: Option<u64>,
     /// What the driver said was free on the device.
     pub device_free_bytes: Option<u64>,
-    /// The likely cause: "size", "growth", "earlier-failure", "fragmentation", "private-pools", "other-library",
+    /// The likely cause: "size", "growth", "waste", "large-input", "earlier-failure",
+    /// "fragmentation", "private-pools", "other-library",
     /// "own-job", "neighbour", "limit" (the framework's own) or "unknown".
     pub cause: Option<Open<Cause>>,
     pub tid: Option<u32>,
@@ -324,6 +327,8 @@ pub struct Failure {
     pub categories: Categories<u64>,
     /// The allocator's own retry succeeded.
     pub recovered: bool,
+    /// How many allocations this layer has made here since. Null for a failure that was recovered.
+    pub later_allocs: Option<u64>,
     pub stack: Vec<Frame>,
     /// The sites of this layer, largest first. They add up to `live_bytes`. Small ones keep only the frames that name
     /// their line, and a last one with an empty stack may stand for a rest of at most 5%.
@@ -331,21 +336,27 @@ pub struct Failure {
     /// The lines of this layer that had kept gaining memory until then, largest first.
     #[serde(default)]
     pub growth: Vec<Growth>,
+    /// The lines that rose, where the evidence does not decide whether that is growth.
+    #[serde(default)]
+    pub possible_growth: Vec<Growth>,
+    /// They add up to `live_bytes`, largest first. Null if there was no search.
+    pub keepers: Option<Vec<Keeper>>,
+    pub search: Option<Search>,
+    /// Judged from that search, largest first.
+    #[serde(default)]
+    pub waste: Vec<Waste>,
     /// Only for PyTorch's own allocator.
     pub pool: Option<PoolMap>,
     pub earlier_failure: Option<EarlierFailure>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-pub struct Holder {
-    pub live_bytes: u64,
-    pub stack: Vec<Frame>,
+    /// From which `earlier_failure` is judged.
+    #[serde(default)]
+    pub older_blocks: Vec<OlderBlocks>,
+    /// Null for a failure that was recovered.
+    pub progress: Option<Progress>,
 }
 
 /// A named stretch of the program.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Region {
     pub name: String,
     /// How often it was entered.
@@ -353,15 +364,13 @@ pub struct Region {
     pub layers: Layers<RegionPeak>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct RegionPeak {
     /// The process's highest live bytes while the region was open, earlier blocks included.
     pub peak_bytes: u64,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Timeline {
     pub start_s: f64,
     pub interval_s: f64,
@@ -370,13 +379,12 @@ pub struct Timeline {
     /// What each category held when the framework's layer was highest in each interval.
     #[serde(default)]
     pub categories: Categories<Vec<u64>>,
-    /// When training steps ended, oldest first. At most 64 are kept, and most of those are recent.
+    /// When training steps ended, oldest first. At most 64 are kept: the first, the latest and some between.
     #[serde(default)]
     pub steps: Vec<StepEnd>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct StepEnd {
     /// The first is 1.
     pub step: u64,

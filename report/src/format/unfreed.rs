@@ -26,11 +26,11 @@ impl Usage {
             let pools = self.libraries.iter().filter(|library| fills_a_pool_on(layer, &library.name));
             pools.map(|library| library.live_bytes.saturating_add(library.reclaimed_bytes)).reduce(u64::saturating_add)
         } else {
-            let pools = self.sites_of(layer).filter(|site| layer.is_framework() && site.is_cache());
+            let pools = self.sites_of(layer).filter(|site| layer.is_pool() && site.is_cache());
             // Where no site is known to fill them, they still hold what they have handed out.
             let children = self.layers.iter().filter(|(child, _)| child.parent().as_ref() == Some(layer));
             let handed_out = children.map(|(_, counter)| counter.live_bytes).reduce(u64::saturating_add);
-            pools.map(Site::unfreed_bytes).reduce(u64::saturating_add).max(handed_out.filter(|_| layer.is_framework()))
+            pools.map(Site::unfreed_bytes).reduce(u64::saturating_add).max(handed_out.filter(|_| layer.is_pool()))
         }
     }
 }
@@ -61,7 +61,7 @@ impl Site {
 
     /// It fills a pool.
     pub fn is_cache(&self) -> bool {
-        if self.layer.is_framework() {
+        if self.layer.is_pool() {
             // A pool that reports its own events is their caller, and the library that asked it is further out.
             let mut libraries = self.stack.iter().filter_map(|frame| frame.library.as_ref()).chain(&self.library);
             return libraries.any(|library| fills_a_pool_on(&self.layer, library));

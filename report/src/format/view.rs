@@ -1,10 +1,12 @@
 //! Questions that several outputs ask of a report.
 
 use std::cmp::Reverse;
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::{CategoryUsage, Counter, Device, Doubt, Exit, Layer, Process, Report, Site, Thread, Usage, folded_path};
-use crate::sorting::Sort;
+use super::{
+    CategoryUsage, Counter, Device, Doubt, Exit, Failure, Frame, Holder, Layer, Process, Report, Site, Thread, Usage,
+    folded_path,
+};
 
 /// A sum that cannot overflow: a report's numbers may have been scribbled on or edited.
 pub fn total(bytes: impl IntoIterator<Item = u64>) -> u64 {
@@ -13,7 +15,7 @@ pub fn total(bytes: impl IntoIterator<Item = u64>) -> u64 {
 
 /// A usage, with the process and the device that it joins.
 #[derive(Clone, Copy)]
-pub struct Placed<'a> {
+pub struct JoinedUsage<'a> {
     pub process: &'a Process,
     pub usage: &'a Usage,
     pub device: Option<&'a Device>,
@@ -27,11 +29,11 @@ impl Report {
     }
 
     /// Every process's usage of every device.
-    pub fn usages(&self) -> Vec<Placed<'_>> {
+    pub fn usages(&self) -> Vec<JoinedUsage<'_>> {
         let devices: HashMap<_, _> = self.devices.iter().map(|device| ((&device.host, &device.uuid), device)).collect();
         let pairs = self.processes.iter().flat_map(|process| process.devices.iter().map(move |usage| (process, usage)));
         pairs
-            .map(|(process, usage)| Placed {
+            .map(|(process, usage)| JoinedUsage {
                 process,
                 usage,
                 device: devices.get(&(&process.host, &usage.uuid)).copied(),
@@ -40,9 +42,9 @@ impl Report {
     }
 
     /// The same, those that need most first.
-    pub fn usages_by_need(&self) -> Vec<Placed<'_>> {
+    pub fn usages_by_need(&self) -> Vec<JoinedUsage<'_>> {
         let mut usages = self.usages();
-        usages.order_by_cached_key(|placed| (Reverse(placed.need_bytes()), placed.process.rank));
+        usages.sort_by_cached_key(|joined| (Reverse(joined.need_bytes()), joined.process.rank));
         usages
     }
 
@@ -56,7 +58,7 @@ impl Report {
     }
 
     /// Why its figures cannot vouch for the job, in words that follow "the run".
-    pub fn doubt(&self) -> Option<&'static str> {
+    pub fn why_unreliable(&self) -> Option<&'static str> {
         match self {
             Self { complete: false, .. } => Some("was not counted completely"),
             Self { processes, .. } if processes.is_empty() => Some("made no use of CUDA"),
@@ -86,7 +88,7 @@ impl Usage {
     pub fn threads_by_peak(&self, layer: &Layer) -> Vec<(&Thread, &Counter)> {
         let mut threads: Vec<_> =
             self.threads.iter().filter_map(|thread| Some((thread, thread.layers.get(layer)?))).collect();
-        threads.order_by_key(|(_, counter)| Reverse(counter.peak_bytes));
+        threads.sort_by_key(|(_, counter)| Reverse(counter.peak_bytes));
         threads
     }
 
@@ -99,7 +101,7 @@ impl Usage {
             let children = self.layers.iter().filter(|(child, _)| child.parent().as_ref() == Some(layer));
             self.peak_bytes(layer).saturating_sub(total(children.map(|(_, counter)| counter.peak_bytes)))
         };
-        allocated.max_by_key(|(layer, _)| (layer.is_framework(), **layer == Layer::DRIVER, own_bytes(layer)))
+        allocated.max_by_key(|(layer, _)| (layer.is_pool(), **layer == Layer::DRIVER, own_bytes(layer)))
     }
 }
 
@@ -125,10 +127,42 @@ impl Site {
     }
 }
 
-impl Placed<'_> {
+impl Failure {
+    /// What other processes held on the card, as far as either NVML or the job's own counts show.
+    pub fn others_bytes(&self) -> Option<u64> {
+        self.other_processes_bytes.max(self.own_job_bytes)
+    }
+
+    /// All that this process is known to have held on the card.
+    pub fn process_bytes(&self) -> u64 {
+        total([self.cached_bytes, self.other_libraries_bytes].into_iter().flatten().chain([self.live_bytes]))
+    }
+}
+
+impl Holder {
+    /// One for each stack, largest first.
+    pub fn merged(amounts: impl IntoIterator<Item = (Vec<Frame>, u64)>) -> Vec<Self> {
+        let mut sums: BTreeMap<Vec<Frame>, u64> = BTreeMap::new();
+        for (stack, bytes) in amounts {
+            let sum = sums.entry(stack).or_default();
+            *sum = sum.saturating_add(bytes);
+        }
+        let mut holders: Vec<Self> = sums.into_iter().map(|(stack, live_bytes)| Self { live_bytes, stack }).collect();
+        holders.sort_by_key(|holder| Reverse(holder.live_bytes));
+        holders
+    }
+}
+
+impl JoinedUsage<'_> {
     /// The figure by which processes are compared: the peak of the main layer.
     pub fn need_bytes(&self) -> u64 {
         self.usage.main_layer().map_or(0, |(_, counter)| counter.peak_bytes)
+    }
+
+    /// A framework's own limit, unless that is the whole card. A pool rounds it by a few MiB.
+    pub fn limit_below_card_bytes(&self, layer: &Layer) -> Option<u64> {
+        let limit_bytes = self.usage.layers.get(layer)?.limit_bytes?;
+        self.capacity_bytes().is_none_or(|bytes| limit_bytes < bytes - bytes / 200).then_some(limit_bytes)
     }
 
     /// The card's memory, if it is known.

@@ -2,6 +2,7 @@
 
 use std::str::FromStr;
 
+use super::obstacles;
 use crate::diff::{Change, Diff};
 use crate::format::{Layer, Report};
 use crate::text::Size;
@@ -44,8 +45,10 @@ impl AllowedIncrease {
                 figures.extend(diff.same_run.then_some((layer.live_bytes, "live size", &layer.layer, &part.name)));
             }
         }
-        let broken = figures.into_iter().filter(|(change, ..)| self.is_exceeded_by(*change));
-        let verdict = match broken.max_by_key(|(change, _, layer, _)| (change.change, layer.is_framework())) {
+        // A rise from a peak that a failure had cut short need not be one.
+        let is_comparable = diff.same_run || obstacles::ran_out(old, None).is_none();
+        let broken = figures.into_iter().filter(|(change, ..)| is_comparable && self.is_exceeded_by(*change));
+        let verdict = match broken.max_by_key(|(change, _, layer, _)| (change.change, layer.is_pool())) {
             Some((change, figure, layer, part)) => format!(
                 "is broken: the {layer} {figure} ({part}) grew by {}, from {} to {}",
                 Size(change.change.unsigned_abs() as u64),
@@ -66,12 +69,17 @@ impl AllowedIncrease {
 }
 
 fn obstacle(old: &Report, new: &Report, diff: &Diff) -> Option<String> {
-    let doubt = |name, report: &Report| Some(format!("the {name} run {}", report.doubt()?));
-    let frameworks = |report: &Report| -> Vec<Layer> {
-        let layers = report.usages().into_iter().flat_map(|placed| placed.usage.layers.keys());
-        layers.filter(|layer| layer.is_framework()).cloned().collect()
+    // Between two moments of one run, a failure before the first is part of both.
+    let since_s = diff.same_run.then_some(old.duration_s);
+    let why_unreliable = |name, report: &Report| {
+        let unseen = || obstacles::ran_out(report, since_s).or_else(|| obstacles::hidden_pool(report));
+        Some(format!("the {name} run {}", report.why_unreliable().map(str::to_owned).or_else(unseen)?))
     };
-    doubt("old", old).or_else(|| doubt("new", new)).or_else(|| {
+    let frameworks = |report: &Report| -> Vec<Layer> {
+        let layers = report.usages().into_iter().flat_map(|joined| joined.usage.layers.keys());
+        layers.filter(|layer| layer.is_pool()).cloned().collect()
+    };
+    why_unreliable("old", old).or_else(|| why_unreliable("new", new)).or_else(|| {
         if diff.same_run {
             (new.duration_s < old.duration_s).then(|| "the new report is the earlier one; swap them".to_owned())
         } else if new.exit.is_none() || (new.exit != old.exit && !new.succeeded()) {

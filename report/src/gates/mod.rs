@@ -3,6 +3,7 @@
 mod growth;
 mod increase;
 mod limit;
+mod obstacles;
 
 pub use growth::check_growth;
 pub use increase::AllowedIncrease;
@@ -28,8 +29,9 @@ pub fn check_budget(report: &Report, limit: &Limit) -> Option<String> {
     let breach = breach(&readings, limit).map(|(reading, excess)| {
         format!("--budget {limit} is broken: {layer} peaked at {} ({}), {excess}", Size(reading.bytes), reading.place)
     });
-    breach
-        .or_else(|| Some(format!("--budget {limit} cannot be checked: {}", layer_obstacle(report, &readings, &layer)?)))
+    let cut_short = || Some(format!("the run {}", obstacles::cut_short(report)?));
+    let obstacle = || layer_obstacle(report, &readings, &layer).or_else(cut_short);
+    breach.or_else(|| Some(format!("--budget {limit} cannot be checked: {}", obstacle()?)))
 }
 
 /// A message if the gate is broken or cannot be checked.
@@ -79,17 +81,19 @@ fn breach<'a>(readings: &'a [Reading<'a>], limit: &Limit) -> Option<(&'a Reading
 
 /// Why readings within the limit still prove nothing.
 fn layer_obstacle(report: &Report, readings: &[Reading], layer: &Layer) -> Option<String> {
-    obstacle(report).or_else(|| readings.is_empty().then(|| format!("the run never used the {layer} layer")))
+    let unused = || readings.is_empty().then(|| format!("never used the {layer} layer"));
+    obstacle(report)
+        .or_else(|| Some(format!("the run {}", unused().or_else(|| obstacles::partly_unseen(report, layer))?)))
 }
 
 /// Why a run proves nothing about any layer.
 fn obstacle(report: &Report) -> Option<String> {
-    if let Some(doubt) = report.doubt() {
-        Some(format!("the run {doubt}"))
+    if let Some(reason) = report.why_unreliable() {
+        Some(format!("the run {reason}"))
     } else if report.exit.is_none() || report.processes.iter().any(|process| process.running) {
         Some("a process of the run had not ended".to_owned())
     } else {
-        None
+        Some(format!("the run {}", obstacles::ran_out(report, None)?))
     }
 }
 
@@ -97,7 +101,7 @@ fn peaks<'a>(report: &'a Report, layer: &Layer) -> Vec<Reading<'a>> {
     let names = Names::of(report);
     let jobs = report.devices.iter().map(|device| (&device.layers, names.device(device)));
     let hosts = report.processes.iter().map(|process| (&process.layers, names.process(process)));
-    let usages = report.usages().into_iter().map(|placed| (&placed.usage.layers, names.usage(placed)));
+    let usages = report.usages().into_iter().map(|joined| (&joined.usage.layers, names.usage(joined)));
     let all: Vec<_> = if *layer == Layer::DRIVER { jobs.collect() } else { hosts.chain(usages).collect() };
     let peak = |(layers, place): (&Layers<Counter>, String)| {
         Some(Reading { bytes: layers.get(layer)?.peak_bytes, place, sites: Vec::new() })
@@ -108,16 +112,16 @@ fn peaks<'a>(report: &'a Report, layer: &Layer) -> Vec<Reading<'a>> {
 /// For the processes that have ended.
 fn unfreed<'a>(report: &'a Report, chosen: Option<&Layer>) -> Vec<Reading<'a>> {
     let names = Names::of(report);
-    let by_default = |layer: &Layer| layer.is_framework() || [Layer::DRIVER, Layer::MANAGED].contains(layer);
+    let by_default = |layer: &Layer| layer.is_pool() || [Layer::DRIVER, Layer::MANAGED].contains(layer);
     let counts = |layer: &Layer| chosen.map_or_else(|| by_default(layer), |chosen| chosen == layer);
     let counted_sites =
         |sites: &'a [Site]| sites.iter().filter(|site| counts(&site.layer) && !site.is_cache()).collect();
     let mut readings = Vec::new();
-    for placed in report.usages().into_iter().filter(|placed| !placed.process.running) {
-        let layers: Vec<&Layer> = placed.usage.layers.keys().filter(|layer| counts(layer)).collect();
+    for joined in report.usages().into_iter().filter(|joined| !joined.process.running) {
+        let layers: Vec<&Layer> = joined.usage.layers.keys().filter(|layer| counts(layer)).collect();
         if !layers.is_empty() {
-            let bytes = total(layers.iter().map(|layer| placed.usage.unfreed_bytes(layer)));
-            readings.push(Reading { bytes, place: names.usage(placed), sites: counted_sites(&placed.usage.sites) });
+            let bytes = total(layers.iter().map(|layer| joined.usage.unfreed_bytes(layer)));
+            readings.push(Reading { bytes, place: names.usage(joined), sites: counted_sites(&joined.usage.sites) });
         }
     }
     for process in report.processes.iter().filter(|process| !process.running) {

@@ -2,9 +2,10 @@
 
 use std::cmp::Reverse;
 
-use crate::diff::{Change, Diff, LineChange, Part};
+use crate::diff::{Change, Comparison, Diff, LineChange};
+use crate::findings::OutOfMemory;
 use crate::format::{Layer, Report};
-use crate::sorting::Sort;
+use crate::sites::Label;
 use crate::text::layout::{Cell, Layout, Tone};
 use crate::text::{Size, Style};
 use crate::wording;
@@ -20,25 +21,30 @@ pub fn render(old: &Report, new: &Report, diff: &Diff, style: Style) -> String {
     let mut layout = Layout::new(style);
     for (name, report) in [("old", old), ("new", new)] {
         let simulated = wording::simulated_mark(report);
-        let doubt = report.doubt().map_or_else(String::new, |doubt| format!(", and {doubt}"));
+        let reason = report.why_unreliable().map_or_else(String::new, |reason| format!(", and {reason}"));
         let (command, outcome) = (wording::short_command(&report.command), wording::outcome(report));
-        layout.say(0, Tone::Strong, format_args!("{name}: {command} {outcome}{simulated}{doubt}"));
+        layout.say(0, Tone::Strong, format_args!("{name}: {command} {outcome}{simulated}{reason}"));
+        if let Some(failure) = OutOfMemory::of(report) {
+            let place = Label::of(&failure.failure.stack, None).place();
+            let place = if failure.failure.stack.is_empty() { String::new() } else { format!(" at {place}") };
+            layout.say(2, Tone::Alarm, format_args!("{}{place}. Its peaks leave that out.", failure.headline()));
+        }
     }
     // Between two moments of a run, what is held now shows a leak; between two runs, the peak shows a regression.
     let live = Figure { is_live: true, words: if new.exit.is_none() { "held now" } else { "held at the end" } };
     let peak = Figure { is_live: false, words: "peak" };
     let figures = if diff.same_run { [live, peak] } else { [peak, live] };
 
-    let mut changed: Vec<&Part> =
-        diff.parts.iter().filter(|part| figures.iter().any(|figure| figure.moved(part))).collect();
-    changed.order_by_key(|part| Reverse(figures.map(|figure| figure.largest_change(part))));
+    let mut changed: Vec<&Comparison> =
+        diff.parts.iter().filter(|comparison| figures.iter().any(|figure| figure.moved(comparison))).collect();
+    changed.sort_by_key(|comparison| Reverse(figures.map(|figure| figure.largest_change(comparison))));
     let [first, second] = figures;
-    for part in changed.iter().take(MOST_PARTS) {
-        let leading = if first.moved(part) { first } else { second };
-        leading.layers(&mut layout, part);
-        leading.causes(&mut layout, part);
-        if first.moved(part) && second.adds_to(first, part) {
-            second.layers(&mut layout, part);
+    for comparison in changed.iter().take(MOST_PARTS) {
+        let leading = if first.moved(comparison) { first } else { second };
+        leading.layers(&mut layout, comparison);
+        leading.causes(&mut layout, comparison);
+        if first.moved(comparison) && second.adds_to(first, comparison) {
+            second.layers(&mut layout, comparison);
         }
     }
     if changed.is_empty() {
@@ -68,29 +74,31 @@ impl Figure {
     }
 
     /// Among the layers that are counted, not sampled.
-    fn largest_change(self, part: &Part) -> u128 {
-        let counted = part.layers.iter().filter(|layer| layer.layer != Layer::NVML);
+    fn largest_change(self, comparison: &Comparison) -> u128 {
+        let counted = comparison.layers.iter().filter(|layer| layer.layer != Layer::NVML);
         counted.map(|layer| self.of(layer.peak_bytes, layer.live_bytes).change.unsigned_abs()).max().unwrap_or(0)
     }
 
-    fn moved(self, part: &Part) -> bool {
-        let site_moved = part.sites.iter().any(|site| self.of_line(&site.line).change != 0);
-        let category_moved = part.categories.iter().any(|one| self.of(one.at_peak_bytes, one.live_bytes).change != 0);
-        site_moved || category_moved || self.largest_change(part) > 0
+    fn moved(self, comparison: &Comparison) -> bool {
+        let site_moved = comparison.sites.iter().any(|site| self.of_line(&site.line).change != 0);
+        let category_moved =
+            comparison.categories.iter().any(|one| self.of(one.at_peak_bytes, one.live_bytes).change != 0);
+        site_moved || category_moved || self.largest_change(comparison) > 0
     }
 
     /// It changed, and not just along with `other`, as a pool does that is never given back.
-    fn adds_to(self, other: Self, part: &Part) -> bool {
-        part.layers.iter().filter(|layer| layer.layer != Layer::NVML).any(|layer| {
+    fn adds_to(self, other: Self, comparison: &Comparison) -> bool {
+        comparison.layers.iter().filter(|layer| layer.layer != Layer::NVML).any(|layer| {
             let [own, others] = [self, other].map(|figure| figure.of(layer.peak_bytes, layer.live_bytes).change);
             own != 0 && own != others
         })
     }
 
-    fn layers(self, layout: &mut Layout, part: &Part) {
-        let mut layers: Vec<_> = part.layers.iter().collect();
-        layers.order_by_key(|layer| layer.layer.order());
-        let mut rows = vec![vec![Cell::text(format_args!("{}: {}", wording::capitalized(&part.name), self.words))]];
+    fn layers(self, layout: &mut Layout, comparison: &Comparison) {
+        let mut layers: Vec<_> = comparison.layers.iter().collect();
+        layers.sort_by_key(|layer| layer.layer.order());
+        let mut rows =
+            vec![vec![Cell::text(format_args!("{}: {}", wording::capitalized(&comparison.name), self.words))]];
         rows[0].extend(["old", "new", "change"].map(|head| Cell::figure(head).toned(Tone::Faint)));
         for layer in layers {
             let change = self.of(layer.peak_bytes, layer.live_bytes);
@@ -112,24 +120,24 @@ impl Figure {
     }
 
     /// What is behind a change. A pool's sites only repeat those of the framework above it.
-    fn causes(self, layout: &mut Layout, part: &Part) {
-        let categories = part.categories.iter().map(|one| {
+    fn causes(self, layout: &mut Layout, comparison: &Comparison) {
+        let categories = comparison.categories.iter().map(|one| {
             Row::new(self.of(one.at_peak_bytes, one.live_bytes), &one.name, if one.exact { "" } else { "not exact" })
         });
         list(layout, "By category", MOST_ROWS, categories.collect());
-        let modules = part.modules.iter().filter(|_| !self.is_live).map(|one| {
+        let modules = comparison.modules.iter().filter(|_| !self.is_live).map(|one| {
             Row::new(one.at_peak_bytes, if one.path.is_empty() { "the outermost module" } else { &one.path }, "")
         });
         list(layout, "By module", MOST_MODULES, modules.collect());
         let libraries =
-            part.libraries.iter().map(|one| Row::new(self.of(one.at_peak_bytes, one.live_bytes), &one.name, ""));
+            comparison.libraries.iter().map(|one| Row::new(self.of(one.at_peak_bytes, one.live_bytes), &one.name, ""));
         list(layout, "By library", MOST_ROWS, libraries.collect());
 
         let of_line = |line: &LineChange| Row::new(self.of_line(line), line.label().place(), line.label().detail());
-        let mut layers: Vec<&Layer> = part.layers.iter().map(|layer| &layer.layer).collect();
-        layers.order_by_key(|layer| layer.order());
+        let mut layers: Vec<&Layer> = comparison.layers.iter().map(|layer| &layer.layer).collect();
+        layers.sort_by_key(|layer| layer.order());
         for layer in layers {
-            let sites = part.sites.iter().filter(|site| site.layer == *layer && !site.is_cache);
+            let sites = comparison.sites.iter().filter(|site| site.layer == *layer && !site.is_cache);
             let sites =
                 sites.map(|site| Row { inside: site.inside.iter().map(of_line).collect(), ..of_line(&site.line) });
             list(layout, &format!("By site ({layer})"), MOST_ROWS, sites.collect());
@@ -159,7 +167,7 @@ impl Row {
 
 fn largest_changes_first(mut rows: Vec<Row>) -> Vec<Row> {
     rows.retain(|row| row.change.change != 0);
-    rows.order_by_key(|row| Reverse((row.change.change.unsigned_abs(), row.change.change)));
+    rows.sort_by_key(|row| Reverse((row.change.change.unsigned_abs(), row.change.change)));
     rows
 }
 

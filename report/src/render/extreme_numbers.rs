@@ -10,7 +10,8 @@ use crate::format::Report;
 use crate::merge::merge;
 use crate::text::Style;
 
-const SAMPLE: &str = include_str!("../../../tests/outputs/report-v1.json");
+const SAMPLES: [&str; 2] =
+    [include_str!("../../../tests/outputs/report-v1.json"), include_str!("../../tests/saved/retry-in-handler.json")];
 
 /// Gives the numbers in `value` extremes of their types, wherever `choices` names one.
 fn distort(key: &str, value: &mut Value, choices: &mut impl Iterator<Item = usize>) {
@@ -21,6 +22,7 @@ fn distort(key: &str, value: &mut Value, choices: &mut impl Iterator<Item = usiz
             let extremes = match key {
                 _ if key.ends_with("_s") => json!([0.0, -1.0, 5e-324, f64::MAX, f64::MIN]),
                 "code" | "signal" => json!([0, 9, i32::MAX, i32::MIN]),
+                "site" => json!([0, 1, usize::MAX]),
                 "pid" | "ppid" | "tid" | "rank" | "line" | "ordinal" | "nvml_index" => json!([0, 1, u32::MAX]),
                 _ => json!([0, 1, u64::MAX / 2, u64::MAX - 1, u64::MAX]),
             };
@@ -32,7 +34,7 @@ fn distort(key: &str, value: &mut Value, choices: &mut impl Iterator<Item = usiz
     }
 }
 
-/// The sample is older than these keys.
+/// The first sample is older than these keys.
 fn add_contents(report: &mut Value) {
     for process in report["processes"].as_array_mut().unwrap() {
         process["steps"] = json!(2);
@@ -54,8 +56,8 @@ fn add_contents(report: &mut Value) {
 
 fn distorted() -> impl Strategy<Value = Report> {
     let frameworks = prop::sample::select(&["\"torch\"", "\"jax\"", "\"tensorflow\""][..]);
-    (frameworks, prop::collection::vec(0..7usize, 1..50)).prop_map(|(framework, choices)| {
-        let mut value: Value = serde_json::from_str(&SAMPLE.replace("\"torch\"", framework)).unwrap();
+    (0..SAMPLES.len(), frameworks, prop::collection::vec(0..7usize, 1..50)).prop_map(|(sample, framework, choices)| {
+        let mut value: Value = serde_json::from_str(&SAMPLES[sample].replace("\"torch\"", framework)).unwrap();
         add_contents(&mut value);
         distort("", &mut value, &mut choices.into_iter().cycle());
         serde_json::from_value(value).unwrap()

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde::Serialize;
 use serde_json::json;
 
-use crate::format::{Layer, Placed, Process, Report};
+use crate::format::{JoinedUsage, Layer, Process, Report};
 use crate::sites::Label;
 use crate::text::printable;
 use crate::wording;
@@ -53,12 +53,12 @@ pub fn render(report: &Report) -> Vec<u8> {
         pids.insert(pid);
         let mut track = Track { pid, json: &mut json };
         track.event("M", "process_name", 0.0, json!({ "name": printable(&title(report, process, names)) }));
-        for placed in own {
-            let device = Names { several_hosts: false, ..names }.device_of(*placed);
-            for (layer, values) in &placed.usage.timeline.layers {
-                track.counter(&printable(&format!("{device} {layer}")), *placed, values, report.duration_s);
+        for joined in own {
+            let device = Names { several_hosts: false, ..names }.device_of(*joined);
+            for (layer, values) in &joined.usage.timeline.layers {
+                track.counter(&printable(&format!("{device} {layer}")), *joined, values, report.duration_s);
             }
-            track.marks(&device, *placed);
+            track.marks(&device, *joined);
         }
     }
     json.extend(b"\n]}\n");
@@ -82,8 +82,8 @@ impl Track<'_> {
     }
 
     /// A counter keeps its value until the next sample, so only changes are written.
-    fn counter(&mut self, name: &str, placed: Placed, values: &[Option<u64>], duration_s: f64) {
-        let timeline = &placed.usage.timeline;
+    fn counter(&mut self, name: &str, joined: JoinedUsage, values: &[Option<u64>], duration_s: f64) {
+        let timeline = &joined.usage.timeline;
         let mut last = None;
         for (index, bytes) in values.iter().enumerate().filter_map(|(index, bytes)| Some((index, (*bytes)?))) {
             let at_s = timeline.start_s + index as f64 * timeline.interval_s;
@@ -93,18 +93,18 @@ impl Track<'_> {
             last = Some((bytes, at_s + timeline.interval_s));
         }
         if let Some((bytes, end_s)) = last {
-            let process = placed.process;
+            let process = joined.process;
             let end_s = end_s.max(process.ended_s.unwrap_or(duration_s));
             self.event("C", name, end_s, Sample { bytes: if process.running { bytes } else { 0 } });
         }
     }
 
-    fn marks(&mut self, device: &str, placed: Placed) {
-        let peak = placed.usage.main_layer().and_then(|(layer, counter)| Some((layer, counter, counter.peak_at_s?)));
+    fn marks(&mut self, device: &str, joined: JoinedUsage) {
+        let peak = joined.usage.main_layer().and_then(|(layer, counter)| Some((layer, counter, counter.peak_at_s?)));
         if let Some((layer, counter, at_s)) = peak {
             self.event("i", &mark_name("peak", device, layer), at_s, Sample { bytes: counter.peak_bytes });
         }
-        for failure in &placed.usage.failures {
+        for failure in &joined.usage.failures {
             let kind = if failure.recovered { "recovered failure" } else { "out of memory" };
             let args = json!({
                 "requested_bytes": failure.requested_bytes,

@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 
 use super::{Label, Namesakes};
 use crate::format::{Frame, Holder, Site};
-use crate::sorting::Sort;
 
 pub struct Holding {
     pub label: Label,
@@ -61,11 +60,11 @@ impl Groups {
         let (mut holdings, namesakes) = (Vec::new(), Namesakes::among(self.0.keys()));
         for (mut label, Group { bytes, allocs, inside }) in self.0.into_iter().filter(|(_, group)| group.bytes > 0) {
             let mut inside: Vec<_> = inside.into_iter().collect();
-            inside.order_by_key(|(_, bytes)| Reverse(*bytes));
+            inside.sort_by_key(|(_, bytes)| Reverse(*bytes));
             namesakes.rename(&mut label);
             holdings.push(Holding { label, bytes, allocs, inside });
         }
-        holdings.order_by_key(|holding| Reverse(holding.bytes));
+        holdings.sort_by_key(|holding| Reverse(holding.bytes));
         holdings
     }
 }

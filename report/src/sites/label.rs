@@ -2,7 +2,6 @@
 
 use std::fmt;
 
-use super::Namesakes;
 use super::origin::{Origin, is_users, within_packages};
 use crate::format::Frame;
 
@@ -19,7 +18,6 @@ pub struct Label {
     pub line: Option<u32>,
     /// Empty if unknown.
     pub function: String,
-    /// The line's source text.
     pub text: Option<String>,
 }
 
@@ -54,18 +52,6 @@ impl Label {
     /// The same, unless that is what the site is called anyway.
     pub fn beneath(stack: &[Frame], library: Option<&str>) -> Option<Self> {
         Self::inside_packages(stack).filter(|inside| *inside != Self::of(stack, library))
-    }
-
-    /// The way to a site, innermost first: the package that was called, if any, and then the user's own frames.
-    pub fn trail(stack: &[Frame]) -> Vec<Self> {
-        let mut own: Vec<Self> = stack.iter().filter(|frame| is_users(frame)).map(Self::of_frame).collect();
-        let namesakes = Namesakes::among(&own);
-        own.iter_mut().for_each(|label| namesakes.rename(label));
-        match own[..] {
-            [] if stack.is_empty() => own,
-            [] => vec![Self::of(stack, None)],
-            _ => Self::inside_packages(stack).into_iter().chain(own).collect(),
-        }
     }
 
     pub fn of_frame(frame: &Frame) -> Self {

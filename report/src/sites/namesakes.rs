@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Label;
+use super::{Label, is_users};
+use crate::format::Frame;
 
 /// For each path that shares its file's name with another: the path without the folders that those all have in common.
 /// So the names are the same in any checkout.
@@ -39,6 +40,20 @@ impl Namesakes {
         let longer = self.0.values().filter(ends_in).filter(|name| name.len() > label.source.len());
         if let Some(name) = longer.max_by_key(|name| name.len()) {
             label.source = name.clone();
+        }
+    }
+}
+
+impl Label {
+    /// The way to a site, innermost first: the package that was called, if any, and then the user's own frames.
+    pub fn trail(stack: &[Frame]) -> Vec<Self> {
+        let mut own: Vec<Self> = stack.iter().filter(|frame| is_users(frame)).map(Self::of_frame).collect();
+        let namesakes = Namesakes::among(&own);
+        own.iter_mut().for_each(|label| namesakes.rename(label));
+        match own[..] {
+            [] if stack.is_empty() => own,
+            [] => vec![Self::of(stack, None)],
+            _ => Self::inside_packages(stack).into_iter().chain(own).collect(),
         }
     }
 }

@@ -48,7 +48,7 @@ impl Origin {
     pub fn of(frame: &Frame) -> Self {
         let Some(file) = frame.file.as_deref() else { return Self::Native };
         let has_any = |parts: &[&str]| parts.iter().any(|part| file.contains(part));
-        let package = within_packages(file).map(|path| path.split('/').next().unwrap_or(path));
+        let package = package_of(file);
         match package {
             _ if frame.library.is_some() => {
                 let is_foreign = package.is_some() || has_any(TOOLCHAIN_PATHS) || has_any(GENERATED_PATHS);
@@ -71,10 +71,18 @@ pub fn is_users(frame: &Frame) -> bool {
     Origin::of(frame) == Origin::User
 }
 
+pub fn passes_through(stack: &[Frame], path: &str) -> bool {
+    stack.iter().any(|frame| frame.file.as_deref().is_some_and(|file| file.contains(path)))
+}
+
 /// The innermost function that the user's code reached in a package. A framework's own internals do not count.
 pub fn package_function(stack: &[Frame]) -> Option<&str> {
     let mut inside = stack.iter().take_while(|frame| !is_users(frame));
     inside.find(|frame| Origin::of(frame) == Origin::Package)?.function.as_deref()
+}
+
+pub fn package_of(file: &str) -> Option<&str> {
+    within_packages(file)?.split('/').next()
 }
 
 /// The part of an installed file's path that starts with its package.
@@ -107,4 +115,11 @@ pub fn is_on_programs_thread(stack: &[Frame]) -> bool {
         Origin::PythonLibrary => !is_main && (has(Origin::User) || !has(Origin::Package)),
         _ => false,
     }
+}
+
+/// Splits a stack into the frames within its outermost call of a PyTorch module, and those outside that.
+pub fn split_at_model(stack: &[Frame]) -> (&[Frame], &[Frame]) {
+    let is_module =
+        |frame: &Frame| frame.file.as_deref().is_some_and(|file| file.ends_with("/torch/nn/modules/module.py"));
+    stack.split_at(stack.iter().rposition(is_module).map_or(0, |outermost| outermost + 1))
 }

@@ -17,7 +17,6 @@ const BAR_COLUMNS: usize = 16;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Style {
     pub colour: bool,
-    /// The columns to fit into.
     pub width: Option<usize>,
 }
 

@@ -1,6 +1,6 @@
 //! How the other simulated libraries call the simulated driver.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, CString};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -40,4 +40,16 @@ pub fn driver_export(address: &AtomicUsize, name: &str) -> usize {
 /// Notes something that the simulator gets wrong. cli/src/simulate/notes.rs explains each kind.
 pub fn note(kind: &CStr) {
     call_driver!(gpualloc_sim_note(kind.as_ptr()));
+}
+
+/// Notes a call of a function that the simulator cannot serve.
+pub fn note_gap(function: &str) {
+    note(&CString::new(format!("gap {function}")).unwrap_or_default());
+}
+
+/// Tells the driver that a kernel has run, on a stream that disturbs no capture.
+#[inline(never)]
+pub fn run_kernel() {
+    const PER_THREAD_STREAM: usize = 2;
+    call_driver!(cuLaunchKernel(1usize, 1u32, 1u32, 1u32, 1u32, 1u32, 1u32, 0u32, PER_THREAD_STREAM, 0usize, 0usize));
 }

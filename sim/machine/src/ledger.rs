@@ -1,8 +1,8 @@
 //! The file in which each process writes what it holds on each card.
 //!
 //! There is no shared total, which a kill between two writes would spoil: a card's use is the sum of its column.
-//! A seat belongs to whoever holds the lock on the byte of that number. gVisor has no such locks, so there
-//! each seat has a file to lock.
+//! A slot belongs to whoever holds the lock on the byte of that number. gVisor has no such locks, so there
+//! each slot has a file to lock.
 
 use std::fs::{File, OpenOptions};
 use std::os::fd::AsRawFd;
@@ -15,9 +15,9 @@ use std::{io, mem, ptr, slice};
 
 use crate::Card;
 
-const SEATS: usize = 1024;
+const SLOTS: usize = 1024;
 
-/// The file is columns of `SEATS` words: these, and then one for each card.
+/// The file is columns of `SLOTS` words: these, and then one for each card.
 const HEADER: usize = 0;
 const OWNERS: usize = 1;
 const FIRST_CARD: usize = 2;
@@ -37,7 +37,7 @@ pub struct Holder {
 impl Ledger {
     /// Where the file cannot be had, the process has the machine to itself.
     pub(crate) fn open(path: PathBuf, cards: usize) -> Option<Self> {
-        let count = (FIRST_CARD + cards) * SEATS;
+        let count = (FIRST_CARD + cards) * SLOTS;
         let bytes = count * size_of::<AtomicU64>();
         let shared = open(&path).filter(|file| reserve(file, bytes)).and_then(|file| map(Some(&file), bytes));
         let (start, path) = match shared {
@@ -49,23 +49,23 @@ impl Ledger {
     }
 
     fn column(&self, number: usize) -> &'static [AtomicU64] {
-        &self.words[number * SEATS..][..SEATS]
+        &self.words[number * SLOTS..][..SLOTS]
     }
 
-    fn seats_ever_taken(&self) -> usize {
-        (self.column(HEADER)[0].load(SeqCst) as usize).min(SEATS)
+    fn slots_ever_taken(&self) -> usize {
+        (self.column(HEADER)[0].load(SeqCst) as usize).min(SLOTS)
     }
 
     fn last_launch_s(&self, card: Card) -> &AtomicU64 {
         &self.column(HEADER)[8 * (1 + card.index)]
     }
 
-    /// Takes a seat until this process ends or execs. A process uses at most one MIG instance.
-    pub fn join(self, instance: Option<u32>) -> Option<Seat> {
+    /// Takes a slot until this process ends or execs. A process uses at most one MIG instance.
+    pub fn join(self, instance: Option<u32>) -> Option<ProcessSlot> {
         let number = match open(&self.path) {
             None => 0,
             Some(file) => {
-                let (number, lock) = (0..SEATS).find_map(|number| Some((number, self.lock(&file, number)?)))?;
+                let (number, lock) = (0..SLOTS).find_map(|number| Some((number, self.lock(&file, number)?)))?;
                 // The lock lasts as long as this mapping, which children do not inherit and `close` does not end.
                 // SAFETY: the advice is about a mapping that was just made and is never touched.
                 unsafe { libc::madvise(map(Some(lock.file()), 1)?, 1, libc::MADV_DONTFORK) };
@@ -76,42 +76,42 @@ impl Ledger {
         let owner = u64::from(std::process::id()) | (instance.map_or(0, |instance| u64::from(instance) + 1) << 32);
         self.column(OWNERS)[number].store(owner, SeqCst);
         self.column(HEADER)[0].fetch_max(number as u64 + 1, SeqCst);
-        Some(Seat { ledger: self, number })
+        Some(ProcessSlot { ledger: self, number })
     }
 
-    /// None if the seat is taken.
-    fn lock<'a>(&self, ledger: &'a File, seat: usize) -> Option<SeatLock<'a>> {
-        match lock_byte(ledger, seat, libc::F_WRLCK) {
+    /// None if the slot is taken.
+    fn lock<'a>(&self, ledger: &'a File, slot: usize) -> Option<SlotLock<'a>> {
+        match lock_byte(ledger, slot, libc::F_WRLCK) {
             Err(error) if error.raw_os_error() == Some(libc::EINVAL) => {
-                let file = open(&self.path.with_extension(format!("seat-{seat}")))?;
-                lock_file(&file, libc::LOCK_EX).then_some(SeatLock::WholeFile(file))
+                let file = open(&self.path.with_extension(format!("slot-{slot}")))?;
+                lock_file(&file, libc::LOCK_EX).then_some(SlotLock::WholeFile(file))
             }
-            locked => locked.ok().map(|()| SeatLock::Byte(ledger, seat)),
+            locked => locked.ok().map(|()| SlotLock::Byte(ledger, slot)),
         }
     }
 
-    fn clear(&self, seat: usize) {
+    fn clear(&self, slot: usize) {
         for column in (OWNERS..FIRST_CARD + self.cards).rev() {
-            self.column(column)[seat].store(0, SeqCst);
+            self.column(column)[slot].store(0, SeqCst);
         }
     }
 
     /// Gives back the memory of processes that have ended.
     fn reap(&self) {
         let Some(file) = open(&self.path) else { return };
-        for seat in 0..self.seats_ever_taken() {
-            if self.column(OWNERS)[seat].load(SeqCst) != 0
-                && let Some(lock) = self.lock(&file, seat)
+        for slot in 0..self.slots_ever_taken() {
+            if self.column(OWNERS)[slot].load(SeqCst) != 0
+                && let Some(lock) = self.lock(&file, slot)
             {
-                self.clear(seat);
+                self.clear(slot);
                 lock.release();
             }
         }
     }
 
     fn recorded_holders(&self, card: Card) -> impl Iterator<Item = Holder> {
-        let seats = self.column(OWNERS).iter().zip(self.column(FIRST_CARD + card.index)).take(self.seats_ever_taken());
-        let holders = seats.map(|(owner, bytes)| {
+        let slots = self.column(OWNERS).iter().zip(self.column(FIRST_CARD + card.index)).take(self.slots_ever_taken());
+        let holders = slots.map(|(owner, bytes)| {
             let owner = owner.load(Relaxed);
             Holder { pid: owner as u32, instance: ((owner >> 32) as u32).checked_sub(1), bytes: bytes.load(SeqCst) }
         });
@@ -139,12 +139,12 @@ impl Ledger {
 }
 
 /// This process's place in the ledger.
-pub struct Seat {
+pub struct ProcessSlot {
     pub ledger: Ledger,
     number: usize,
 }
 
-impl Seat {
+impl ProcessSlot {
     fn held(&self, card: Card) -> &AtomicU64 {
         &self.ledger.column(FIRST_CARD + card.index)[self.number]
     }
@@ -200,12 +200,12 @@ fn map(file: Option<&File>, bytes: usize) -> Option<*mut libc::c_void> {
     (start != libc::MAP_FAILED).then_some(start)
 }
 
-enum SeatLock<'a> {
+enum SlotLock<'a> {
     Byte(&'a File, usize),
     WholeFile(File),
 }
 
-impl SeatLock<'_> {
+impl SlotLock<'_> {
     fn file(&self) -> &File {
         match self {
             Self::Byte(file, _) => file,
@@ -215,7 +215,7 @@ impl SeatLock<'_> {
 
     fn release(self) {
         match self {
-            Self::Byte(file, seat) => _ = lock_byte(file, seat, libc::F_UNLCK),
+            Self::Byte(file, slot) => _ = lock_byte(file, slot, libc::F_UNLCK),
             Self::WholeFile(file) => _ = lock_file(&file, libc::LOCK_UN),
         }
     }
@@ -226,10 +226,10 @@ fn lock_file(file: &File, operation: libc::c_int) -> bool {
     unsafe { libc::flock(file.as_raw_fd(), operation | libc::LOCK_NB) == 0 }
 }
 
-fn lock_byte(file: &File, seat: usize, kind: libc::c_int) -> io::Result<()> {
+fn lock_byte(file: &File, slot: usize, kind: libc::c_int) -> io::Result<()> {
     // SAFETY: all zeros is a valid `flock`, and the descriptor is open.
     let code = unsafe {
-        let range = libc::flock { l_type: kind as i16, l_start: seat as i64, l_len: 1, ..mem::zeroed() };
+        let range = libc::flock { l_type: kind as i16, l_start: slot as i64, l_len: 1, ..mem::zeroed() };
         libc::fcntl(file.as_raw_fd(), libc::F_OFD_SETLK, &range)
     };
     if code == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }

@@ -1,5 +1,6 @@
 //! One simulated machine: its cards, and the memory that its processes hold on them.
 
+mod card;
 mod description;
 mod driver;
 mod faults;
@@ -10,39 +11,16 @@ mod pointer;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+pub use card::{Card, MAX_CARDS};
 pub use description::Description;
-pub use driver::{driver_export, note};
+pub use driver::{driver_export, note, note_gap, run_kernel};
 pub use faults::Faults;
-pub use ledger::{Holder, Ledger, Seat};
+pub use ledger::{Holder, Ledger, ProcessSlot};
 pub use loader::own_path;
 pub use pointer::{Code, Pointer};
 
-pub const MAX_CARDS: usize = 16;
-
 /// The CUDA version of the driver, as `cuDriverGetVersion` gives it.
 pub const CUDA_VERSION: i32 = 13050;
-
-/// A card by NVML index, or one of its MIG instances.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Card {
-    pub index: usize,
-    pub instance: Option<u32>,
-}
-
-impl Card {
-    pub fn whole(index: usize) -> Self {
-        Self { index, instance: None }
-    }
-
-    pub fn pci_bus(self) -> u32 {
-        0x10 + self.index as u32
-    }
-
-    /// Accepts `[domain:]bus:device[.function]`, as CUDA and NVML do.
-    pub fn is_at(self, pci_address: &str) -> bool {
-        pci_address.rsplit(':').nth(1).and_then(|bus| u32::from_str_radix(bus, 16).ok()) == Some(self.pci_bus())
-    }
-}
 
 /// A machine is a folder with a description of its cards.
 pub struct Machine {
@@ -64,7 +42,9 @@ impl Machine {
     }
 
     fn at(folder: &Path) -> Option<Self> {
-        let description = Description::parse(&fs::read_to_string(folder.join(description::FILE)).ok()?)?;
+        let mut description = Description::parse(&fs::read_to_string(folder.join(description::FILE)).ok()?)?;
+        let margin = fs::read_to_string(folder.join("margin")).ok();
+        description.reserved_bytes += margin.and_then(|bytes| bytes.parse().ok()).unwrap_or(0);
         Some(Self { folder: folder.to_owned(), cards: description.count, description })
     }
 

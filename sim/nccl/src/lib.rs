@@ -26,4 +26,5 @@ mod elements;
 mod errors;
 mod exchange;
 mod lifecycle;
+mod listed;
 mod mail;

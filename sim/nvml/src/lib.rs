@@ -15,7 +15,7 @@ macro_rules! export {
 mod abi;
 mod cost;
 mod identity;
+mod listed;
 mod memory;
 mod nvlink;
 mod session;
-mod unsupported;

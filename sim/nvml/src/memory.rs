@@ -4,6 +4,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use gpualloc_sim_machine::{Card, Holder, MAX_CARDS};
+use nvml_wrapper_sys::bindings::nvmlMemory_v2_t as Memory;
 
 use crate::abi::{Error, Outcome, Pointer};
 use crate::session::{Handle, Session};
@@ -14,15 +15,6 @@ const MEMORY_V2: u32 = 0x0200_0028;
 const FIRST_NEWCOMER_PID: u32 = 5_000_000;
 
 static LISTINGS: [AtomicU64; MAX_CARDS] = [const { AtomicU64::new(0) }; MAX_CARDS];
-
-#[repr(C)]
-struct Memory {
-    version: u32,
-    total: u64,
-    reserved: u64,
-    free: u64,
-    used: u64,
-}
 
 /// Under MIG, only a privileged caller may ask about the whole card.
 fn open_for_memory(device: Handle) -> Outcome<(Session, Card)> {
@@ -45,7 +37,7 @@ fn holders(session: &Session, card: Card) -> Vec<Holder> {
     let fault = |name| session.faults.number(name, card.index).unwrap_or(0);
     let mut holders = session.ledger.holders(card);
     for holder in &mut holders {
-        holder.pid += fault("pid-offset") as u32;
+        holder.pid = if session.faults.has("pid-1", card.index) { 1 } else { holder.pid + fault("pid-offset") as u32 };
     }
     let newcomers = (LISTINGS[card.index].fetch_add(1, Relaxed) * fault("growing-list")).min(fault("growing-list") * 3);
     let newcomers = (0..newcomers as u32).map(|number| (FIRST_NEWCOMER_PID + number, 0));

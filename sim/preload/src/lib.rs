@@ -4,12 +4,18 @@
 //! `LD_LIBRARY_PATH`. But the loader never searches for a name that it has already loaded, so this loads each of ours
 //! by name at the start. It loads them locally, so that no program sees a symbol that it did not ask for.
 
-mod integer_tensors;
+mod exits;
+mod marked_tensors;
+mod network;
+mod next;
+mod redirected;
 mod rename;
+mod restart;
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::os::unix::ffi::OsStringExt;
 use std::path::Path;
+use std::sync::atomic::Ordering;
 use std::{env, fs, iter};
 
 use gpualloc_sim_machine::own_path;
@@ -19,11 +25,19 @@ const DRIVER_LIBRARIES: [&[u8]; 2] = [b"libcuda.so", b"libnvidia-ml.so"];
 
 #[used]
 #[unsafe(link_section = ".init_array")]
-static CONSTRUCTOR: extern "C" fn() = start;
+static CONSTRUCTOR: extern "C" fn(c_int, *const *const c_char) = start;
 
-extern "C" fn start() {
+extern "C" fn start(_count: c_int, arguments: *const *const c_char) {
+    redirected::IS_ON.store(env::var_os("GPUALLOC_PROTECTED").is_some_and(|how| how == "redirect"), Ordering::Relaxed);
+    network::closed_ports();
+    exits::start();
     if let Some(folder) = own_path().as_deref().and_then(Path::parent) {
-        load_by_name(folder);
+        let names = names_to_load(folder);
+        restart::if_too_late(folder, &names, arguments);
+        for name in names {
+            // SAFETY: the name is that of a simulated library, and none has a constructor.
+            unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_LAZY | libc::RTLD_LOCAL) };
+        }
         put_first_on_python_path(&folder.join("python"));
     }
 }
@@ -38,7 +52,7 @@ fn put_first_on_python_path(ours: &Path) {
     }
 }
 
-fn load_by_name(folder: &Path) {
+fn names_to_load(folder: &Path) -> Vec<CString> {
     let is_searched = env::split_paths(&env::var_os("LD_LIBRARY_PATH").unwrap_or_default()).any(|path| path == folder);
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     let mut names: Vec<Vec<u8>> = entries.map(|entry| entry.file_name().into_vec()).collect();
@@ -46,10 +60,7 @@ fn load_by_name(folder: &Path) {
     names.retain(|name| !(is_searched && DRIVER_LIBRARIES.iter().any(|driver| name.starts_with(driver))));
     // A library goes by the first of its names to be loaded, which should be one with a version.
     names.sort_by_key(|name| (name.ends_with(b".so"), name.clone()));
-    for name in names.into_iter().filter_map(|name| CString::new(name).ok()) {
-        // SAFETY: the name is that of a simulated library, and none has a constructor.
-        unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_LAZY | libc::RTLD_LOCAL) };
-    }
+    names.into_iter().filter_map(|name| CString::new(name).ok()).collect()
 }
 
 /// JAX uses CUDA only if Python finds the driver's device file. This is the `stat` that Python calls.

@@ -1,4 +1,4 @@
-//! Keeps `rename` working under `--protect`. An overlay refuses to rename a folder that was there before, and each
+//! Keeps `rename` working while files are protected. An overlay refuses to rename a folder that was there before, and each
 //! overlay is a file system of its own, so both would fail with an error that the program never gets on the real disk.
 
 use std::ffi::{CStr, CString, OsStr, c_char, c_int};

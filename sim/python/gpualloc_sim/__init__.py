@@ -1,4 +1,4 @@
-"""The part of the simulator that runs inside a Python program. It does nothing until that imports PyTorch."""
+"""The part of the simulator that runs inside a Python program. Most of it waits until that imports a framework."""
 
 from __future__ import annotations
 
@@ -58,13 +58,11 @@ def on_torch(torch: Any) -> None:
         torch.cuda._lazy_call(on_cuda)
 
 
-def of_world(name: str) -> Callable[[Any], None]:
-    """A function of world.py, which can be imported only once PyTorch is."""
+def later(file: str, name: str) -> Callable[[Any], None]:
+    """A function of this package, whose file is imported only when it is needed."""
 
     def action(module: Any) -> None:
-        from gpualloc_sim import world
-
-        getattr(world, name)(module)
+        getattr(__import__(f"{__name__}.{file}", fromlist=[name]), name)(module)
 
     return action
 
@@ -85,12 +83,31 @@ def start() -> None:
         return
     if "GPUALLOC_SIM_STACK_SIGNAL" in os.environ and "GPUALLOC_SIM_MACHINE" in os.environ:
         tell_stack_on(int(os.environ["GPUALLOC_SIM_STACK_SIGNAL"]))
-    actions: dict[str, Callable[[Any], None]] = {"torch": on_torch}
+    actions: dict[str, Callable[[Any], None]] = {
+        "torch": on_torch,
+        "torch._inductor.fx_passes.pad_mm": later("compiler", "always_pad"),
+        "torch._inductor.codecache": later("compiler", "note_tuning"),
+    }
+    if "GPUALLOC_SIM_SCRATCH" in os.environ:
+        if "GPUALLOC_PROTECTED" not in os.environ:
+            from gpualloc_sim import caches
+
+            caches.keep_in_scratch()
+        if "GPUALLOC_SIM_WEIGHTS" not in os.environ:
+            actions["huggingface_hub.file_download"] = later("weights", "on_file_download")
+            actions["huggingface_hub._snapshot_download"] = later("weights", "on_snapshot_download")
+    if "GPUALLOC_SIM_SUCCESSES" in os.environ:
+        actions["torch.optim.optimizer"] = later("seen", "watch_optimizers")
+    if "GPUALLOC_SIM_WHOLE_JOB" in os.environ:
+        actions["torch.utils.data.dataloader"] = later("loaders", "watch")
+        actions["transformers.trainer"] = later("trainers", "shorten_transformers")
+        for package in "lightning.pytorch", "pytorch_lightning":
+            actions[f"{package}.loops.training_epoch_loop"] = later("trainers", "shorten_lightning")
     if "GPUALLOC_SIM_WORLD" in os.environ:
         # Scripts read these, but nothing listens there.
         os.environ["MASTER_ADDR"] = "127.0.0.1"
         os.environ.setdefault("MASTER_PORT", "29500")
-        actions["torch.distributed.rendezvous"] = of_world("keep_store_in_process")
-        actions["torch.distributed.distributed_c10d"] = of_world("mirror_process_groups")
-        actions["torch.distributed.checkpoint.default_planner"] = of_world("accept_partial_checkpoints")
+        actions["torch.distributed.rendezvous"] = later("world", "keep_store_in_process")
+        actions["torch.distributed.distributed_c10d"] = later("world", "mirror_process_groups")
+        actions["torch.distributed.checkpoint.default_planner"] = later("world", "accept_partial_checkpoints")
     sys.meta_path.insert(0, AfterImport(actions))

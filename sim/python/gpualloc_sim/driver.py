@@ -10,12 +10,13 @@ _library = ctypes.PyDLL("libcuda.so.1")
 Observer = ctypes.CFUNCTYPE(None, c_void_p, c_size_t)
 
 
-def _export(name: str, *arguments: Any) -> Any:
+def _export(name: str, *arguments: Any, result: Any = None) -> Any:
     function = getattr(_library, f"gpualloc_sim_{name}")
-    function.argtypes, function.restype = arguments, None
+    function.argtypes, function.restype = arguments, result
     return function
 
 
+kernels_run = _export("kernels_run", result=c_uint64)
 note = _export("note", c_char_p)
 attach = _export("attach", c_uint64, c_uint64, c_void_p, c_void_p)
 detach = _export("detach", c_uint64, c_void_p)

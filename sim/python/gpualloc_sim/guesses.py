@@ -1,4 +1,4 @@
-"""What stands for the integers and bools that come from floats, where zeros would mislead most."""
+"""What stands for the integers and bools that come from unknown floats, where zeros would mislead most."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from gpualloc_sim import shadows
+from gpualloc_sim import reads, shadows
 
 # Checks of a loss or of a distribution's arguments, and their answers in a healthy run. They count as exact.
 HEALTHY = {"aten::isnan": False, "aten::isinf": False, "aten::isfinite": True, "aten::_is_all_true": True}
@@ -31,4 +31,28 @@ def spread(name: str, given: dict[str, Any], result: Any) -> None:
     if dim is not None and indices.dim() == scores.dim():
         indices = indices.transpose(dim, -1)
     indices.copy_((torch.arange(indices.numel()).view(indices.shape) + choices * 3 // 7) % choices)
-    view.mark(False)
+    view.mark(False, is_guessed=True)
+
+
+def select_all(mask: torch.Tensor) -> None:
+    """A mask of which nothing is known needs the most memory if it selects everything.
+
+    Native code that clears a mask and selects by it, in one call, has had a kernel of its own write it in between.
+    """
+    if (view := shadows.view(mask)) and (not view.is_known() or view.shadow.cleared_by == (reads.running_call() or 0)):
+        view.store(torch.tensor(1), False, is_guessed=True)
+
+
+class Permutations:
+    """Every second one is the last in reverse. Two samples from one pool then overlap as little as they can, so what a
+    detector takes as its positives and its negatives is as large as it would be from two pools."""
+
+    def __init__(self) -> None:
+        self.last: torch.Tensor | None = None
+
+    def __call__(self, n: int, generator: torch.Generator, out: torch.Tensor) -> torch.Tensor:
+        last, self.last = self.last, None
+        if last is not None and len(last) == n:
+            return last.flip(0)
+        self.last = torch.randperm(n, generator=generator, out=out)
+        return self.last

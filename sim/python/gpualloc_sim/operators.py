@@ -5,21 +5,22 @@ The CUDA kernel still runs, with the same arguments, so every allocation is as i
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
-from gpualloc_sim import reads, shadows
+from gpualloc_sim import guesses, marks, reads, shadows
 
 # These overwrite their first argument, whatever it held.
-OVERWRITING = frozenset(("copy_", "fill_", "zero_", "random_", "bernoulli_"))
+OVERWRITING = frozenset(("copy_", "fill_", "zero_", "random_", "bernoulli_", "uniform_"))
 # These read from the device how long their result is.
 COUNTING = frozenset(("nonzero", "_unique", "_unique2", "unique_dim", "unique_consecutive", "unique_dim_consecutive"))
 
 _CPU = torch.device("cpu")
-# Random integers must not use up the program's own generator.
+# Random values must not use up the program's own generator.
 _generator = torch.Generator()
 
 
@@ -35,11 +36,36 @@ def tensors_in(value: Any) -> Iterator[torch.Tensor]:
             yield from tensors_in(item)
 
 
+def are_exact(values: Any) -> bool:
+    """Whether floats that are computed from them can be known. A kernel's host arguments always are."""
+    on_card = [tensor for tensor in tensors_in(values) if tensor.is_cuda and tensor.numel()]
+    # Floats come first, since they are the likeliest to be unknown.
+    on_card.sort(key=lambda tensor: not tensor.is_floating_point())
+    return all(map(shadows.is_exact, on_card))
+
+
+def count_into_bins(self: torch.Tensor, *_: Any, **options: Any) -> torch.Tensor:
+    """The CPU's `histc` takes no integers."""
+    options.pop("out", None)
+    return torch.histc(self.double(), **options).to(self.dtype)
+
+
+# By name: what stands in for the CPU's own kernel.
+REPLACED: dict[str, Callable[..., Any]] = {"histc": count_into_bins, "randperm": guesses.Permutations()}
+
+
+class Computed(NamedTuple):
+    result: Any
+    exact: bool
+    # No argument was wholly unknown.
+    is_known: bool
+
+
 class HostCall:
     """One call's arguments, with shadows in place of CUDA tensors."""
 
     def __init__(self) -> None:
-        self.exact = True
+        self.exact = self.is_known = True
 
     def convert(self, value: Any, is_read: bool) -> Any:
         if isinstance(value, (list, tuple)):
@@ -53,7 +79,8 @@ class HostCall:
         view = shadows.view(value)
         if view is None:
             raise Uncomputable
-        self.exact = self.exact and (not is_read or view.is_exact())
+        if is_read and not view.is_exact():
+            self.exact, self.is_known = False, self.is_known and view.shadow.is_guessed
         return view.on_host()
 
 
@@ -80,9 +107,12 @@ class Operator:
                 converted[at] = torch.tensor(args[at], dtype=torch.result_type(other, args[at]), device=_CPU)
         return tuple(converted)
 
-    def on_host(self, given: dict[str, Any]) -> tuple[Any, bool] | None:
-        """The result, and whether it is exact. Tensors that the operator changes are changed in their shadows."""
-        if any(each.is_cuda and each.dtype not in shadows.INTEGERS for each in tensors_in(list(given.values()))):
+    def inputs(self, given: dict[str, Any]) -> list[torch.Tensor]:
+        return list(tensors_in([value for name, value in given.items() if name not in self.unread]))
+
+    def on_host(self, given: dict[str, Any]) -> Computed | None:
+        """Tensors that the operator changes are changed in their shadows."""
+        if not are_exact([each for each in self.inputs(given) if each.dtype not in shadows.INTEGERS]):
             return None
         call = HostCall()
         try:
@@ -91,7 +121,7 @@ class Operator:
             twins = {name: call.convert(given[name], name not in self.unread) for name in given if name not in fresh}
             if "generator" in self.names:
                 twins["generator"] = _generator
-            return self.overload(**twins, **fresh), call.exact
+            return Computed(REPLACED.get(self.name, self.overload)(**twins, **fresh), call.exact, call.is_known)
         # The CPU may lack the operator, or refuse values that were only guessed. The result is then unknown.
         except Exception:
             return None
@@ -104,55 +134,69 @@ class Operator:
             return self.count(run, given)
         if self.name in ("_local_scalar_dense", "equal"):
             return self.read(run, given)
-        result = reading(run, reads.SHAPE)
+        if self.name in ("zero_", "fill_") and not is_captured() and shadows.fill_later(args[0], given.get("value", 0)):
+            return run()
+        has_floats = are_exact(self.inputs(given)) and not self.written
+        result = reading(functools.partial(marks.with_floats, has_floats, run), reads.SHAPE)
         changed = list(tensors_in([given.get(name) for name in self.written]))
         returned = list(tensors_in(result))
         if self.name.startswith("resize_"):
             shadows.view(result, create=False)
-        elif any(shadows.is_small(tensor) for tensor in (*returned, *changed)):
-            # A kernel that is captured runs only when its graph is replayed, which is not seen here.
-            self.keep(None if torch._C._cuda_isCurrentStreamCapturing() else self.on_host(given), returned, changed)
+        elif any(shadows.is_small(tensor) and marks.has_key(tensor) for tensor in (*returned, *changed)):
+            self.keep(None if is_captured() else self.on_host(given), returned, changed)
+            if self.name == "zero_" and (cleared := shadows.view(result)):
+                cleared.shadow.cleared_by = reads.running_call()
+        else:
+            self.keep(None, returned, changed)
         return result
 
     def read(self, run: Callable[[], Any], given: dict[str, Any]) -> Any:
         """For an operator that gives Python a number. As part of another operator, it reads on that one's behalf."""
         if reads.pending.count is not None:
             return run()
-        kind = reads.STEERING_READ if reads.pending.kind == reads.FLOAT_READ else reads.pending.kind
+        steers = reads.pending.kind == reads.FLOAT_READ and (
+            self.name == "equal" or given["self"].dtype in shadows.INTEGERS
+        )
+        kind = reads.STEERING_READ if steers else reads.pending.kind
         result, computed = reading(run, None), self.on_host(given)
-        if kind and not (computed and computed[1]):
+        if kind and not (computed and computed.exact):
             reads.note(kind)
-        return computed[0] if computed else result
+        return computed.result if computed else result
 
-    def keep(
-        self, computed: tuple[Any, bool] | None, returned: list[torch.Tensor], changed: list[torch.Tensor]
-    ) -> None:
+    def keep(self, computed: Computed | None, returned: list[torch.Tensor], changed: list[torch.Tensor]) -> None:
         if computed is None:
             for tensor in changed:
                 shadows.forget(tensor)
             return
-        twins, exact = computed
+        twins, exact, is_known = computed
         if self.written and not self.outputs:
             for view in filter(None, map(shadows.view, changed)):
-                view.mark(exact)
+                view.mark(exact, is_known)
             return
         for tensor, twin in zip(returned, tensors_in(twins)):
             if tensor.shape == twin.shape and (found := shadows.view(tensor)):
-                found.store(twin, exact)
+                found.store(twin, exact, is_known)
 
     def count(self, run: Callable[[], Any], given: dict[str, Any]) -> Any:
         """Computes first, so that the CUDA kernel can be told the true length of its result."""
+        if self.name == "nonzero" and given["self"].dtype in shadows.INTEGERS:
+            guesses.select_all(given["self"])
         computed = self.on_host(given)
-        if not (computed and computed[1]):
+        if not (computed and computed.exact):
             reads.note(reads.SHAPE)
-        if computed is None:
-            return reading(run, None)
-        first = next(tensors_in(computed[0]))
+        if not (computed and computed.is_known):
+            return reading(run, None, given["self"].numel() if given.get("dim") is None else None)
+        first = next(tensors_in(computed.result))
         result = reading(run, None, first.shape[(given.get("dim") or 0) if first.dim() > 1 else 0])
         if next(tensors_in(result)).shape != first.shape:
             reads.note(reads.SHAPE)
         self.keep(computed, list(tensors_in(result)), [])
         return result
+
+
+def is_captured() -> bool:
+    """A kernel that is captured runs only when its graph is replayed, which is not seen here."""
+    return bool(torch._C._cuda_isCurrentStreamCapturing())
 
 
 def reading(run: Callable[[], Any], kind: str | None, count: int | None = None) -> Any:
@@ -168,13 +212,15 @@ def reading(run: Callable[[], Any], kind: str | None, count: int | None = None) 
 
 def copy_to_host(run: Callable[[], Any], target: torch.Tensor, source: torch.Tensor) -> Any:
     """The driver serves it from the shadow. PyTorch saves any storage as bytes, so those are not taken to steer."""
-    return reading(run, reads.FLOAT_READ if source.dtype == torch.uint8 else reads.STEERING_READ)
+    shadows.view(source, create=False)
+    steers = source.dtype in shadows.INTEGERS and source.dtype != torch.uint8
+    return reading(run, reads.STEERING_READ if steers else reads.FLOAT_READ)
 
 
 def collective(name: str, run: Callable[[], Any], args: tuple[Any, ...]) -> Any:
     """The simulated NCCL reads and writes the shadows, so they must be there first."""
     for tensor in tensors_in(args):
-        shadows.view(tensor)
+        shadows.view(tensor, create=tensor.dtype in shadows.INTEGERS)
     result = run()
     if name == "gather_" and "GPUALLOC_SIM_WORLD" in os.environ:
         # The root gives NCCL nothing of its own for the mirror images to copy.

@@ -36,11 +36,23 @@ def _nearest(frame: FrameType | None, skipped: tuple[str, ...]) -> str | None:
     return f"{_short_name(frame.f_code.co_filename)}:{frame.f_lineno}" if frame else None
 
 
+def running_call() -> tuple[int, int] | None:
+    """Tells the program's call into native code from its others."""
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and "/gpualloc_sim/" in frame.f_code.co_filename:
+        frame = frame.f_back
+    return (id(frame), frame.f_lasti) if frame else None
+
+
 def _short_name(path: str) -> str:
     """With its package, since a package's file can have the same name as the user's."""
     _, installed, within = path.rpartition("-packages/")
     package, is_folder, _ = within.partition("/")
     return (f"{package}/" if installed and is_folder else "") + os.path.basename(path)
+
+
+def users_line() -> str:
+    return _nearest(sys._getframe(), _INSTALLED) or _nearest(sys._getframe(), _FRAMEWORK) or ""
 
 
 def note(kind: str) -> None:

@@ -1,16 +1,20 @@
-"""Host copies of the storages of small integer and bool CUDA tensors. The driver's copies read and write them too."""
+"""Host copies of the storages of small marked CUDA tensors. The driver's copies read and write them too."""
 
 from __future__ import annotations
 
 import ctypes
+from typing import NamedTuple
 
 import torch
 
-from gpualloc_sim import driver
+from gpualloc_sim import driver, marks
 
 INTEGERS = frozenset((torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64, torch.bool))
+FLOATS = frozenset((torch.float16, torch.bfloat16, torch.float32, torch.float64))
 
 MAX_BYTES = 16 << 20
+# Enough for a random number for each token of a batch.
+MAX_FLOATS = 1 << 19
 # A quantised model's weights are integers too. They must not fill the host, nor crowd out flags and counters.
 MAX_TOTAL_BYTES = 128 << 20
 ALWAYS_KEPT_BYTES = 256 << 10
@@ -28,8 +32,12 @@ class Shadow:
     def __init__(self, address: int, size: int) -> None:
         self.place = (address, size)
         self.values = bytearray(size)
-        # A 1 for each byte that a GPU would hold too. The others come from floats, which are never computed.
+        # A 1 for each byte that a GPU would hold too. The others come from what was never computed.
         self.exact = bytearray(size)
+        # The others follow from a deliberate guess. Otherwise they are just zeros.
+        self.is_guessed = False
+        # The call that cleared it, if nothing has been seen to change it since.
+        self.cleared_by: object = None
         self.host_address = _address(self.values)
         self.detach = driver.detach
         type(self).total_bytes += size
@@ -65,20 +73,26 @@ class View:
     def is_exact(self) -> bool:
         return self.shadow.exact.find(0, self.start, self.end) < 0 or (self.has_gaps and bool(self._marks().all()))
 
-    def mark(self, exact: bool) -> None:
+    def is_known(self) -> bool:
+        return self.shadow.is_guessed or self.is_exact()
+
+    def mark(self, exact: bool, is_guessed: bool = False) -> None:
+        self.shadow.cleared_by = None
+        if not exact:
+            self.shadow.is_guessed = is_guessed
         if self.has_gaps:
             self._marks().fill_(exact)
         else:
             self.shadow.exact[self.start : self.end] = bytes([exact]) * (self.end - self.start)
 
-    def store(self, values: torch.Tensor, exact: bool) -> None:
+    def store(self, values: torch.Tensor, exact: bool, is_guessed: bool = False) -> None:
         self.on_host().copy_(values)
-        self.mark(exact)
+        self.mark(exact, is_guessed)
 
 
 def view(tensor: torch.Tensor, create: bool = True) -> View | None:
     """None for a tensor that is empty, or whose values are not kept."""
-    if not (tensor.is_cuda and tensor.dtype in INTEGERS and tensor.layout == torch.strided and tensor.numel()):
+    if not _may_have_shadow(tensor):
         return None
     storage = tensor.untyped_storage()
     address, size = storage.data_ptr(), storage.nbytes()
@@ -86,12 +100,36 @@ def view(tensor: torch.Tensor, create: bool = True) -> View | None:
     if shadow is None or shadow.place != (address, size):
         # A storage that was resized has moved.
         had_one = vars(storage).pop("_gpualloc_shadow", None) is not None
+        fill = vars(storage).pop("_gpualloc_fill", None)
         has_room = size <= ALWAYS_KEPT_BYTES or (size <= MAX_BYTES and Shadow.total_bytes + size <= MAX_TOTAL_BYTES)
-        if not (size and has_room and (create or had_one)):
+        # No change to a float tensor is seen unless it has the key.
+        is_watched = tensor.dtype in INTEGERS or ((create or had_one) and is_small(tensor) and marks.has_key(tensor))
+        if not (size and has_room and is_watched and (create or had_one or fill)):
             return None
         shadow = vars(storage)["_gpualloc_shadow"] = Shadow(address, size)
+        if fill and fill.size == size:
+            torch.frombuffer(shadow.values, dtype=fill.dtype).fill_(fill.value)
+            shadow.exact[:] = b"\1" * size
     found = View(tensor, shadow)
     return found if found.end <= size else None
+
+
+class Fill(NamedTuple):
+    size: int
+    dtype: torch.dtype
+    value: int | float
+
+
+def fill_later(tensor: torch.Tensor, value: object) -> bool:
+    """Puts off the filling of a large storage until it is read. Most are a kernel's workspace, and never are."""
+    size = tensor.numel() * tensor.element_size()
+    if not (size > ALWAYS_KEPT_BYTES and tensor.dtype in INTEGERS and isinstance(value, (int, float))):
+        return False
+    storage = tensor.untyped_storage()
+    if is_whole := storage.nbytes() == size and tensor.is_contiguous():
+        vars(storage).pop("_gpualloc_shadow", None)
+        vars(storage)["_gpualloc_fill"] = Fill(size, tensor.dtype, value)
+    return bool(is_whole)
 
 
 def forget(tensor: torch.Tensor) -> None:
@@ -103,4 +141,16 @@ def forget(tensor: torch.Tensor) -> None:
 
 def is_small(tensor: torch.Tensor) -> bool:
     """Whether it is worth computing."""
-    return tensor.is_cuda and tensor.dtype in INTEGERS and 0 < tensor.numel() * tensor.element_size() <= MAX_BYTES
+    most = MAX_BYTES // tensor.element_size() if tensor.dtype in INTEGERS else MAX_FLOATS
+    return _may_have_shadow(tensor) and tensor.numel() <= most
+
+
+def is_exact(tensor: torch.Tensor) -> bool:
+    """What requires a gradient never is, since an optimizer's kernels change it unseen."""
+    found = None if tensor.requires_grad else view(tensor, create=False)
+    return found is not None and found.is_exact()
+
+
+def _may_have_shadow(tensor: torch.Tensor) -> bool:
+    is_real = tensor.dtype in INTEGERS or tensor.dtype in FLOATS
+    return bool(is_real and tensor.is_cuda and tensor.layout == torch.strided and tensor.numel())

@@ -79,6 +79,13 @@ export! {
     fn cudaDeviceCanAccessPeer(answer: usize, one: i32, other: i32) {
         initialise().and_then(|()| driver!(cuDeviceCanAccessPeer @ 4000 (answer, one, other)))
     }
+    fn cudaDeviceGetByPCIBusId(ordinal: usize, text: usize) {
+        initialise().and_then(|()| driver!(cuDeviceGetByPCIBusId @ 4010 (ordinal, text)))
+    }
+    fn cudaDeviceGetP2PAttribute(value: usize, attribute: u32, one: i32, other: i32) {
+        initialise().and_then(|()| driver!(cuDeviceGetP2PAttribute @ 8000 (value, attribute, one, other)))
+    }
+    fn cudaGetDeviceFlags(flags: Pointer<u32>) { initialise().and_then(|()| flags.put(0)) }
     fn cudaDeviceEnablePeerAccess | cudaDeviceDisablePeerAccess(peer: i32) {
         context::ensure().and_then(|()| context::primary(peer)).map(drop)
     }

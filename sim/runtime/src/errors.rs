@@ -11,6 +11,7 @@ impl Error {
     pub const NO_CONTEXT: Self = Self(201);
     pub const CONTEXT_IS_DESTROYED: Self = Self(709);
     pub const NOT_SUPPORTED: Self = Self(801);
+    pub const UPDATE_FAILED: Self = Self(910);
 }
 
 impl gpualloc_sim_machine::Code for Error {

@@ -66,18 +66,11 @@ export! {
     fn cudaGetSymbolAddress(address: usize) {
         ensure().and_then(|()| driver!(cuModuleGetGlobal @ 3020 (address, 0usize, CODE.as_ptr(), c"".as_ptr())))
     }
-
-    // Frameworks import these, and run without them.
-    fn cudaGraphAddNode | cudaGraphAddNode_v2 | cudaGraphConditionalHandleCreate | cudaGraphDebugDotPrint
-        | cudaGraphAddEmptyNode | cudaGraphNodeGetType
-        | cudaGraphNodeGetDependencies | cudaGraphNodeGetDependencies_v2 | cudaGraphRetainUserObject
-        | cudaLibraryGetGlobal | cudaLibraryGetKernelCount | cudaLibraryGetManaged
-        | cudaLibraryGetUnifiedFunction | cudaStreamBeginCaptureToGraph | cudaStreamGetCaptureInfo_v3
-        | cudaStreamUpdateCaptureDependencies | cudaStreamUpdateCaptureDependencies_v2 | cudaUserObjectCreate
-        | cudaUserObjectRelease() { Err(Error::NOT_SUPPORTED) }
 }
 
 forward! {
     cudaOccupancyMaxActiveBlocksPerMultiprocessor | cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags
         (blocks, function, threads, shared_bytes) => cuOccupancyMaxActiveBlocksPerMultiprocessor @ 6050;
+    cudaOccupancyMaxActiveClusters(count) => cuOccupancyMaxActiveClusters @ 11070;
+    cudaOccupancyMaxPotentialClusterSize(count) => cuOccupancyMaxPotentialClusterSize @ 11070;
 }

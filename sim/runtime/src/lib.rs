@@ -47,12 +47,10 @@ mod devices;
 mod driver;
 mod errors;
 mod kernels;
+mod listed;
 mod memory;
 mod streams;
 
-/// The CLI makes the CUDA 12 runtime by changing this name wherever it stands in the file.
-static SONAME: [u8; 15] = *b"libcudart.so.13";
-
 fn is_cuda_12() -> bool {
-    std::hint::black_box(&SONAME).ends_with(b"12")
+    env!("CUDA_MAJOR") == "12"
 }

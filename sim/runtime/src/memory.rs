@@ -24,6 +24,15 @@ struct Attributes {
 #[repr(C)]
 struct IpcHandle([u64; 8]);
 
+/// `cudaChannelFormatDesc`.
+#[repr(C)]
+struct Channels([i32; 5]);
+
+#[unsafe(no_mangle)]
+extern "C" fn cudaCreateChannelDesc(x: i32, y: i32, z: i32, w: i32, kind: i32) -> Channels {
+    Channels([x, y, z, w, kind])
+}
+
 /// Unlike the driver, the runtime takes a size of zero.
 fn allocate(address: &Pointer<usize>, bytes: usize, call: impl FnOnce() -> Outcome) -> Outcome {
     ensure()?;

@@ -1,7 +1,11 @@
 //! Streams, events and graphs, whose handles are the driver's.
 
 use crate::context::ensure;
+use crate::errors::{Error, Pointer};
 use crate::is_cuda_12;
+
+/// A `cudaGraphExecUpdateResult`.
+const TOPOLOGY_CHANGED: usize = 2;
 
 export! {
     fn cudaStreamCreate(stream: usize) { ensure().and_then(|()| driver!(cuStreamCreate @ 2000 (stream, 0u32))) }
@@ -17,6 +21,10 @@ export! {
         driver!(cuStreamGetCaptureInfo @ 12030 (stream, status, id, graph, dependencies, edges, count))
     }
     fn cudaDeviceSetGraphMemAttribute() { ensure() }
+    // An update may always be refused, and the caller then instantiates the graph again.
+    fn cudaGraphExecUpdate(_executable: usize, _graph: usize, result: Pointer<[usize; 3]>) {
+        result.put([TOPOLOGY_CHANGED, 0, 0]).and(Err(Error::UPDATE_FAILED))
+    }
 }
 
 forward! {
@@ -27,6 +35,8 @@ forward! {
     cudaStreamSynchronize(stream) => cuStreamSynchronize @ 2000;
     cudaStreamGetFlags(stream, flags) => cuStreamGetFlags @ 5050;
     cudaStreamGetPriority(stream, priority) => cuStreamGetPriority @ 5050;
+    cudaStreamGetId(stream, id) => cuStreamGetId @ 12000;
+    cudaStreamGetDevice(stream, ordinal) => cuStreamGetDevice @ 12080;
     cudaStreamWaitEvent(stream, event, flags) => cuStreamWaitEvent @ 3020;
     cudaStreamAddCallback(stream, function, data, flags) => cuStreamAddCallback @ 5000;
     cudaLaunchHostFunc(stream, function, data) => cuLaunchHostFunc @ 10000;

@@ -7,22 +7,27 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use gpualloc_sim_machine::{call_driver, note};
+use gpualloc_sim_machine::{note, run_kernel};
 
-const SUCCESS: usize = 0;
-const PER_THREAD_STREAM: usize = 2;
+pub const SUCCESS: usize = 0;
+const WORDS: usize = 24;
 
-/// Handles must differ: PyTorch keeps a cuBLAS workspace for each.
-static NEXT_HANDLE: AtomicUsize = AtomicUsize::new(1 << 40);
+/// The last call that set each handle, for callers that ask what they have set.
+static SETTINGS: Mutex<BTreeMap<usize, Call>> = Mutex::new(BTreeMap::new());
 
-/// One setting for each handle, for callers that check what they have set.
-fn settings() -> MutexGuard<'static, BTreeMap<usize, u32>> {
-    static SETTINGS: Mutex<BTreeMap<usize, u32>> = Mutex::new(BTreeMap::new());
-    SETTINGS.lock().unwrap_or_else(PoisonError::into_inner)
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// The arguments of a call.
-pub struct Call(pub [usize; 11]);
+/// Handles must differ: PyTorch keeps a cuBLAS workspace for each.
+pub fn new_handle() -> usize {
+    static NEXT: AtomicUsize = AtomicUsize::new(1 << 40);
+    NEXT.fetch_add(16, Relaxed)
+}
+
+/// The arguments that are no floats.
+#[derive(Clone, Copy)]
+pub struct Call([usize; WORDS]);
 
 /// `cudnnConvolutionFwdAlgoPerf_t` and its two siblings.
 #[repr(C)]
@@ -39,6 +44,27 @@ struct Performance {
 
 impl Call {
     #[inline(always)]
+    pub fn of(words: &[usize]) -> Self {
+        Self(std::array::from_fn(|place| words.get(place).copied().unwrap_or(0)))
+    }
+
+    pub fn word(&self, argument: usize) -> usize {
+        self.0[argument - 1]
+    }
+
+    /// An argument of 32 bits.
+    pub fn number(&self, argument: usize) -> usize {
+        self.word(argument) as u32 as usize
+    }
+
+    /// The caller's array. It is empty if the pointer is null.
+    pub fn items<'a, T>(&self, argument: usize, count: usize) -> &'a mut [T] {
+        let start = self.word(argument) as *mut T;
+        // SAFETY: each use names an argument that the library's header declares as an array of so many of this type.
+        if start.is_null() { &mut [] } else { unsafe { std::slice::from_raw_parts_mut(start, count) } }
+    }
+
+    #[inline(always)]
     pub fn returns(self, code: usize) -> usize {
         code
     }
@@ -50,7 +76,7 @@ impl Call {
 
     #[inline(always)]
     pub fn put<T>(&self, argument: usize, value: T) -> usize {
-        let place = self.0[argument - 1] as *mut T;
+        let place = self.word(argument) as *mut T;
         if !place.is_null() {
             // SAFETY: the lists name only arguments that the library's header declares as outputs of this type.
             unsafe { ptr::write_unaligned(place, value) };
@@ -62,31 +88,57 @@ impl Call {
         self.put(argument, text.as_ptr())
     }
 
-    pub fn create(self) -> usize {
-        self.create_in(1)
+    pub fn create(self, argument: usize) -> usize {
+        self.put(argument, new_handle())
     }
 
-    fn create_in(self, argument: usize) -> usize {
-        self.put(argument, NEXT_HANDLE.fetch_add(16, Relaxed))
+    /// cuFFT's handles have 32 bits. A plan that is made in one call takes its workspace itself.
+    pub fn create_plan(self) -> usize {
+        note(c"workspace cuFFT");
+        self.put(1, new_handle() as u32 | 1)
     }
 
-    pub fn remember(self) -> usize {
-        settings().insert(self.0[0], self.0[1] as u32);
+    /// Asks for none, in outputs of 64 and of 32 bits, and leaves `doubt` as a note.
+    pub fn workspace(self, doubt: &CStr, wide: &[usize], narrow: &[usize]) -> usize {
+        note(doubt);
+        narrow.iter().for_each(|&argument| _ = self.put(argument, 0i32));
+        self.zeros(wide)
+    }
+
+    pub fn zeros(self, arguments: &[usize]) -> usize {
+        arguments.iter().for_each(|&argument| _ = self.put(argument, 0usize));
         SUCCESS
     }
 
+    /// Fills a buffer with zeros. The output for the bytes written follows its size.
+    pub fn cleared(self, buffer: usize, bytes: usize) -> usize {
+        self.items::<u8>(buffer, self.word(bytes)).fill(0);
+        self.put(bytes + 1, self.word(bytes))
+    }
+
+    pub fn remember(self) -> usize {
+        if self.word(1) != 0 {
+            lock(&SETTINGS).insert(self.word(1), self);
+        }
+        SUCCESS
+    }
+
+    pub fn remembered(handle: usize) -> Option<Self> {
+        lock(&SETTINGS).get(&handle).copied()
+    }
+
     pub fn recall(self) -> usize {
-        self.put(2, settings().get(&self.0[0]).copied().unwrap_or(0))
+        self.put(2, Self::remembered(self.word(1)).map_or(0, |set| set.number(2) as u32))
     }
 
     pub fn forget(self) -> usize {
-        settings().remove(&self.0[0]);
+        lock(&SETTINGS).remove(&self.word(1));
         SUCCESS
     }
 
     /// For calls that take a `libraryPropertyType`.
     pub fn property(self, version: [i32; 3]) -> usize {
-        self.put(2, version[(self.0[0] as u32 as usize).min(2)])
+        self.put(2, version[self.number(1).min(2)])
     }
 
     pub fn version_in_two(self, major: i32, minor: i32) -> usize {
@@ -99,41 +151,9 @@ impl Call {
             | self.put(count + 1, Performance { algorithm: 1, deterministic: 1, ..Default::default() })
     }
 
-    /// `cudnnBackendCreateDescriptor`, whose type tells which workspace is about to go missing.
-    pub fn backend_descriptor(self) -> usize {
-        match self.0[0] as u32 {
-            10..=12 => note(c"convolution"),
-            // A product of matrices, of which older graphs build attention, and attention's own two passes.
-            19 | 41 | 43 => note(c"cudnn-attention"),
-            _ => {}
-        }
-        self.create_in(2)
-    }
-
     pub fn convolve(self) -> usize {
         note(c"convolution");
         self.compute()
-    }
-
-    /// `cudnnBackendGetAttribute`: every number is zero, and of lists only that of engines has an entry.
-    pub fn backend_attribute(self) -> usize {
-        const HEURISTIC_RESULTS: u32 = 202;
-        const CONFIGURED_ENGINE: u32 = 300;
-        const PLAN_CONFIGURATION: u32 = 401;
-        const ENGINE_COUNT: u32 = 802;
-        const INT64: u32 = 3;
-        const SHARED_MEMORY_USED: u32 = 304;
-        let (attribute, kind, room) = (self.0[1] as u32, self.0[2] as u32, self.0[3]);
-        if kind == INT64 && room > 0 {
-            self.put(6, i64::from(attribute == ENGINE_COUNT));
-        }
-        if attribute == SHARED_MEMORY_USED && room > 0 {
-            self.put(6, 0i32);
-        }
-        self.put(
-            5,
-            i64::from(kind == INT64 || matches!(attribute, HEURISTIC_RESULTS | CONFIGURED_ENGINE | PLAN_CONFIGURATION)),
-        )
     }
 
     /// One `cublasLtMatmulHeuristicResult_t`, with no workspace.
@@ -143,14 +163,7 @@ impl Call {
 
     #[inline(always)]
     pub fn compute(self) -> usize {
-        launch();
+        run_kernel();
         SUCCESS
     }
-}
-
-/// Tells the driver that a kernel has run, on a stream that disturbs no capture.
-#[inline(never)]
-fn launch() {
-    let function = NEXT_HANDLE.load(Relaxed);
-    call_driver!(cuLaunchKernel(function, 1u32, 1u32, 1u32, 1u32, 1u32, 1u32, 0u32, PER_THREAD_STREAM, 0usize, 0usize));
 }

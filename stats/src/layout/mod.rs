@@ -1,4 +1,4 @@
-//! What a segment holds: a [`Header`], then records that are only ever appended.
+//! What a stats file holds: a [`Header`], then records that are only ever appended.
 //!
 //! Everything is made of 64-bit words. A record starts on a cache line with one word for its kind and length, then
 //! has its fields, then any tail. Times are nanoseconds of the monotonic clock.
@@ -8,10 +8,10 @@ use gpualloc_model::{Category, Layer};
 
 pub const MAGIC: u64 = u64::from_le_bytes(*b"gpualloc");
 /// Changes with anything in this folder.
-pub const VERSION: u64 = 2;
+pub const VERSION: u64 = 4;
 
 pub const LINE_WORDS: usize = 8;
-pub const MAX_SEGMENT_BYTES: usize = 64 << 20;
+pub const MAX_FILE_BYTES: usize = 64 << 20;
 pub const MAX_DEVICES: usize = 64;
 /// Each layer, on each device and on none.
 pub const MAX_COUNTER_SETS: usize = (MAX_DEVICES + 1) * Layer::ALL.len();
@@ -20,18 +20,16 @@ pub const CATEGORIES: usize = Category::ALL.len();
 pub const STRETCHES: usize = 64;
 /// One for each [`SiteList`].
 pub const SITE_LISTS: usize = 5;
+/// In one [`Search`].
+pub const MAX_KEEPERS: usize = 256;
+pub const MAX_KEEPER_SHARES: usize = 1024;
 pub const MAX_FRAMES: usize = 128;
 pub const MAX_TEXT_BYTES: usize = 4096;
 
 /// A record, by the cache line where it starts.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Pod, Zeroable)]
 #[repr(transparent)]
 pub struct Id(pub u64);
-
-// SAFETY: it is a `u64` and nothing else.
-unsafe impl Zeroable for Id {}
-// SAFETY: it is a `u64` and nothing else.
-unsafe impl Pod for Id {}
 
 impl Id {
     /// No record. The header is there, and nothing refers to the header.
@@ -45,7 +43,6 @@ impl Id {
 
 pub trait Record: Pod {
     const KIND: u32;
-    /// Where the tail starts.
     const TAIL: usize = 1 + words::<Self>();
 }
 
@@ -63,11 +60,10 @@ macro_rules! field {
 
 macro_rules! plain {
     ($($(#[$about:meta])* $name:ident $(= $kind:literal)? { $($(#[$note:meta])* $field:ident: $type:ty,)* })*) => {$(
-        $crate::pod! {
-            $(#[$about])*
-            #[derive(Debug, Default, PartialEq)]
-            pub struct $name { $($(#[$note])* pub $field: $type,)* }
-        }
+        $(#[$about])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Pod, Zeroable)]
+        #[repr(C)]
+        pub struct $name { $($(#[$note])* pub $field: $type,)* }
         $(impl Record for $name { const KIND: u32 = $kind; })?
     )*};
 }
@@ -106,7 +102,7 @@ pub mod counter_set {
     pub const WORDS: usize = event(RING_EVENTS - 1) + words::<Event>();
 }
 
-/// The written part of a timeline, which starts with the segment.
+/// The written part of a timeline, which starts with the stats file.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Span {
     pub side: usize,
@@ -134,7 +130,7 @@ impl Span {
 /// Something that the user should know about a process's figures.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Note {
-    /// The segment could not grow.
+    /// The stats file could not grow.
     NoRoom,
     /// An event could not be counted.
     Missed,
@@ -169,7 +165,7 @@ pub mod tally {
     pub const PEAK_BYTES: usize = 0;
     pub const PEAK_AT_NS: usize = 1;
     pub const SLOTS_USED: usize = 2;
-    /// From here on, pairs of words: a segment's token, and its live bytes.
+    /// From here on, pairs of words: a stats file's token, and its live bytes.
     pub const SLOTS: usize = 8;
     pub const WORDS: usize = 4096;
 }

@@ -1,5 +1,7 @@
 //! The kinds of record.
 
+use bytemuck::{Pod, Zeroable};
+
 use super::*;
 
 plain! {
@@ -14,6 +16,8 @@ plain! {
         ppid: u64,
         /// One more than the rank, or 0.
         rank: u64,
+        /// One more than the node's number where `rank` counts only within that node, or else 0.
+        node: u64,
         /// A [`Text`] of arguments, each ended by a zero byte.
         command: Id,
         started_ns: u64,
@@ -23,12 +27,18 @@ plain! {
         peak_rss_bytes: u64,
         /// How many training steps have ended.
         steps: u64,
-        /// How many times a model has been run again, forward or backward.
+        /// When some of them ended, in no order. It is in halves because a longer array has no `Default`.
+        step_ends: [[StepEnd; 32]; 2],
+        /// How often the program has begun to run its modules again.
         passes: u64,
         /// A [`Text`] of the frameworks' variables that are set, as `NAME=value`, each ended by a zero byte.
         settings: Id,
         /// The framework's layout has been checked, so categories are more than guesses.
         categories_exact: u64,
+        /// gpualloc changes it to ask for a search for keepers. It is the only word that the process does not write.
+        keepers_asked: u64,
+        /// The paths, each a [`Text`], of the copies of weights that the program has been seen to use.
+        used_copies: [Id; 16],
         /// By [`Note`]: 0, or [`NOTED`], or the [`Text`] that it is about.
         notes: [Id; Note::ALL.len()],
     }
@@ -95,11 +105,13 @@ plain! {
         counts: SiteCounts,
     }
 
-    /// The tail has one word a frame, innermost first: a [`Code`] and a line, or a [`Module`] and an offset.
+    /// The tail has one word a frame, innermost first: a [`Code`] and a line, or a [`Library`] and an offset.
     Stack = 8 {
         frames: u64,
         /// The stack with which it goes on outward, if any.
         outer: Id,
+        /// Whether a backward pass has run a node that was made here: in `train()`, and in `eval()`.
+        run_backward: [u64; 2],
     }
 
     Code = 9 {
@@ -107,7 +119,7 @@ plain! {
         file: Id,
     }
 
-    Module = 10 {
+    Library = 10 {
         path: Id,
         build_id: Id,
     }
@@ -134,8 +146,31 @@ plain! {
         layers: [u64; Layer::ALL.len()],
         progress: Progress,
         map: PoolMap,
+        request: Shaped,
+        /// The largest input of the model's pass, and the largest of its earlier passes that fitted.
+        input: Shaped,
+        fitted_input: Shaped,
         /// By [`SiteList`].
         lengths: [u64; SITE_LISTS],
+    }
+
+    /// A slot that later searches for keepers take over. The tail has each [`Keeper`], and then each [`KeeperShare`].
+    Search = 17 {
+        /// As in a [`Failure`].
+        revision: u64,
+        counter_set: Id,
+        occasion: u64,
+        /// The number of its failure, or 0.
+        failure: u64,
+        at_ns: u64,
+        took_ns: u64,
+        steps: u64,
+        objects: u64,
+        cut_short: u64,
+        has_optimizer: u64,
+        has_trainable_input: u64,
+        keepers: u64,
+        shares: u64,
     }
 
     Region = 12 {
@@ -152,19 +187,19 @@ plain! {
     /// A place that allocates in one counter set.
     Site = 14 {
         counter_set: Id,
-        /// A [`Module`].
+        /// A [`Library`].
         library: Id,
         stack: Id,
         reclaimed_bytes: u64,
-        largest: Largest,
+        largest: Shaped,
         /// The sum of its blocks that were shared with another process, each time that one was.
         exported_bytes: u64,
         /// Its [`History`], if it has one.
         history: Id,
     }
 
-    /// A part of a model, such as a `torch.nn.Module`.
-    ModelPart = 15 {
+    /// A `torch.nn.Module`.
+    Module = 15 {
         path: Id,
         class: Id,
     }
@@ -177,7 +212,8 @@ plain! {
 
     /// The tail has the [`Progress`] at the end of each of [`STRETCHES`] stretches of the run, in no order.
     Stretches = 20 {
-        counter_set: Id,
+        /// The [`History`] of the sum of the sites that have none of their own.
+        other_sites: Id,
     }
 
     /// The tail has what a [`Site`] [`Held`] in each of its counter set's [`Stretches`].

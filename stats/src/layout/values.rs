@@ -1,23 +1,33 @@
 //! The groups of words that records and their tails are made of.
 
+use bytemuck::{Pod, Zeroable};
 use gpualloc_model::{Category, Phase};
 
 use super::*;
 
 plain! {
-    /// How far a run has come.
     Progress {
         /// In this counter set. In a table of stretches it is written last, and is 0 in a free slot.
         allocs: u64,
         /// In the whole process, as far as its counter sets have reported them.
-        frees: u64,
+        process_allocs: u64,
+        process_frees: u64,
         steps: u64,
         passes: u64,
+        backward_passes: u64,
+        captures: u64,
+        at_ns: u64,
+    }
+
+    StepEnd {
+        /// The first is 1. It is written last, and is 0 in a free slot.
+        step: u64,
         at_ns: u64,
     }
 
     Held {
         least_bytes: u64,
+        fewest_blocks: u64,
         most_bytes: u64,
         /// These two are of the stretch's end.
         last_bytes: u64,
@@ -37,6 +47,7 @@ plain! {
     PoolMap {
         segments: u64,
         largest_gap_bytes: u64,
+        joinable_bytes: u64,
         other_streams_bytes: u64,
         private_pools_bytes: u64,
     }
@@ -54,9 +65,9 @@ plain! {
         bytes: [u64; CATEGORIES],
     }
 
-    /// A site's largest block whose shape is known.
-    Largest {
-        /// It is written last, and is 0 while the rest is being written.
+    /// A tensor or an array.
+    Shaped {
+        /// 0 if there is none. In a [`Site`] it is written last, and is 0 while the rest is being written.
         bytes: u64,
         /// A [`Text`].
         dtype: Id,
@@ -64,7 +75,41 @@ plain! {
         shape: [u64; MAX_DIMENSIONS],
     }
 
-    /// A [`ModelPart`] and a category, each of which may be absent.
+    Keeper {
+        kind: u64,
+        /// A [`Text`]. For garbage it starts at a class's name.
+        path: Id,
+        /// The [`Code`] whose local variable it starts at.
+        function: Id,
+        /// 1 for a model, and 2 for an optimizer.
+        role: u64,
+        live_bytes: u64,
+        live_blocks: u64,
+        /// Saved for a backward pass before the last step ended.
+        earlier_step_bytes: u64,
+        /// Of any keeper: its parameters' gradients if no optimizer has them, and what is saved only for those.
+        unused_gradient_bytes: u64,
+        /// In its blocks, and outside the much smaller tensors that keep them.
+        unviewed_bytes: u64,
+        /// The path of the model whose weights it matches, how many bytes do, and the steps that had ended when that was
+        /// first seen.
+        copy_of: Id,
+        copy_bytes: u64,
+        copy_seen_at: u64,
+    }
+
+    /// A keeper's blocks that are of one [`Site`].
+    KeeperShare {
+        /// Its position in the [`Search`].
+        keeper: u64,
+        site: Id,
+        /// They were saved by a model in `eval()`.
+        in_eval: u64,
+        bytes: u64,
+        blocks: u64,
+    }
+
+    /// A [`Module`] and a category, each of which may be absent.
     Label {
         word: u64,
     }
@@ -113,7 +158,7 @@ plain! {
         total_bytes: u64,
         /// Beyond `total_bytes`.
         kept: Kept,
-        /// By [`Module`], the largest first.
+        /// By [`Library`], the largest first.
         libraries: [Share; 14],
     }
 
@@ -139,7 +184,6 @@ impl SiteCounts {
 /// What a [`Failure`] lists by site.
 #[derive(Clone, Copy)]
 pub enum SiteList {
-    /// All that was in use.
     Holders,
     /// The part of it that was already live at the failure before.
     FromEarlier,
@@ -151,7 +195,7 @@ pub enum SiteList {
 }
 
 impl SiteBytes {
-    const SITE_BITS: u32 = (MAX_SEGMENT_BYTES / 8 / LINE_WORDS).ilog2();
+    const SITE_BITS: u32 = (MAX_FILE_BYTES / 8 / LINE_WORDS).ilog2();
 
     pub fn new(site: Id, bytes: u64) -> Self {
         Self { word: bytes.min(u64::MAX >> Self::SITE_BITS) << Self::SITE_BITS | site.0 }
@@ -169,24 +213,20 @@ impl SiteBytes {
 impl Label {
     pub const NONE: Self = Self { word: 0 };
 
-    #[inline]
-    pub fn new(part: Id, category: Option<Category>) -> Self {
-        Self { word: part.0 << 8 | category.map_or(0, |category| category as u64 + 1) }
+    pub fn new(module: Id, category: Option<Category>) -> Self {
+        Self { word: module.0 << 8 | category.map_or(0, |category| category as u64 + 1) }
     }
 
-    #[inline]
-    pub fn part(self) -> Id {
+    pub fn module(self) -> Id {
         Id(self.word >> 8)
     }
 
-    #[inline]
     pub fn category(self) -> Option<Category> {
         Category::ALL.get(usize::from(self.word as u8).checked_sub(1)?).copied()
     }
 }
 
 impl Moment {
-    #[inline]
     pub fn new(steps_ended: u64, phase: Option<Phase>) -> Self {
         Self { word: steps_ended << 8 | phase.map_or(0, |phase| phase as u64 + 1) }
     }

@@ -1,11 +1,10 @@
-//! Copies a segment while its process writes to it.
+//! Copies a stats file while its process writes to it.
 //!
 //! A plain copy would tear. So between its pieces this collects each counter set's new events, and at the end it redoes
 //! them all on the copy.
 
 use std::fs::File;
 use std::io;
-use std::vec::Vec;
 
 use super::image::{Image, Source, read};
 use crate::field;
@@ -58,7 +57,7 @@ fn attempt(file: &File, accept_torn: bool, copied: &mut usize) -> io::Result<Opt
     }
 
     let mut image = Image(words);
-    reread_failures(file, &mut image)?;
+    reread_slots(file, &mut image)?;
     drop_changed_stretches(file, &mut image)?;
 
     // The events can name rows that were appended meanwhile. All that those held by then is in the events.
@@ -68,7 +67,7 @@ fn attempt(file: &File, accept_torn: bool, copied: &mut usize) -> io::Result<Opt
     for (id, _) in image.records()?.into_iter().filter(|(id, _)| id.word() >= early_words) {
         image.set::<ThreadRow>(id, field!(ThreadRow.counts), Counts::default());
         image.set::<SiteRow>(id, field!(SiteRow.counts), SiteCounts::default());
-        image.set::<Failure>(id, field!(Failure.revision), 0u64);
+        leave_out_slot(&mut image, id);
     }
     for event in logs.iter().flat_map(|log| &log.events) {
         image.set::<ThreadRow>(Id(event.rows & 0xffff_ffff), field!(ThreadRow.counts), event.thread);
@@ -81,8 +80,8 @@ fn attempt(file: &File, accept_torn: bool, copied: &mut usize) -> io::Result<Opt
 }
 
 /// A slot is whole if its revision is the same before and after it is read. One that never stands still is left out.
-fn reread_failures(file: &File, image: &mut Image) -> io::Result<()> {
-    for (id, _) in image.records()?.into_iter().filter(|&(_, kind)| kind == Failure::KIND) {
+fn reread_slots(file: &File, image: &mut Image) -> io::Result<()> {
+    for (id, _) in image.records()?.into_iter().filter(|&(_, kind)| [Failure::KIND, Search::KIND].contains(&kind)) {
         let revision = || read::<u64>(file, id.word() + field!(Failure.revision));
         let end = (id.word() + (image.0[id.word()] >> 32) as usize).min(image.0.len());
         let mut whole = false;
@@ -95,10 +94,15 @@ fn reread_failures(file: &File, image: &mut Image) -> io::Result<()> {
             }
         }
         if !whole {
-            image.set::<Failure>(id, field!(Failure.revision), 0u64);
+            leave_out_slot(image, id);
         }
     }
     Ok(())
+}
+
+fn leave_out_slot(image: &mut Image, id: Id) {
+    image.set::<Failure>(id, field!(Failure.revision), 0u64);
+    image.set::<Search>(id, field!(Search.revision), 0u64);
 }
 
 /// A table is copied before its histories. A slot that was given to another stretch meanwhile may have parts of both.

@@ -1,19 +1,17 @@
 //! Turns records into a [`Snapshot`].
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
 use std::io::Result;
-use std::string::String;
-use std::vec::Vec;
-
-use gpualloc_model::Layer;
 
 use super::copy::{self, Copy};
 use super::image::{Image, Source, read};
 use super::names::{Names, string};
+use super::searches;
 use super::snapshot::*;
 use super::timeline::Timeline;
 use crate::layout::{self, Event, Header, Id, NOTED, Note, Progress, Record, STRETCHES, SiteBytes, SiteList, UNKNOWN};
+use crate::rank::Rank;
 
 pub fn totals(file: &File) -> Result<Snapshot> {
     let header = file.header()?;
@@ -45,6 +43,7 @@ pub fn everything(copy: &Copy) -> Result<Snapshot> {
                 image.record::<layout::Site>(image.record::<layout::SiteRow>(id)?.site)?.counter_set
             }
             layout::Failure::KIND => image.record::<layout::Failure>(id)?.counter_set,
+            layout::Search::KIND => image.record::<layout::Search>(id)?.counter_set,
             layout::RegionPeak::KIND => image.record::<layout::RegionPeak>(id)?.counter_set,
             _ => continue,
         };
@@ -56,24 +55,27 @@ pub fn everything(copy: &Copy) -> Result<Snapshot> {
     Ok(Snapshot { torn: copy.torn, ..process(image, &header, counter_sets)? })
 }
 
+/// A slot that was rewritten while it was read has an old step with a later step's time, and is left out.
+fn step_ends(header: &Header) -> Vec<layout::StepEnd> {
+    let written = header.step_ends.as_flattened().iter().filter(|end| (1..=header.steps).contains(&end.step));
+    let by_step: BTreeMap<u64, layout::StepEnd> = written.map(|end| (end.step, *end)).collect();
+    let is_in_order = |end: &&layout::StepEnd| by_step.range(end.step..).all(|(_, later)| later.at_ns >= end.at_ns);
+    by_step.values().filter(is_in_order).copied().collect()
+}
+
 fn process(source: &impl Source, header: &Header, mut counter_sets: Vec<(Id, CounterSet)>) -> Result<Snapshot> {
     let mut counter_sets_of = |device| {
         counter_sets.extract_if(.., |(owner, _)| *owner == device).map(|(_, counter_set)| counter_set).collect()
     };
     let mut snapshot = Snapshot {
-        pid: header.pid as u32,
-        ppid: header.ppid as u32,
-        rank: (header.rank as u32).checked_sub(1),
-        command: string(source, header.command)?.split_terminator('\0').map(String::from).collect(),
-        started_ns: header.started_ns,
-        steps: header.steps,
-        passes: header.passes,
-        settings: string(source, header.settings)?.split_terminator('\0').map(String::from).collect(),
-        exit_figures: (header.ended_ns != 0).then_some(ExitFigures {
-            ended_ns: header.ended_ns,
-            rss_bytes: header.rss_bytes,
-            peak_rss_bytes: header.peak_rss_bytes,
+        header: *header,
+        rank: (header.rank as u32).checked_sub(1).map(|rank| match (header.node as u32).checked_sub(1) {
+            Some(node) => Rank::OnNode { node, local: rank },
+            None => Rank::Global(rank),
         }),
+        command: string(source, header.command)?.split_terminator('\0').map(String::from).collect(),
+        step_ends: step_ends(header),
+        settings: string(source, header.settings)?.split_terminator('\0').map(String::from).collect(),
         counter_sets: counter_sets_of(Id::NONE),
         ..Snapshot::default()
     };
@@ -81,17 +83,9 @@ fn process(source: &impl Source, header: &Header, mut counter_sets: Vec<(Id, Cou
         snapshot.notes.push((note, string(source, if subject == NOTED { Id::NONE } else { subject })?));
     }
     for (id, record) in source.chain(header.last_device, |device: &layout::Device| device.previous)? {
-        snapshot.devices.push(Device {
-            ordinal: record.ordinal as u32,
-            uuid: record.uuid,
-            name: string(source, record.name)?,
-            total_bytes: record.total_bytes,
-            has_context: record.has_context != 0,
-            failures: record.failures,
-            counter_sets: counter_sets_of(id),
-        });
+        snapshot.devices.push(Device { record, name: string(source, record.name)?, counter_sets: counter_sets_of(id) });
     }
-    snapshot.devices.sort_by_key(|device| device.ordinal);
+    snapshot.devices.sort_by_key(|device| device.record.ordinal);
     Ok(snapshot)
 }
 
@@ -100,14 +94,7 @@ fn counter_set(source: &impl Source, record: &layout::CounterSet, event: &Event)
         layer: string(source, record.layer)?,
         totals: event.totals,
         last_alloc_ns: Some(event.last_alloc_ns).filter(|&at| at != 0),
-        exact: record.inexact == 0,
-        polled: record.polled != 0,
-        limit_bytes: Some(record.limit_bytes).filter(|&bytes| bytes != 0),
-        reclaimed_bytes: record.reclaimed_bytes,
-        kept: record.kept,
-        kept_at_peak: record.kept_at_peak,
-        peak_moment: record.peak_moment,
-        pool_use: record.pool_use,
+        record: *record,
         ..CounterSet::default()
     })
 }
@@ -132,8 +119,10 @@ impl<'a> Decoder<'a> {
         // If the writer has since rewritten both, the older one is the nearest.
         let current = whole.clone().filter(|side| side.from_peak <= event.totals.peak_bytes);
         let at_peak = current.max_by_key(|side| side.from_peak).or(whole.min_by_key(|side| side.from_peak));
+        let table = self.image.record::<layout::Stretches>(record.stretches);
         Ok(CounterSet {
             stretches: self.stretches(id, record.stretches),
+            other_sites: table.map(|table| self.history(id, table.other_sites)).unwrap_or_default(),
             timeline: Timeline::read(self.image, id, record, header.started_ns, event.totals)?,
             categories_exact: header.categories_exact != 0,
             at_peak: at_peak.map(|parent_usage| self.parent_usage(parent_usage)).transpose()?,
@@ -145,10 +134,16 @@ impl<'a> Decoder<'a> {
     fn stretches(&mut self, counter_set: Id, table: Id) -> Vec<Progress> {
         let ends = self.tail::<layout::Stretches, [Progress; STRETCHES]>(table);
         let mut used: Vec<_> = ends.into_iter().flatten().enumerate().filter(|(_, end)| end.allocs != 0).collect();
-        used.sort_by_key(|(_, end)| end.allocs);
+        used.sort_by_key(|(_, end)| (end.allocs, end.steps));
         let (slots, ends) = used.into_iter().unzip();
         self.slots.insert(counter_set, slots);
         ends
+    }
+
+    /// Oldest first. Empty for a site that has none.
+    fn history(&self, counter_set: Id, history: Id) -> Vec<layout::Held> {
+        let held = self.tail::<layout::History, [layout::Held; STRETCHES]>(history).zip(self.slots.get(&counter_set));
+        held.map(|(held, slots)| slots.iter().map(|&slot| held[slot]).collect()).unwrap_or_default()
     }
 
     fn tail<R: Record, T: bytemuck::Pod>(&self, id: Id) -> Option<T> {
@@ -176,6 +171,10 @@ impl<'a> Decoder<'a> {
                 let name = string(self.image, region.name)?;
                 counter_set.regions.push(Region { name, count: region.count, peak_bytes: row.peak_bytes });
             }
+            layout::Search::KIND => {
+                let found = searches::search(self.image, &mut self.names, id).ok();
+                counter_set.searches.extend(found.filter(|search| search.record.revision != 0));
+            }
             _ => {
                 let record: layout::Failure = self.image.record(id)?;
                 // A slot that was rewritten during the copy can name records that are not in it.
@@ -192,7 +191,7 @@ impl<'a> Decoder<'a> {
         }
         let share = SiteShare {
             category: row.label.category(),
-            part: self.names.part(row.label.part())?,
+            module: self.names.module(row.label.module())?,
             live_bytes: row.counts.live_bytes,
             at_peak_bytes: row.counts.at_peak(counter_set.totals.peak_bytes),
             allocs: row.counts.allocs,
@@ -204,21 +203,23 @@ impl<'a> Decoder<'a> {
 
     fn site(&mut self, id: Id) -> Result<Site> {
         let record: layout::Site = self.image.record(id)?;
-        let layout::Largest { bytes, dtype, dimensions, shape } = record.largest;
+        Ok(Site {
+            exported_bytes: record.exported_bytes,
+            history: self.history(record.counter_set, record.history),
+            library: self.names.optional_library(record.library)?,
+            stack: self.names.stack(record.stack)?,
+            reclaimed_bytes: record.reclaimed_bytes,
+            largest: self.shaped(record.largest),
+            ..Site::default()
+        })
+    }
+
+    fn shaped(&self, record: layout::Shaped) -> Option<Largest> {
+        let layout::Shaped { bytes, dtype, dimensions, shape } = record;
         let shape = shape.into_iter().take(dimensions as usize).collect();
         // It can name a text that was appended after the copy.
         let dtype = string(self.image, dtype).ok().filter(|_| bytes != 0);
-        let history = self.tail::<layout::History, [layout::Held; STRETCHES]>(record.history);
-        let in_order = history.zip(self.slots.get(&record.counter_set));
-        Ok(Site {
-            exported_bytes: record.exported_bytes,
-            history: in_order.map(|(held, slots)| slots.iter().map(|&slot| held[slot]).collect()).unwrap_or_default(),
-            library: self.names.library(record.library)?,
-            stack: self.names.stack(record.stack)?,
-            reclaimed_bytes: record.reclaimed_bytes,
-            largest: dtype.map(|dtype| Largest { bytes, shape, dtype }),
-            ..Site::default()
-        })
+        dtype.map(|dtype| Largest { bytes, shape, dtype })
     }
 
     fn failure(&mut self, id: Id, record: &layout::Failure) -> Result<Failure> {
@@ -243,22 +244,15 @@ impl<'a> Decoder<'a> {
         holders.sort_by_key(|holder| std::cmp::Reverse(holder.live_bytes));
         let private = lists[SiteList::Private as usize].iter();
         Ok(Failure {
-            number: record.number,
+            record: *record,
             thread: self.thread(record.thread)?,
-            at_ns: record.at_ns,
-            recovered: record.recovered != 0,
-            requested_bytes: record.requested_bytes,
-            live_bytes: record.live_bytes,
-            device_free_bytes: Some(record.device_free_bytes).filter(|&bytes| bytes != UNKNOWN),
+            request: self.shaped(record.request),
+            input: self.shaped(record.input),
+            fitted_input: self.shaped(record.fitted_input),
             parent_usage: self.parent_usage(&record.parent_usage)?,
-            library: self.names.library(self.image.record::<layout::Site>(record.site)?.library)?,
+            library: self.names.optional_library(self.image.record::<layout::Site>(record.site)?.library)?,
             stack: self.stack_of(record.site)?,
-            moment: record.moment,
-            categories: record.categories,
-            layers: Layer::ALL.into_iter().zip(record.layers).filter(|&(_, bytes)| bytes != 0).collect(),
-            progress: record.progress,
             holders,
-            map: Some(record.map).filter(|map| map.segments != 0),
             private_pools: private
                 .map(|entry| Ok((self.stack_of(entry.site())?, entry.bytes())))
                 .collect::<Result<_>>()?,
@@ -276,7 +270,7 @@ impl<'a> Decoder<'a> {
             total_bytes: record.total_bytes,
             kept: record.kept,
             libraries: shares
-                .map(|share| Ok((self.names.library(share.owner)?, share.bytes)))
+                .map(|share| Ok((self.names.optional_library(share.owner)?, share.bytes)))
                 .collect::<Result<_>>()?,
         })
     }

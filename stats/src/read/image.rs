@@ -1,11 +1,10 @@
-//! Checked access to records, in a segment's file or in a copy of it.
+//! Checked access to records, in a stats file's file or in a copy of it.
 
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::sync::atomic::Ordering::Acquire;
 use std::sync::atomic::fence;
-use std::vec::Vec;
 
 use bytemuck::Pod;
 
@@ -28,7 +27,7 @@ pub trait Source {
     fn header(&self) -> io::Result<Header> {
         let header: Header = self.record(Id::HEADER)?;
         match (header.magic, header.version) {
-            (MAGIC, VERSION) if header.used_words <= MAX_SEGMENT_BYTES as u64 / 8 => Ok(header),
+            (MAGIC, VERSION) if header.used_words <= MAX_FILE_BYTES as u64 / 8 => Ok(header),
             (MAGIC, version) if version != VERSION => Err(damaged("another version of gpualloc wrote it")),
             _ => Err(damaged("its header is overwritten")),
         }
@@ -82,7 +81,7 @@ impl Source for File {
     }
 }
 
-/// A copy of a segment's records.
+/// A copy of a stats file's records.
 pub struct Image(pub Vec<u64>);
 
 impl Source for Image {

@@ -1,15 +1,13 @@
-//! Decodes once the stacks, modules and parts of a model that many rows share.
+//! Decodes once the stacks, libraries and modules that many rows share.
 
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::io::Result;
 use std::os::unix::ffi::OsStringExt;
-use std::string::String;
 use std::sync::Arc;
-use std::vec::Vec;
 
 use super::image::{Image, Source};
-use super::snapshot::{Code, Frame, ModelPart, Module, Stack};
+use super::snapshot::{Code, Frame, Library, Module, Stack};
 use crate::layout::{self, Id, MAX_FRAMES, Record};
 
 pub fn string(source: &impl Source, id: Id) -> Result<String> {
@@ -20,13 +18,19 @@ pub struct Names<'a> {
     image: &'a Image,
     stacks: HashMap<Id, Stack>,
     codes: HashMap<Id, Arc<Code>>,
+    libraries: HashMap<Id, Arc<Library>>,
     modules: HashMap<Id, Arc<Module>>,
-    parts: HashMap<Id, Arc<ModelPart>>,
 }
 
 impl<'a> Names<'a> {
     pub fn new(image: &'a Image) -> Self {
-        Self { image, stacks: HashMap::new(), codes: HashMap::new(), modules: HashMap::new(), parts: HashMap::new() }
+        Self {
+            image,
+            stacks: HashMap::new(),
+            codes: HashMap::new(),
+            libraries: HashMap::new(),
+            modules: HashMap::new(),
+        }
     }
 
     pub fn stack(&mut self, id: Id) -> Result<Stack> {
@@ -52,36 +56,41 @@ impl<'a> Names<'a> {
         Ok(record.outer)
     }
 
-    pub fn part(&mut self, id: Id) -> Result<Option<Arc<ModelPart>>> {
-        if id != Id::NONE && !self.parts.contains_key(&id) {
-            let record: layout::ModelPart = self.image.record(id)?;
-            let part = ModelPart { path: string(self.image, record.path)?, class: string(self.image, record.class)? };
-            self.parts.insert(id, Arc::new(part));
+    pub fn module(&mut self, id: Id) -> Result<Option<Arc<Module>>> {
+        if id != Id::NONE && !self.modules.contains_key(&id) {
+            let record: layout::Module = self.image.record(id)?;
+            let module = Module { path: string(self.image, record.path)?, class: string(self.image, record.class)? };
+            self.modules.insert(id, Arc::new(module));
         }
-        Ok(self.parts.get(&id).cloned())
+        Ok(self.modules.get(&id).cloned())
     }
 
     fn frame(&mut self, id: Id, place: u32) -> Result<Frame> {
+        if self.codes.contains_key(&id) || self.image.record::<layout::Code>(id).is_ok() {
+            return Ok(Frame::Python { code: self.code(id)?, line: place });
+        }
+        Ok(Frame::Native { library: self.library(id)?, offset: place })
+    }
+
+    pub fn code(&mut self, id: Id) -> Result<Arc<Code>> {
         if !self.codes.contains_key(&id) {
-            let Ok(record) = self.image.record::<layout::Code>(id) else {
-                return Ok(Frame::Native { module: self.module(id)?, offset: place });
-            };
+            let record: layout::Code = self.image.record(id)?;
             let code = Code { function: string(self.image, record.function)?, file: string(self.image, record.file)? };
             self.codes.insert(id, Arc::new(code));
         }
-        Ok(Frame::Python { code: self.codes[&id].clone(), line: place })
+        Ok(self.codes[&id].clone())
     }
 
-    pub fn library(&mut self, id: Id) -> Result<Option<Arc<Module>>> {
-        (id != Id::NONE).then(|| self.module(id)).transpose()
+    pub fn optional_library(&mut self, id: Id) -> Result<Option<Arc<Library>>> {
+        (id != Id::NONE).then(|| self.library(id)).transpose()
     }
 
-    fn module(&mut self, id: Id) -> Result<Arc<Module>> {
-        if !self.modules.contains_key(&id) {
-            let record: layout::Module = self.image.record(id)?;
+    fn library(&mut self, id: Id) -> Result<Arc<Library>> {
+        if !self.libraries.contains_key(&id) {
+            let record: layout::Library = self.image.record(id)?;
             let path = OsString::from_vec(self.image.text(record.path)?).into();
-            self.modules.insert(id, Arc::new(Module { path, build_id: self.image.text(record.build_id)? }));
+            self.libraries.insert(id, Arc::new(Library { path, build_id: self.image.text(record.build_id)? }));
         }
-        Ok(self.modules[&id].clone())
+        Ok(self.libraries[&id].clone())
     }
 }

@@ -1,30 +1,23 @@
-//! A segment's content as plain values.
+//! A stats file's content as plain values.
 
 use std::path::PathBuf;
-use std::string::String;
 use std::sync::Arc;
-use std::vec::Vec;
 
-use gpualloc_model::{Category, Layer};
+use gpualloc_model::Category;
 
 use super::Timeline;
-use crate::layout::{CATEGORIES, Counts, Held, Kept, Moment, Note, PoolMap, PoolUse, Progress};
+use crate::layout::{self, Counts, Held, Kept, Note, Progress, StepEnd};
+use crate::rank::Rank;
 
 #[derive(Clone, Debug, Default)]
 pub struct Snapshot {
-    pub pid: u32,
-    pub ppid: u32,
-    pub rank: Option<u32>,
+    pub header: layout::Header,
+    pub rank: Option<Rank>,
     pub command: Vec<String>,
-    pub started_ns: u64,
-    /// How many training steps have ended.
-    pub steps: u64,
-    /// How many times a model has been run again, forward or backward.
-    pub passes: u64,
+    /// When some steps ended, oldest first.
+    pub step_ends: Vec<StepEnd>,
     /// The frameworks' variables that are set, as `NAME=value`.
     pub settings: Vec<String>,
-    /// Only a process that exits normally leaves this.
-    pub exit_figures: Option<ExitFigures>,
     /// Each with its subject, which may be empty.
     pub notes: Vec<(Note, String)>,
     /// The process changed too fast to be copied whole, so rows may not add up to totals.
@@ -34,22 +27,10 @@ pub struct Snapshot {
     pub counter_sets: Vec<CounterSet>,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub struct ExitFigures {
-    pub ended_ns: u64,
-    pub rss_bytes: u64,
-    pub peak_rss_bytes: u64,
-}
-
 #[derive(Clone, Debug, Default)]
 pub struct Device {
-    pub ordinal: u32,
-    pub uuid: [u8; 16],
+    pub record: layout::Device,
     pub name: String,
-    pub total_bytes: u64,
-    pub has_context: bool,
-    /// Including those that were not kept.
-    pub failures: u64,
     pub counter_sets: Vec<CounterSet>,
 }
 
@@ -61,26 +42,21 @@ impl Device {
 
 #[derive(Clone, Debug, Default)]
 pub struct CounterSet {
+    pub record: layout::CounterSet,
     pub layer: String,
     pub totals: Counts,
     pub last_alloc_ns: Option<u64>,
-    pub exact: bool,
-    /// Its owner does the counting, so it has no count of frees.
-    pub polled: bool,
-    pub limit_bytes: Option<u64>,
-    /// Never freed, but ended with its owner.
-    pub reclaimed_bytes: u64,
-    pub kept: Kept,
-    pub kept_at_peak: Kept,
-    pub peak_moment: Moment,
     pub categories_exact: bool,
-    pub pool_use: PoolUse,
     /// The end of each stretch of the run, oldest first.
     pub stretches: Vec<Progress>,
+    /// For each stretch, the sum of the sites that have no history of their own.
+    pub other_sites: Vec<Held>,
     pub threads: Vec<(Option<Thread>, Counts)>,
+    /// In the order of their first use.
     pub sites: Vec<Site>,
     pub at_peak: Option<ParentUsage>,
     pub failures: Vec<Failure>,
+    pub searches: Vec<super::Search>,
     pub regions: Vec<Region>,
     pub timeline: Timeline,
 }
@@ -95,7 +71,7 @@ pub struct Thread {
 
 #[derive(Clone, Debug, Default)]
 pub struct Site {
-    pub library: Option<Arc<Module>>,
+    pub library: Option<Arc<Library>>,
     pub stack: Stack,
     pub live_bytes: u64,
     pub at_peak_bytes: u64,
@@ -119,11 +95,11 @@ impl Site {
     }
 }
 
-/// A site's blocks that have one category and belong to one part of a model.
+/// A site's blocks that have one category and belong to one module.
 #[derive(Clone, Debug)]
 pub struct SiteShare {
     pub category: Option<Category>,
-    pub part: Option<Arc<ModelPart>>,
+    pub module: Option<Arc<Module>>,
     pub live_bytes: u64,
     pub at_peak_bytes: u64,
     pub allocs: u64,
@@ -131,7 +107,7 @@ pub struct SiteShare {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct ModelPart {
+pub struct Module {
     /// Such as `layers.3.mlp`. It is empty for the outermost module.
     pub path: String,
     pub class: String,
@@ -153,9 +129,9 @@ pub enum Frame {
         code: Arc<Code>,
         line: u32,
     },
-    /// `offset` is a return address, as the module's own file would number it.
+    /// `offset` is a return address, as the library's own file would number it.
     Native {
-        module: Arc<Module>,
+        library: Arc<Library>,
         offset: u32,
     },
 }
@@ -167,7 +143,7 @@ pub struct Code {
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-pub struct Module {
+pub struct Library {
     pub path: PathBuf,
     /// Empty if it has none.
     pub build_id: Vec<u8>,
@@ -182,31 +158,22 @@ pub struct ParentUsage {
     /// Beyond `total_bytes`.
     pub kept: Kept,
     /// The largest owners of `total_bytes`.
-    pub libraries: Vec<(Option<Arc<Module>>, u64)>,
+    pub libraries: Vec<(Option<Arc<Library>>, u64)>,
 }
 
 #[derive(Clone, Debug)]
 pub struct Failure {
-    pub number: u64,
+    pub record: layout::Failure,
     pub thread: Option<Thread>,
-    pub at_ns: u64,
-    pub recovered: bool,
-    pub requested_bytes: u64,
-    pub live_bytes: u64,
-    pub device_free_bytes: Option<u64>,
+    pub request: Option<Largest>,
+    pub input: Option<Largest>,
+    pub fitted_input: Option<Largest>,
     pub parent_usage: ParentUsage,
     /// The one that asked. A framework's layer has none.
-    pub library: Option<Arc<Module>>,
+    pub library: Option<Arc<Library>>,
     pub stack: Stack,
-    pub moment: Moment,
-    /// In the order of [`Category::ALL`]. All are 0 in a layer that has none.
-    pub categories: [u64; CATEGORIES],
-    /// The live bytes of each layer that had any.
-    pub layers: Vec<(Layer, u64)>,
-    pub progress: Progress,
     /// They add up to `live_bytes`. The largest come first.
     pub holders: Vec<Holder>,
-    pub map: Option<PoolMap>,
     /// The free bytes of private pools, by the stack that made their segments.
     pub private_pools: Vec<(Stack, u64)>,
 }

@@ -1,7 +1,6 @@
 //! A counter set's timeline, at any resolution that is no finer than its own.
 
 use std::io;
-use std::vec::Vec;
 
 use gpualloc_model::Category;
 
@@ -12,7 +11,7 @@ use crate::layout::*;
 pub struct Timeline {
     merges: u32,
     highest: Vec<u64>,
-    /// With its own number of merges.
+    /// How often its intervals have been merged, and those intervals.
     categories: Option<(u32, Vec<CategoryInterval>)>,
     started_ns: u64,
     totals: Counts,

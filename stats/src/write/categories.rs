@@ -5,7 +5,7 @@ use core::mem::offset_of;
 use gpualloc_model::Category;
 
 use super::mapping::Mapping;
-use super::segment::Segment;
+use super::stats_file::StatsFile;
 use super::timeline::{Timeline, Value};
 use crate::field;
 use crate::layout::{CATEGORIES, CategoryInterval, CategoryTimeline, INTERVALS, Id, Record, words};
@@ -26,13 +26,13 @@ pub struct CategoryWriter {
 
 impl CategoryWriter {
     /// What is live by now counts as `other`.
-    pub fn new(segment: &Segment, counter_set: Id, live_bytes: u64) -> Option<Self> {
-        let id = segment.append_with_tail(CategoryTimeline::default(), 2 * INTERVALS * words::<CategoryInterval>())?;
-        segment.set(counter_set, field!(CounterSet.categories), id);
+    pub fn new(stats: &StatsFile, counter_set: Id, live_bytes: u64) -> Option<Self> {
+        let id = stats.append_with_tail(CategoryTimeline::default(), 2 * INTERVALS * words::<CategoryInterval>())?;
+        stats.set(counter_set, field!(CounterSet.categories), id);
         let (span_at, sides_at) = (id.word() + field!(CategoryTimeline.span), id.word() + CategoryTimeline::TAIL);
-        let timeline = Timeline::new(segment, span_at, sides_at);
+        let timeline = Timeline::new(stats, span_at, sides_at);
         let now = CategoryInterval { total_bytes: live_bytes, ..Default::default() };
-        let mut writer = Self { mapping: segment.mapping, now, highest: now, timeline };
+        let mut writer = Self { mapping: stats.mapping, now, highest: now, timeline };
         writer.add(Category::Other, live_bytes as i64);
         writer.highest = writer.now;
         Some(writer)
@@ -62,7 +62,6 @@ impl CategoryWriter {
     }
 
     /// Also corrects each interval whose highest instant the block was part of. `made_by` is the event that made it.
-    #[inline]
     pub fn move_block(&mut self, from: Category, to: Category, bytes: u64, made_by: u64) {
         const EVENT: usize = offset_of!(CategoryInterval, event) / 8;
         const BYTES: usize = offset_of!(CategoryInterval, bytes) / 8;

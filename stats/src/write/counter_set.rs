@@ -4,7 +4,7 @@ use core::sync::atomic::Ordering::{Relaxed, Release};
 use core::sync::atomic::{AtomicU64, fence};
 
 use super::mapping::{Mapping, load, store};
-use super::segment::Segment;
+use super::stats_file::StatsFile;
 use super::timeline::Timeline;
 use crate::field;
 use crate::layout::*;
@@ -37,7 +37,7 @@ type Line = [AtomicU64; LINE_WORDS];
 /// The caller keeps it under a lock.
 pub struct CounterSetWriter {
     // With their sizes known, an event needs only two checks of bounds.
-    lines: &'static [Line; MAX_SEGMENT_BYTES / size_of::<Line>()],
+    lines: &'static [Line; MAX_FILE_BYTES / size_of::<Line>()],
     record: &'static [AtomicU64; counter_set::WORDS],
     id: Id,
     published: u64,
@@ -52,16 +52,16 @@ pub struct CounterSetWriter {
 }
 
 impl CounterSetWriter {
-    pub fn new(segment: &Segment, device: Id, layer: &str) -> Option<Self> {
-        let id = segment.counter_set(device, segment.text(layer.as_bytes())?)?;
+    pub fn new(stats: &StatsFile, device: Id, layer: &str) -> Option<Self> {
+        let id = stats.counter_set(device, stats.text(layer.as_bytes())?)?;
         Some(Self {
-            lines: segment.mapping.0.as_chunks().0.first_chunk()?,
-            record: segment.mapping.0.get(id.word()..)?.first_chunk()?,
+            lines: stats.mapping.0.as_chunks().0.first_chunk()?,
+            record: stats.mapping.0.get(id.word()..)?.first_chunk()?,
             id,
             published: 0,
             totals: Counts::default(),
             last_alloc_ns: 0,
-            timeline: Timeline::new(segment, id.word() + field!(CounterSet.span), id.word() + counter_set::timeline(0)),
+            timeline: Timeline::new(stats, id.word() + field!(CounterSet.span), id.word() + counter_set::timeline(0)),
             peak_event: 0,
             parent_usage_side: 0,
             rest_bytes: None,
@@ -127,7 +127,6 @@ impl CounterSetWriter {
 
     /// Moves a live block between two site rows. `made_by` is the number of the event that allocated it: if that is no
     /// later than the peak, the block was part of the peak, and moves there too.
-    #[inline]
     pub fn move_block(&mut self, from: Id, to: Id, bytes: u64, made_by: u64) {
         let Some((old_row, new_row)) = self.counts_of(from).zip(self.counts_of(to)) else { return };
         let at_peak_bytes = if made_by <= self.peak_event { bytes } else { 0 };
@@ -163,7 +162,6 @@ impl CounterSetWriter {
 
     /// For a layer whose owner does the counting. `rest` takes what the other rows do not hold, and the total never
     /// falls below those. Returns the most that the layer is known to have held since the last call.
-    #[inline]
     pub fn observe(&mut self, rest: Rows, reading: Reading, now_ns: u64) -> u64 {
         let before = self.totals;
         let charged_bytes = before.live_bytes.wrapping_sub(*self.rest_bytes.get_or_insert(0));

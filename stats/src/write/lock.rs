@@ -22,7 +22,6 @@ impl<T> Lock<T> {
         Self { held: AtomicBool::new(false), value: UnsafeCell::new(value) }
     }
 
-    #[inline]
     pub fn lock(&self) -> Guard<'_, T> {
         if self.held.swap(true, Ordering::Acquire) {
             self.wait();
@@ -72,7 +71,6 @@ impl<T> DerefMut for Guard<'_, T> {
 }
 
 impl<T> Drop for Guard<'_, T> {
-    #[inline]
     fn drop(&mut self) {
         self.held.store(false, Ordering::Release);
     }

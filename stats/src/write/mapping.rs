@@ -8,9 +8,9 @@ use rustix::fd::OwnedFd;
 use rustix::fs::{self, FallocateFlags};
 use rustix::io::{self, Errno};
 use rustix::mm::{self, Advice, MapFlags, MprotectFlags, ProtFlags};
-use rustix::process::{Resource, getrlimit};
 
 use crate::layout::words;
+use crate::system_call::{check, retry};
 
 /// Never unmapped. Only the part that [`Mapping::open_up`] has been given may be touched.
 #[derive(Clone, Copy)]
@@ -21,8 +21,9 @@ impl Mapping {
     pub fn new(file: &OwnedFd, bytes: usize) -> Option<Self> {
         // SAFETY: the mapping is new and lasts for ever, and atomics allow for other processes' writes.
         unsafe {
-            let start = mm::mmap(ptr::null_mut(), bytes, ProtFlags::empty(), MapFlags::SHARED, file, 0).ok()?;
-            let _ = mm::madvise(start, bytes, Advice::LinuxDontFork);
+            let start =
+                retry(|| mm::mmap(ptr::null_mut(), bytes, ProtFlags::empty(), MapFlags::SHARED, file, 0)).ok()?;
+            let _ = retry(|| mm::madvise(start, bytes, Advice::LinuxDontFork));
             Some(Self(slice::from_raw_parts(start.cast(), bytes / 8)))
         }
     }
@@ -32,16 +33,14 @@ impl Mapping {
     pub fn open_up(self, bytes: usize) -> Option<Self> {
         let start = self.0.get(..bytes / 8)?.as_ptr().cast_mut().cast();
         // SAFETY: it is within the mapping.
-        unsafe { mm::mprotect(start, bytes, MprotectFlags::READ | MprotectFlags::WRITE) }.ok().map(|()| self)
+        retry(|| unsafe { mm::mprotect(start, bytes, MprotectFlags::READ | MprotectFlags::WRITE) }).ok().map(|()| self)
     }
 
-    #[inline]
     pub fn load<T: Pod>(self, at: usize) -> T {
         self.0.get(at..at + words::<T>()).map_or(T::zeroed(), load)
     }
 
     /// Each word becomes visible after all that was stored before it.
-    #[inline]
     pub fn store<T: Pod>(self, at: usize, value: T) {
         if let Some(target) = self.0.get(at..at + words::<T>()) {
             store(target, value, Ordering::Release);
@@ -77,21 +76,28 @@ pub fn store<T: Pod>(target: &[AtomicU64], value: T, ordering: Ordering) {
 /// Backs the first `bytes` of the file with real room, so that touching them cannot raise SIGBUS.
 pub fn reserve(file: &OwnedFd, bytes: usize) -> Option<()> {
     // Past this limit the kernel would send SIGXFSZ.
-    if getrlimit(Resource::Fsize).current.is_some_and(|limit| limit < bytes as u64) {
+    if file_size_limit()? < bytes as u64 {
         return None;
     }
-    match io::retry_on_intr(|| fs::fallocate(file, FallocateFlags::empty(), 0, bytes as u64)) {
-        Err(Errno::OPNOTSUPP | Errno::NOSYS) => append_zeros(file, bytes),
+    match retry(|| fs::fallocate(file, FallocateFlags::empty(), 0, bytes as u64)) {
+        Err(Errno::OPNOTSUPP | Errno::NOSYS | Errno::INTR) => append_zeros(file, bytes),
         done => done.ok(),
     }
+}
+
+/// rustix's `getrlimit` expects no failure, and would give whatever was on the stack after one.
+fn file_size_limit() -> Option<u64> {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: it writes to the variable above.
+    retry(|| check(unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) }.into())).ok().map(|_| limit.rlim_cur)
 }
 
 /// Appending cannot overwrite what another process has put in the same file meanwhile.
 fn append_zeros(file: &OwnedFd, bytes: usize) -> Option<()> {
     static ZEROS: [u8; 4096] = [0; 4096];
-    fs::fcntl_setfl(file, fs::OFlags::APPEND).ok()?;
-    while (fs::fstat(file).ok()?.st_size as usize) < bytes {
-        io::retry_on_intr(|| io::write(file, &ZEROS)).ok()?;
+    retry(|| fs::fcntl_setfl(file, fs::OFlags::APPEND)).ok()?;
+    while (retry(|| fs::fstat(file)).ok()?.st_size as usize) < bytes {
+        retry(|| io::write(file, &ZEROS)).ok()?;
     }
     Some(())
 }

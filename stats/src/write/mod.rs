@@ -1,19 +1,20 @@
-//! The tracked process's side. Nothing here panics, sets `errno` or waits for another process.
+//! The tracked process's side. Nothing here panics or waits for another process.
 
 mod categories;
 mod counter_set;
-mod failure;
 mod lock;
 mod mapping;
-mod segment;
+mod slot;
+mod stats_file;
+mod steps;
 mod stretches;
 mod tally;
 mod timeline;
 
 pub use categories::CategoryWriter;
 pub use counter_set::{Change, CounterSetWriter, Reading, Rows};
-pub use failure::FailureWriter;
 pub use lock::{Guard, Lock, back_off};
-pub use segment::{Identity, Segment};
+pub use slot::SlotWriter;
+pub use stats_file::{Identity, StatsFile};
 pub use stretches::StretchWriter;
 pub use tally::Tally;

@@ -5,7 +5,7 @@
 //! readable.
 
 use super::mapping::Mapping;
-use super::segment::Segment;
+use super::stats_file::StatsFile;
 use crate::field;
 use crate::layout::{Held, History, Id, Progress, Record, STRETCHES, Stretches, words};
 
@@ -13,27 +13,37 @@ use crate::layout::{Held, History, Id, Progress, Record, STRETCHES, Stretches, w
 pub struct StretchWriter {
     mapping: Mapping,
     table: Id,
+    other_sites: Id,
     /// Each slot with the number of allocations at its end, oldest first. The free ones follow.
     slots: [(usize, u64); STRETCHES],
     used: usize,
 }
 
 impl StretchWriter {
-    pub fn new(segment: &Segment, counter_set: Id) -> Option<Self> {
-        let table = segment.append_with_tail(Stretches { counter_set }, STRETCHES * words::<Progress>())?;
-        segment.set(counter_set, field!(CounterSet.stretches), table);
-        Some(Self { mapping: segment.mapping, table, slots: core::array::from_fn(|slot| (slot, 0)), used: 0 })
+    pub fn new(stats: &StatsFile, counter_set: Id) -> Option<Self> {
+        let other_sites = stats.append_with_tail(History { site: Id::NONE }, STRETCHES * words::<Held>())?;
+        let table = stats.append_with_tail(Stretches { other_sites }, STRETCHES * words::<Progress>())?;
+        stats.set(counter_set, field!(CounterSet.stretches), table);
+        Some(Self {
+            mapping: stats.mapping,
+            table,
+            other_sites,
+            slots: core::array::from_fn(|slot| (slot, 0)),
+            used: 0,
+        })
     }
 
     /// In the stretches so far, the site held nothing.
-    pub fn add_history(segment: &Segment, site: Id) -> Option<Id> {
-        let history = segment.append_with_tail(History { site }, STRETCHES * words::<Held>())?;
-        segment.set(site, field!(Site.history), history);
+    pub fn add_history(stats: &StatsFile, site: Id) -> Option<Id> {
+        let history = stats.append_with_tail(History { site }, STRETCHES * words::<Held>())?;
+        stats.set(site, field!(Site.history), history);
         Some(history)
     }
 
     /// Records a stretch that ends at `end`. `sites` has every history, each with what its site held in that stretch.
-    pub fn add(&mut self, end: Progress, sites: impl Iterator<Item = (Id, Held)> + Clone) -> Option<()> {
+    /// `others` is the sum of the remaining sites.
+    pub fn add(&mut self, end: Progress, sites: impl Iterator<Item = (Id, Held)> + Clone, others: Held) -> Option<()> {
+        let sites = sites.chain([(self.other_sites, others)]);
         if self.used == STRETCHES {
             self.merge(end.allocs, sites.clone().map(|(history, _)| history))?;
         }
@@ -58,7 +68,11 @@ impl StretchWriter {
         let [(earlier, _), (later, _)] = *self.slots.get(first..)?.first_chunk()?;
         for history in histories {
             let [old, new]: [Held; 2] = [earlier, later].map(|slot| self.mapping.load(held_at(history, slot)));
-            let extremes = [old.least_bytes.min(new.least_bytes), old.most_bytes.max(new.most_bytes)];
+            let extremes = [
+                old.least_bytes.min(new.least_bytes),
+                old.fewest_blocks.min(new.fewest_blocks),
+                old.most_bytes.max(new.most_bytes),
+            ];
             self.mapping.store(held_at(history, later), extremes);
         }
         self.mapping.store(self.end_at(earlier), 0u64);

@@ -6,11 +6,11 @@
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use core::sync::atomic::{AtomicU64, fence};
 
-use rustix::fs::{self, Mode, OFlags};
+use rustix::fs::OFlags;
 
 use super::mapping::{self, Mapping};
-use super::segment::Segment;
-use crate::job::{Folder, SAFELY, TallyName, Token};
+use super::stats_file::StatsFile;
+use crate::job::{Folder, TallyName, Token};
 use crate::layout::tally::*;
 
 /// A token, or 0 if the slot is free, and live bytes.
@@ -28,9 +28,9 @@ pub struct Tally {
 
 impl Tally {
     /// One for each job that the process is part of. A job that cannot be joined is marked incomplete.
-    pub fn join_all(segment: &Segment, uuid: [u8; 16]) -> impl Iterator<Item = Self> {
-        crate::job::folders(segment.jobs).filter_map(move |folder| {
-            let tally = Self::join(folder, segment.token, uuid);
+    pub fn join_all(stats: &StatsFile, uuid: [u8; 16]) -> impl Iterator<Item = Self> {
+        crate::job::folders(stats.jobs).filter_map(move |folder| {
+            let tally = Self::join(folder, stats.token, uuid);
             if tally.is_none() {
                 folder.mark_incomplete();
             }
@@ -39,12 +39,12 @@ impl Tally {
     }
 
     fn join(folder: Folder<'static>, token: Token, uuid: [u8; 16]) -> Option<Self> {
-        let flags = OFlags::RDWR | OFlags::CREATE | SAFELY;
-        let file = fs::open(folder.path(TallyName(uuid))?.as_c_str(), flags, Mode::RUSR | Mode::WUSR).ok()?;
+        let file = folder.path(TallyName(uuid))?.open(OFlags::RDWR | OFlags::CREATE).ok()?;
         mapping::reserve(&file, WORDS * 8)?;
         let words = Mapping::new(&file, WORDS * 8)?.open_up(WORDS * 8)?.0;
         let slots = words.get(SLOTS..)?.as_chunks().0;
-        let (index, [_, own_bytes]) = slots.iter().enumerate().find(|(_, slot)| take_over(slot, folder, token))?;
+        let (index, [_, own_bytes]) =
+            slots.iter().enumerate().find(|(_, slot)| take_over(slot, folder, token) == Some(true))?;
         let slots_used = words.get(SLOTS_USED)?;
         slots_used.fetch_max(index as u64 + 1, SeqCst);
         let (peak_bytes, peak_at_ns) = (words.get(PEAK_BYTES)?, words.get(PEAK_AT_NS)?);
@@ -52,13 +52,11 @@ impl Tally {
     }
 
     /// Call it under the counter set's lock, so that figures arrive in order.
-    #[inline]
     pub fn show(&self, live_bytes: u64) {
         self.own_bytes.store(live_bytes, Release);
     }
 
     /// Call it after showing a rise to `own_bytes`, with no lock held.
-    #[inline]
     pub fn raise_peak(&self, own_bytes: u64, now_ns: u64) {
         let shared = self.slots_used.load(Relaxed) > 1;
         let sum = if shared { self.sum_with_others(own_bytes) } else { own_bytes };
@@ -79,8 +77,11 @@ impl Tally {
             return first;
         }
         for slot @ [owner, _] in others.clone() {
-            if take_over(slot, self.folder, self.token) {
-                owner.store(0, Release);
+            match take_over(slot, self.folder, self.token) {
+                Some(true) => owner.store(0, Release),
+                Some(false) => {}
+                // The sum may include the bytes of a process that has ended.
+                None => self.folder.mark_incomplete(),
             }
         }
         // Slots are read one by one, so either pass can add a figure that has since fallen to one that rose later.
@@ -88,13 +89,13 @@ impl Tally {
     }
 }
 
-/// Makes the slot this process's, and empties it, if it is free or its process has ended.
-fn take_over([owner, bytes]: &Slot, folder: Folder, token: Token) -> bool {
+/// Makes the slot this process's, and empties it, if it is free or its process has ended. None if that is not known.
+fn take_over([owner, bytes]: &Slot, folder: Folder, token: Token) -> Option<bool> {
     let found = owner.load(Acquire);
-    let vacant = found == 0 || folder.has_ended(Token(found));
+    let vacant = found == 0 || folder.has_ended(Token(found))?;
     let taken = vacant && owner.compare_exchange(found, token.0, SeqCst, Relaxed).is_ok();
     if taken {
         bytes.store(0, Release);
     }
-    taken
+    Some(taken)
 }

@@ -5,7 +5,7 @@ use core::marker::PhantomData;
 use bytemuck::Pod;
 
 use super::mapping::Mapping;
-use super::segment::Segment;
+use super::stats_file::StatsFile;
 use crate::layout::{INTERVALS, Span, words};
 
 /// What is kept of each interval.
@@ -33,8 +33,8 @@ pub struct Timeline<V> {
 }
 
 impl<V: Value> Timeline<V> {
-    pub fn new(segment: &Segment, span_at: usize, sides_at: usize) -> Self {
-        let (mapping, started_ns, span) = (segment.mapping, segment.started_ns, Span::default());
+    pub fn new(stats: &StatsFile, span_at: usize, sides_at: usize) -> Self {
+        let (mapping, started_ns, span) = (stats.mapping, stats.started_ns, Span::default());
         Self { mapping, span_at, sides_at, started_ns, span, until_ns: 0, highest: 0, value: PhantomData }
     }
 
@@ -56,7 +56,6 @@ impl<V: Value> Timeline<V> {
     }
 
     /// The word at which each written interval starts.
-    #[inline]
     pub fn newest_first(&self) -> impl Iterator<Item = usize> {
         (0..self.span.intervals).rev().map(|index| self.word(self.span.side, index))
     }

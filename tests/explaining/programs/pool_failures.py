@@ -38,6 +38,12 @@ def pieces():
     block(1400 * MIB)
 
 
+def pieces_in_use():
+    kept = [block(256 * MIB) for _ in range(8)]
+    del kept[5:], kept[3]
+    block(1400 * MIB)
+
+
 def holes():
     kept = [block(256 * MIB) for _ in range(8)]
     del kept[::2]
@@ -46,6 +52,10 @@ def holes():
 
 def large():
     block(1024 * MIB)
+
+
+def larger_than_the_pool():
+    block(3200 * MIB)
 
 
 def overfull():

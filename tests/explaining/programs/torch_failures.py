@@ -148,6 +148,38 @@ def kept_outputs(cure):
         del kept[: -1 if cure else 0]
 
 
+def detached_outputs(cure):
+    model, kept = nn.Sequential(layers(2, 1024), nn.Sigmoid()), []
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    for _ in range(40):
+        output = model(torch.ones(32768, 1024, device="cuda"))
+        output.sum().backward()
+        optimizer.step()
+        kept.append(output.detach().cpu() if cure else output.detach())
+        del kept[: -1 if cure else 0]
+
+
+def short_graphs(cure):
+    model, weight, kept = nn.Sigmoid(), torch.ones(32768, 1024, device="cuda", requires_grad=True), []
+    for _ in range(40):
+        loss = model(weight).sum()
+        kept.append(loss.item() if cure else loss)
+
+
+def evaluation_in_training(cure):
+    model, kept = layers(2, 1024), []
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    for _ in range(40):
+        model(torch.ones(16384, 1024, device="cuda")).sum().backward()
+        optimizer.step()
+        with torch.set_grad_enabled(not cure):
+            kept.append(model(torch.ones(16384, 1024, device="cuda")).sum())
+
+
+def nearly_fits(cure):
+    return empty(2000 * MIB), empty(2000 * MIB)
+
+
 def kept_graphs(cure):
     model, total = layers(2, 1024), 0
     for _ in range(40):
@@ -190,6 +222,7 @@ def kept_exceptions(cure):
 
 
 def pinned_segments(cure):
+    FACTS["collects_at"] = torch.cuda.memory._snapshot()["allocator_settings"]["garbage_collection_threshold"]
     kept, fillers = [], []
     for _ in range(13):
         empty(256 * MIB)

@@ -88,6 +88,17 @@ def inference(cure):
     nn.Linear(64, 32000, bias=False, device="cuda")(torch.ones(4096 if cure else 8192, 64, device="cuda")).softmax(-1)
 
 
+def wide_layer(cure):
+    model = nn.Sequential(nn.Linear(1024, 8192), nn.GELU(), nn.Linear(8192, 1024)).cuda()
+    train(torch.optim.SGD(model.parameters()), lambda: model(torch.ones(16384, 1024, device="cuda")).sum())
+
+
+@torch.no_grad()
+def small_vocabulary(cure):
+    model = nn.Sequential(nn.Embedding(8192, 2048), nn.Linear(2048, 8192)).cuda()
+    model(torch.zeros(16384, dtype=torch.long, device="cuda"))
+
+
 def changing_sizes(cure):
     rng, model = random.Random(0), layers(8, 512)
     rows = iter(sorted(rng.randrange(8192, 65536) for _ in range(4)) * 4)

@@ -49,11 +49,12 @@ def wait_for_ever():
 
 
 if options.files:
-    Path("checkpoints").mkdir()
-    for download in Path.home() / ".cache" / "weights", Path("data") / "images":
-        assert download.exists() == (options.batch > 1), download
-        download.parent.mkdir(exist_ok=True)
-        download.touch()
+    for own in Path("checkpoints"), Path("data") / "tokens", Path.home() / ".cache" / "tokens":
+        own.mkdir(parents=True)
+    download = Path.home() / ".cache" / "torch" / "weights"
+    assert download.exists() == (options.batch > 1)
+    download.parent.mkdir(exist_ok=True)
+    download.touch()
 
 allocate(100)
 for step in itertools.count() if options.batch <= options.samples else ():
@@ -64,5 +65,5 @@ for step in itertools.count() if options.batch <= options.samples else ():
         gpualloc.step()
     if options.hang and step == 1 or step + 1 == options.last_step:
         wait_for_ever()
-    time.sleep(0.002)
+    time.sleep(0.002 if step < 20 else 0)
 print("nothing to train on", file=sys.stderr)

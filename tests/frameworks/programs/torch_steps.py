@@ -53,6 +53,25 @@ def own_steps():
     return {}
 
 
+def shards_in_turn():
+    """As DeepSpeed does, it gives one optimizer each shard of the parameters in turn."""
+    net = model()
+    optimizer = torch.optim.Adam(net.parameters())
+    for size in [8, 8, 16384]:
+        net(rows(size)).sum().backward()
+        for shard in net.parameters():
+            optimizer.param_groups[0]["params"] = [shard]
+            optimizer.step()
+    return {}
+
+
+def forward_and_backward():
+    net = model()
+    net(rows(64)).sum().backward()
+    output = net(rows(64))
+    return {"kept": (net, output), "gradients": sum(parameter.grad.nbytes for parameter in net.parameters())}
+
+
 def full_in_first_step():
     torch.set_default_device("cuda")
     net = model(16)

@@ -11,7 +11,7 @@ PATIENCE_S = 240
 
 
 def manager(kind=KernelManager):
-    return kind(kernel_name="gpualloc", transport="ipc", ip="kernel")
+    return kind(kernel_name="gpualloc", ip="127.0.0.1")
 
 
 def start():

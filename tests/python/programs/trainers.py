@@ -7,7 +7,8 @@ import lightning
 import pytorch_lightning
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-from transformers import Trainer, TrainerCallback, TrainingArguments
+from transformers import GPT2Config, GPT2LMHeadModel, Trainer, TrainerCallback, TrainingArguments
+from transformers.integrations import TensorBoardCallback
 
 import gpualloc
 
@@ -47,7 +48,34 @@ def with_transformers():
         Model(), arguments, train_dataset=EXAMPLES, callbacks=[Witness(), gpualloc.transformers.Callback()]
     )
     trainer.train()
-    return {"files": read_back("transformers"), "history": trainer.state.log_history}
+    return {"files": read_back("transformers")}
+
+
+def beside_transformers():
+    """What a trainer keeps and says with the callback and without, through training, resuming and evaluating."""
+
+    class Logger(TensorBoardCallback):
+        """DVCLive's and W&B's count a step for each call."""
+
+        def on_log(self, args, state, control, logs, **kwargs):
+            calls.append(sorted(logs))
+
+    def train(folder, callbacks, resume):
+        settings = dict(max_steps=4 if resume else 2, logging_steps=1, eval_strategy="steps", save_steps=2)
+        model = GPT2LMHeadModel(GPT2Config(n_layer=1, n_embd=32, n_head=2, vocab_size=99))
+        data = [{"input_ids": torch.arange(16), "labels": torch.arange(16)}] * 8
+        arguments = TrainingArguments(folder, disable_tqdm=True, **settings)
+        trainer = Trainer(model, arguments, train_dataset=data, eval_dataset=data, callbacks=[Logger(), *callbacks])
+        results = [trainer.train(resume_from_checkpoint=resume).metrics, trainer.evaluate()]
+        trainer.create_model_card(model_name="model")
+        keys = [sorted(entry) for entry in [*results, *trainer.state.log_history]]
+        return {"keys": keys, "card": Path(folder, "README.md").read_text()}
+
+    seen = {}
+    for folder, callbacks in [("without", []), ("with", [gpualloc.transformers.Callback()])]:
+        calls = []
+        seen[folder] = {"trainer": [train(folder, callbacks, resume) for resume in (False, True)], "calls": calls}
+    return seen
 
 
 def with_lightning(package=lightning):
@@ -80,6 +108,34 @@ def with_lightning(package=lightning):
 
 def with_pytorch_lightning():
     return with_lightning(pytorch_lightning)
+
+
+def with_two_optimizers():
+    """Each batch adds 2 to `global_step`, and 1 to the axis of the logs."""
+
+    class Lit(lightning.LightningModule):
+        def __init__(self):
+            super().__init__()
+            self.model, self.automatic_optimization = Model(), False
+
+        def training_step(self, batch):
+            loss = self.model(**batch)["loss"]
+            self.manual_backward(loss)
+            for optimizer in self.optimizers():
+                optimizer.step()
+            self.log("loss", loss, on_step=True, on_epoch=True)
+
+        def validation_step(self, batch):
+            self.log("validation", self.model(**batch)["loss"])
+
+        def configure_optimizers(self):
+            return [torch.optim.SGD(self.model.layers[index].parameters()) for index in (0, 2)]
+
+    settings = dict(devices=1, max_epochs=2, log_every_n_steps=3, val_check_interval=5, enable_progress_bar=False)
+    trainer = lightning.Trainer(default_root_dir="two", callbacks=[gpualloc.lightning.Callback()], **settings)
+    batches = torch.utils.data.DataLoader(EXAMPLES[:14], batch_size=2)
+    trainer.fit(Lit(), batches, batches)
+    return {"files": read_back("two")}
 
 
 forking.run(globals(), lambda result: {**result, "own": own_figures})

@@ -20,6 +20,7 @@ class Stage:
     dtype: torch.dtype
     fused_optimizer: bool
     fused_layers: bool
+    compiled: bool = False
 
 
 def weights(*shape):
@@ -134,6 +135,8 @@ class Model(nn.Module):
 
 def train(stage):
     model = Model(stage).cuda().to(stage.dtype)
+    if stage.compiled:
+        model.forward = torch.compile(model.forward)
     optimizer = torch.optim.AdamW(model.parameters(), fused=stage.fused_optimizer or None)
     for evaluates in (True, False, False, True):
         optimizer.zero_grad()
@@ -150,5 +153,6 @@ STAGES = {
     "float32": Stage(stored_mask=True, dtype=torch.float32, fused_optimizer=False, fused_layers=False),
     "bfloat16": Stage(stored_mask=False, dtype=torch.bfloat16, fused_optimizer=True, fused_layers=False),
     "fused": Stage(stored_mask=False, dtype=torch.bfloat16, fused_optimizer=True, fused_layers=True),
+    "compiled": Stage(stored_mask=False, dtype=torch.bfloat16, fused_optimizer=True, fused_layers=True, compiled=True),
 }
 forking.run({name: lambda stage=stage: train(stage) for name, stage in STAGES.items()}, lambda peak: {"result": peak})

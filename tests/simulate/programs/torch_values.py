@@ -1,4 +1,4 @@
-"""Scenarios in which integer and bool tensors steer a program."""
+"""Scenarios in which small tensors steer a program."""
 
 import os
 
@@ -43,6 +43,61 @@ def arithmetic(device):
         grown.tolist(),
         inferred,
     ]
+
+
+@on_card_and_cpu
+def floats(device):
+    times = torch.tensor([0.75, 0.5, 0.25, 0.125], dtype=torch.float64).to(device, torch.float32)
+    torch.ones(8, 8, device=device).square().sum()
+    scaled = torch.cat([times * 1000, torch.full([1], 2.0, device=device)]).flip(0)
+    total = torch.tensor(1.5, device=device)
+    total += times[1]
+    with torch.inference_mode():
+        inferred = (torch.tensor([1.0, 4.0]).to(device).sqrt() == 2).tolist()
+    large = torch.zeros(1 << 20, dtype=torch.int32, device=device)
+    return [
+        (scaled == scaled[2]).nonzero().tolist(),
+        scaled.half().clone().tolist(),
+        total.item(),
+        bool(torch.linspace(0, 1, 5, device=device)[1] > 0.2),
+        (torch.arange(4, device=device) / 4 + times).tolist(),
+        torch.histc(
+            (torch.arange(64, device=device) % 4).to(torch.int32 if device == "cuda" else torch.float32), 4, 0, 3
+        ).tolist(),
+        inferred,
+        [int(large.fill_(3)[5]), int(large.sum()), large.zero_().cpu()[-1].item()],
+    ]
+
+
+def random_shares():
+    rows, chances = torch.ones(8, 512, 4, device="cuda"), torch.full([8, 512], 0.15, device="cuda")
+    return [len(rows[mask]) for mask in (torch.rand(8, 512, device="cuda") < 0.15, chances.bernoulli().bool())]
+
+
+def spoilt():
+    """A known float to which an unknown one is added is no longer known."""
+    total = torch.tensor(1.0).cuda()
+    total += torch.ones(8, device="cuda").softmax(0)[0]
+    return bool(total > 0)
+
+
+def own_kernels():
+    """An operator that is registered late, with a kernel for CUDA beside its generic one."""
+    numbers = torch.arange(4, device="cuda")
+    library = torch.library.Library("late", "DEF")
+    library.define("which(Tensor numbers) -> int")
+    library.impl("which", lambda _: 0, "CompositeExplicitAutograd")
+    library.impl("which", lambda _: 1, "CUDA")
+    return torch.ops.late.which(numbers)
+
+
+def timing():
+    events = [torch.cuda.Event(enable_timing=True) for _ in range(3)]
+    for count, event in enumerate(events):
+        for _ in range(count):
+            torch.empty(8, device="cuda").sin_()
+        event.record()
+    return [events[0].elapsed_time(event) for event in events[1:]]
 
 
 @on_card_and_cpu

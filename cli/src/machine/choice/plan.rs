@@ -1,7 +1,6 @@
 //! Which cards a request gets, or why it gets none. This only decides: it reads and writes nothing.
 
 use gpualloc_report::Uuid;
-use gpualloc_report::sorting::Sort;
 use gpualloc_report::text::Size;
 
 use super::availability::Availability;
@@ -83,7 +82,7 @@ impl Request {
         let fitting = availabilities.iter().filter(|availability| self.fits(availability));
         let mut ranked: Vec<_> =
             fitting.map(|availability| (self.rank(availability, random), availability.card)).collect();
-        ranked.order_by_key(|&(rank, _)| rank);
+        ranked.sort_by_key(|&(rank, _)| rank);
         Some(ranked.get(..self.demand.gpus)?.iter().map(|&(_, card)| card).collect())
     }
 
@@ -130,7 +129,7 @@ impl Request {
         if entries.is_empty() {
             entries = misses().flat_map(|availability| &availability.holders).copied().collect();
         }
-        entries.order_by_key(|entry| (entry.record.arrived, &entry.file_name));
+        entries.sort_by_key(|entry| (entry.record.arrived, &entry.file_name));
         entries.dedup_by_key(|entry| &entry.file_name);
         entries
     }

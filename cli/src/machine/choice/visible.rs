@@ -41,7 +41,10 @@ fn by_name(value: &str, cards: &[Card]) -> Option<Vec<Uuid>> {
 /// The UUID of `cuda:0`, of `cuda:1`, and so on.
 pub fn in_cuda_order(machine: Option<&Machine>, cards: &[Card]) -> Result<Vec<Uuid>> {
     let mut child = Command::new(env::current_exe()?);
-    child.arg(COMMAND).envs(machine.map(Machine::environment).unwrap_or_default()).stdin(Stdio::null());
+    child
+        .arg(COMMAND)
+        .envs(machine.map(|machine| machine.simulation().environment).unwrap_or_default())
+        .stdin(Stdio::null());
     let answer = child.output()?;
     let complaint = String::from_utf8_lossy(&answer.stderr);
     ensure!(answer.status.success(), "{}", complaint.trim().trim_start_matches("gpualloc: "));
@@ -55,7 +58,7 @@ pub fn in_cuda_order(machine: Option<&Machine>, cards: &[Card]) -> Result<Vec<Uu
 }
 
 /// Each visible device's UUID in hexadecimal. This makes no context.
-pub fn ask_driver() -> Result<Vec<String>> {
+fn ask_driver() -> Result<Vec<String>> {
     type Init = unsafe extern "C" fn(c_uint) -> c_int;
     type Count = unsafe extern "C" fn(*mut c_int) -> c_int;
     type Get = unsafe extern "C" fn(*mut c_int, c_int) -> c_int;
@@ -80,4 +83,10 @@ pub fn ask_driver() -> Result<Vec<String>> {
         };
         (0..count).map(uuid_of).collect()
     }
+}
+
+/// The hidden [`COMMAND`], which runs in a process of its own.
+pub fn print_order() -> Result<std::process::ExitCode> {
+    ask_driver()?.iter().for_each(|uuid| println!("{uuid}"));
+    Ok(std::process::ExitCode::SUCCESS)
 }

@@ -8,8 +8,8 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::Result;
-use gpualloc_report::Timestamp;
 use gpualloc_report::wording::duration;
+use jiff::Timestamp;
 
 use super::availability::Availability;
 use super::plan::Request;
@@ -30,7 +30,6 @@ pub struct Wait {
     pub nvml: Nvml,
     pub ticket: Ticket,
     pub request: Request,
-    /// How long it may wait.
     pub timeout: Duration,
 }
 

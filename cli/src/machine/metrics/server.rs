@@ -1,18 +1,22 @@
-//! As much of HTTP as a scrape needs. A client that is slow or silent holds up no other.
+//! Serves the metrics over HTTP. A client that is slow or silent holds up no other.
 
-use std::io::{self, Read, Write};
-use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::thread;
-use std::time::{Duration, Instant};
+use std::convert::Infallible;
+use std::net::{Ipv4Addr, SocketAddr, TcpListener, ToSocketAddrs};
+use std::rc::Rc;
+use std::time::Duration;
 
 use anyhow::Result;
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{Method, Request, Response, StatusCode, header, http};
+use hyper_util::rt::TokioIo;
+use tokio::{net, runtime, task, time};
 
 pub const DEFAULT_PORT: &str = "9836";
 
-const MOST_CLIENTS: usize = 128;
-const LONGEST_REQUEST_BYTES: usize = 16 << 10;
-const CLIENT_TIME: Duration = Duration::from_secs(5);
+/// Without a limit, clients that say nothing would use up the server's descriptors.
+const CLIENT_TIME: Duration = Duration::from_secs(10);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(100);
 
 /// `HOST:PORT`, or either alone. Without a host it is loopback.
@@ -28,63 +32,40 @@ pub fn parse_address(text: &str) -> Result<SocketAddr, String> {
     address.ok_or(format!("expected a port or an address, such as {DEFAULT_PORT} or 0.0.0.0:{DEFAULT_PORT}"))
 }
 
-pub fn serve(listener: &TcpListener, metrics: impl Fn() -> Result<String> + Sync) -> ! {
-    let (clients, metrics) = (&AtomicUsize::new(0), &metrics);
-    thread::scope(|scope| {
+pub fn serve(listener: TcpListener, metrics: impl Fn() -> Result<String> + 'static) -> Result<Infallible> {
+    let (runtime, metrics) = (runtime::Builder::new_current_thread().enable_all().build()?, Rc::new(metrics));
+    listener.set_nonblocking(true)?;
+    task::LocalSet::new().block_on(&runtime, async {
+        let listener = net::TcpListener::from_std(listener)?;
         loop {
-            // A lack of descriptors or threads is temporary, so the server goes on.
-            let Ok((stream, _)) = listener.accept() else {
-                thread::sleep(PAUSE_AFTER_FAILURE);
+            // A lack of descriptors is temporary, so the server goes on.
+            let Ok((stream, _)) = listener.accept().await else {
+                time::sleep(PAUSE_AFTER_FAILURE).await;
                 continue;
             };
-            let answer_client = move || {
-                let _ = answer(stream, metrics);
-                clients.fetch_sub(1, Ordering::Relaxed);
-            };
-            let is_full = clients.fetch_add(1, Ordering::Relaxed) >= MOST_CLIENTS;
-            if is_full || thread::Builder::new().spawn_scoped(scope, answer_client).is_err() {
-                clients.fetch_sub(1, Ordering::Relaxed);
-            }
+            let metrics = metrics.clone();
+            let service = service_fn(move |request| std::future::ready(answer(&request, &*metrics)));
+            let client = http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(stream), service);
+            task::spawn_local(time::timeout(CLIENT_TIME, client));
         }
     })
 }
 
-fn answer(mut stream: TcpStream, metrics: impl Fn() -> Result<String>) -> io::Result<()> {
-    let head = read_head(&mut stream)?;
-    let mut words = head.split_whitespace();
-    let (method, target) = (words.next().unwrap_or(""), words.next().unwrap_or(""));
-    let (status, body) = match (method, target.split('?').next()) {
-        ("GET" | "HEAD", Some("/" | "/metrics")) => match metrics() {
-            Ok(text) => ("200 OK", text),
-            Err(error) => ("500 Internal Server Error", format!("{error:#}\n")),
+fn answer(request: &Request<Incoming>, metrics: impl Fn() -> Result<String>) -> http::Result<Response<String>> {
+    let (status, body) = match (request.method(), request.uri().path()) {
+        (&Method::GET | &Method::HEAD, "/" | "/metrics") => match metrics() {
+            Ok(text) => (StatusCode::OK, text),
+            Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, format!("{error:#}\n")),
         },
-        ("GET" | "HEAD", _) => ("404 Not Found", "The metrics are at /metrics\n".to_owned()),
-        _ => ("405 Method Not Allowed", String::new()),
+        (&Method::GET | &Method::HEAD, _) => (StatusCode::NOT_FOUND, "The metrics are at /metrics\n".to_owned()),
+        _ => (StatusCode::METHOD_NOT_ALLOWED, String::new()),
     };
-    let response = format!(
-        "HTTP/1.1 {status}\r\nContent-Type: text/plain; version=0.0.4; charset=utf-8\r\nAllow: GET, HEAD\r\n\
-         X-Content-Type-Options: nosniff\r\nContent-Length: {}\r\nConnection: close\r\n\r\n{}",
-        body.len(),
-        if method == "HEAD" { "" } else { &body },
-    );
-    stream.set_write_timeout(Some(CLIENT_TIME))?;
-    stream.write_all(response.as_bytes())
-}
-
-/// Up to the empty line. Closing with headers unread would reset the connection.
-fn read_head(stream: &mut TcpStream) -> io::Result<String> {
-    let deadline = Instant::now() + CLIENT_TIME;
-    let (mut head, mut chunk) = (String::new(), [0; 2048]);
-    while !head.contains("\n\r\n") && !head.contains("\n\n") {
-        // A time of zero is refused, which ends the connection.
-        stream.set_read_timeout(Some(deadline.saturating_duration_since(Instant::now())))?;
-        let length = stream.read(&mut chunk)?;
-        if length == 0 || head.len() > LONGEST_REQUEST_BYTES {
-            return Err(io::ErrorKind::InvalidData.into());
-        }
-        head += &String::from_utf8_lossy(&chunk[..length]);
-    }
-    Ok(head)
+    Response::builder()
+        .status(status)
+        .header(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")
+        .header(header::X_CONTENT_TYPE_OPTIONS, "nosniff")
+        .header(header::ALLOW, "GET, HEAD")
+        .body(body)
 }
 
 #[cfg(test)]

@@ -1,15 +1,12 @@
 //! One reading of one GPU.
 
 use gpualloc_report::Uuid;
-use nvml_wrapper_sys::bindings::{
-    nvmlComputeMode_enum_NVML_COMPUTEMODE_EXCLUSIVE_PROCESS as EXCLUSIVE_PROCESS,
-    nvmlComputeMode_enum_NVML_COMPUTEMODE_EXCLUSIVE_THREAD as EXCLUSIVE_THREAD,
-    nvmlComputeMode_enum_NVML_COMPUTEMODE_PROHIBITED as PROHIBITED,
-};
+use nvml_wrapper::Device;
+use nvml_wrapper::enum_wrappers::device::ComputeMode;
+use nvml_wrapper::error::{NvmlError, nvml_sym, nvml_try};
+use nvml_wrapper_sys::bindings::{NVML_DEVICE_NAME_V2_BUFFER_SIZE, nvmlMemory_t};
 
-use super::error::Error;
-use super::library::Device;
-use super::processes::{self, GpuProcess};
+use super::processes::{self, GpuProcess, known};
 
 /// A GPU, or a MIG slice of one. What NVML does not say is `None`, never 0.
 #[derive(Clone, Debug, Default)]
@@ -20,7 +17,6 @@ pub struct Card {
     pub slice: Option<u32>,
     pub uuid: Option<Uuid>,
     pub name: Option<String>,
-    /// Why it cannot be read.
     pub error: Option<String>,
     pub sharing: Sharing,
     pub total_bytes: Option<u64>,
@@ -51,27 +47,27 @@ impl Card {
         let mut card = Self {
             index,
             uuid: device.uuid().ok().map(Uuid),
-            name: device.name().ok(),
+            name: name(device).ok(),
             sharing: match device.compute_mode() {
-                Ok(EXCLUSIVE_PROCESS | EXCLUSIVE_THREAD) => Sharing::OneProcess,
-                Ok(PROHIBITED) => Sharing::Nobody,
+                Ok(ComputeMode::ExclusiveProcess | ComputeMode::ExclusiveThread) => Sharing::OneProcess,
+                Ok(ComputeMode::Prohibited) => Sharing::Nobody,
                 _ => Sharing::Anyone,
             },
             processes_known: listed.is_ok(),
             processes: listed.unwrap_or_default(),
             ..Self::default()
         };
-        match device.memory() {
+        match memory(device) {
             Ok(figures) => [card.total_bytes, card.used_bytes, card.free_bytes, card.reserved_bytes] = figures,
             // An integrated GPU has no memory of its own, and only root may read a card that is sliced.
-            Err(Error::NOT_SUPPORTED | Error::NO_PERMISSION) => {}
-            Err(error) => return Self { uuid: card.uuid, name: card.name, ..Self::unreadable(index, error) },
+            Err(NvmlError::NotSupported | NvmlError::NoPermission) => {}
+            Err(error) => return Self { uuid: card.uuid, name: card.name, ..Self::unreadable(index, &error) },
         }
         card
     }
 
-    pub(super) fn unreadable(index: Option<u32>, error: Error) -> Self {
-        Self { index, error: Some(error.to_string()), ..Self::default() }
+    pub(super) fn unreadable(index: Option<u32>, error: &NvmlError) -> Self {
+        Self { index, error: Some(explain(error)), ..Self::default() }
     }
 
     /// The most that programs can have.
@@ -84,4 +80,39 @@ impl Card {
         let index = self.index.map_or("?".to_owned(), |index| index.to_string());
         self.slice.map_or(index.clone(), |slice| format!("{index}:{slice}"))
     }
+}
+
+/// Total, used, free and reserved.
+pub(super) fn memory(device: &Device) -> Result<[Option<u64>; 4], NvmlError> {
+    let figures = match device.memory_info() {
+        Ok(memory) => [memory.total, memory.used, memory.free, memory.reserved],
+        // Drivers before 510 have only the first form, which counts reserved memory as used.
+        Err(NvmlError::FailedToLoadSymbol(_) | NvmlError::FunctionNotFound) => {
+            let call = nvml_sym(device.nvml().lib().nvmlDeviceGetMemoryInfo.as_ref())?;
+            let mut memory = nvmlMemory_t { total: 0, free: 0, used: 0 };
+            // SAFETY: the handle is live, and `memory` is the structure that the call fills.
+            nvml_try(unsafe { call(device.handle(), &mut memory) })?;
+            [memory.total, memory.used, memory.free, u64::MAX]
+        }
+        Err(error) => return Err(error),
+    };
+    Ok(figures.map(known))
+}
+
+pub(super) fn explain(error: &NvmlError) -> String {
+    match error {
+        NvmlError::GpuLost => "the GPU is lost (it fell off the bus)".to_owned(),
+        NvmlError::NoPermission | NvmlError::OperatingSystem => "the GPU is hidden from this user".to_owned(),
+        NvmlError::NotFound => "NVML does not know the GPU".to_owned(),
+        other => other.to_string(),
+    }
+}
+
+/// The wrapper's own call refuses a name that is not UTF-8.
+fn name(device: &Device) -> Result<String, NvmlError> {
+    let call = nvml_sym(device.nvml().lib().nvmlDeviceGetName.as_ref())?;
+    let mut name = [0u8; NVML_DEVICE_NAME_V2_BUFFER_SIZE as usize];
+    // SAFETY: the handle is live, and the buffer has the length given.
+    nvml_try(unsafe { call(device.handle(), name.as_mut_ptr().cast(), NVML_DEVICE_NAME_V2_BUFFER_SIZE) })?;
+    Ok(String::from_utf8_lossy(name.split(|&byte| byte == 0).next().unwrap_or_default()).into_owned())
 }

@@ -1,16 +1,17 @@
-//! NVLink traffic, from field values.
+//! NVLink traffic, from field values. The wrapper's query cannot name a link, so this makes the call itself.
 
+use nvml_wrapper::Device;
+use nvml_wrapper::error::nvml_try;
 use nvml_wrapper_sys::bindings::field_id::{
     NVML_FI_DEV_NVLINK_LINK_COUNT, NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_RX, NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_TX,
 };
 use nvml_wrapper_sys::bindings::{
-    nvmlFieldValue_t, nvmlValue_t, nvmlValueType_enum_NVML_VALUE_TYPE_UNSIGNED_INT as UNSIGNED_INT,
+    nvmlFieldValue_t, nvmlValueType_enum_NVML_VALUE_TYPE_UNSIGNED_INT as UNSIGNED_INT,
     nvmlValueType_enum_NVML_VALUE_TYPE_UNSIGNED_LONG as UNSIGNED_LONG,
     nvmlValueType_enum_NVML_VALUE_TYPE_UNSIGNED_LONG_LONG as UNSIGNED_LONG_LONG,
 };
 
-use super::error::check;
-use super::library::{Device, known};
+use super::processes::known;
 
 /// Well above the 36 that the header allows.
 const MOST_LINKS: u64 = 256;
@@ -52,24 +53,17 @@ pub(super) fn read(device: &Device) -> Vec<LinkTotals> {
 }
 
 fn query<const N: usize>(device: &Device, fields: [u32; N], link: u32) -> [Option<Sample>; N] {
-    let mut values = fields.map(|field| nvmlFieldValue_t {
-        fieldId: field,
-        scopeId: link,
-        timestamp: 0,
-        latencyUsec: 0,
-        valueType: 0,
-        nvmlReturn: 0,
-        value: nvmlValue_t { ullVal: 0 },
-    });
-    let answered = device.library.nvmlDeviceGetFieldValues.as_ref().is_ok_and(|call| {
+    // SAFETY: it is plain data.
+    let mut values = fields.map(|id| nvmlFieldValue_t { fieldId: id, scopeId: link, ..unsafe { std::mem::zeroed() } });
+    let answered = device.nvml().lib().nvmlDeviceGetFieldValues.as_ref().is_ok_and(|call| {
         // SAFETY: the handle is live, and the array has `N` entries.
-        check(unsafe { call(device.handle, N as i32, values.as_mut_ptr()) }).is_ok()
+        nvml_try(unsafe { call(device.handle(), N as i32, values.as_mut_ptr()) }).is_ok()
     });
     values.map(|field| if answered { sample(&field) } else { None })
 }
 
 fn sample(field: &nvmlFieldValue_t) -> Option<Sample> {
-    check(field.nvmlReturn).ok()?;
+    nvml_try(field.nvmlReturn).ok()?;
     // SAFETY: all eight bytes were initialised, and any bits are a number.
     let bits = unsafe { field.value.ullVal };
     let value = match field.valueType {

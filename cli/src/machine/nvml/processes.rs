@@ -1,14 +1,15 @@
 //! The processes on a card.
 //!
-//! Some releases of driver 535 write 32-byte records through the call that is declared with 24-byte ones. So
-//! this leaves room for any size, and measures what was written.
+//! Some releases of driver 535 write 32-byte records through the call that is declared with 24-byte ones. The
+//! wrapper's calls would overrun there, so this leaves room for any size and measures what was written.
 
 use std::collections::HashSet;
 
+use nvml_wrapper::Device;
+use nvml_wrapper::error::{NvmlError, nvml_sym, nvml_try};
 use nvml_wrapper_sys::bindings::{nvmlDevice_t, nvmlReturn_t};
 
-use super::error::{Error, check};
-use super::library::{Device, found, known};
+use crate::system::pids;
 
 /// Every form of the record starts with a word that holds the PID and one that holds the bytes.
 const SHORTEST_RECORD_WORDS: usize = 2;
@@ -34,15 +35,15 @@ type List<Record> = unsafe extern "C" fn(nvmlDevice_t, *mut u32, *mut Record) ->
 /// Lists with the newest of these calls that the driver has.
 macro_rules! newest {
     ($device:expr, $compute:expr, $($call:ident),+) => {{
-        let mut listed = Err(Error::FUNCTION_NOT_FOUND);
-        $(if listed == Err(Error::FUNCTION_NOT_FOUND) {
-            listed = found(&$device.library.$call).and_then(|call| list($device, call, $compute));
+        let mut listed = Err(NvmlError::FunctionNotFound);
+        $(if matches!(listed, Err(NvmlError::FunctionNotFound | NvmlError::FailedToLoadSymbol(_))) {
+            listed = nvml_sym($device.nvml().lib().$call.as_ref()).and_then(|call| list($device, *call, $compute));
         })+
         listed
     }};
 }
 
-pub(super) fn read(device: &Device) -> Result<Vec<GpuProcess>, Error> {
+pub(super) fn read(device: &Device) -> Result<Vec<GpuProcess>, NvmlError> {
     let mut processes = newest!(
         device,
         true,
@@ -56,25 +57,30 @@ pub(super) fn read(device: &Device) -> Result<Vec<GpuProcess>, Error> {
     let listed: HashSet<u32> = processes.iter().map(|process| process.pid).collect();
     // One that computes and draws is in both lists, with the same memory.
     processes.extend([through_mps, drawing].into_iter().flatten().flatten().filter(|new| !listed.contains(&new.pid)));
+    // gVisor makes all calls to the driver from one process of its own, so NVML gives that one's PID for every row.
+    let only_pid_1 = !processes.is_empty() && processes.iter().all(|process| process.pid == 1);
+    if only_pid_1 && (processes.len() > 1 || pids::in_gvisor()) {
+        return Err(NvmlError::NotSupported);
+    }
     Ok(processes)
 }
 
-fn list<Record>(device: &Device, call: List<Record>, compute: bool) -> Result<Vec<GpuProcess>, Error> {
+fn list<Record>(device: &Device, call: List<Record>, compute: bool) -> Result<Vec<GpuProcess>, NvmlError> {
     let mut room = 16 * SPARE;
     while room <= MOST_RECORDS * SPARE {
         let mut words = vec![UNWRITTEN; room * LONGEST_RECORD_WORDS];
         let mut count = room as u32;
         // SAFETY: the handle is live, and the buffer is aligned and holds `count` records of any known size.
-        let outcome = check(unsafe { call(device.handle, &mut count, words.as_mut_ptr().cast()) });
+        let outcome = nvml_try(unsafe { call(device.handle(), &mut count, words.as_mut_ptr().cast()) });
         let count = count as usize;
         match outcome {
             Ok(()) if count * SPARE <= room => return Ok(decode(&words, count, compute)),
             // The list can grow again before the next call.
-            Ok(()) | Err(Error::INSUFFICIENT_SIZE) => room = (count * SPARE).max(room) * 2,
+            Ok(()) | Err(NvmlError::InsufficientSize(_)) => room = (count * SPARE).max(room) * 2,
             Err(error) => return Err(error),
         }
     }
-    Err(Error::INSUFFICIENT_SIZE)
+    Err(NvmlError::InsufficientSize(None))
 }
 
 fn decode(words: &[u64], count: usize, compute: bool) -> Vec<GpuProcess> {
@@ -84,6 +90,11 @@ fn decode(words: &[u64], count: usize, compute: bool) -> Vec<GpuProcess> {
     let record_words = written.div_ceil(records).max(SHORTEST_RECORD_WORDS);
     let process = |record: &[u64]| GpuProcess { pid: record[0] as u32, used_bytes: known(record[1]), compute };
     words.chunks_exact(record_words).take(count).map(process).collect()
+}
+
+/// NVML writes all ones for a figure that it does not have.
+pub(super) fn known(value: u64) -> Option<u64> {
+    (value != u64::MAX).then_some(value)
 }
 
 #[cfg(test)]

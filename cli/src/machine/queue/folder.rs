@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::os::fd::OwnedFd;
@@ -12,7 +13,6 @@ use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use anyhow::{Context, Result, ensure};
-use gpualloc_report::sorting::Sort;
 use rustix::fs::{AtFlags, Dir, Mode, OFlags};
 use rustix::process::{geteuid, umask};
 
@@ -21,6 +21,7 @@ use super::record::checksum;
 use super::{Entry, Record, Stage, Tick, marks};
 use crate::simulate::Machine;
 use crate::system::folders::SHARED_MEMORY;
+use crate::system::protected;
 
 const PREFIX: &str = "gpualloc-claim-";
 const LARGEST_RECORD_BYTES: u64 = 1 << 20;
@@ -103,7 +104,7 @@ impl Queue {
             }
         }
         self.holders.replace(holders);
-        entries.order_by_key(|entry| (entry.record.stage, entry.record.arrived));
+        entries.sort_by_key(|entry| (entry.record.stage, entry.record.arrived));
         Ok(entries)
     }
 
@@ -170,7 +171,15 @@ impl Queue {
         made
     }
 
+    /// It is made if need be.
+    pub fn existing_folder(&self) -> Option<&Path> {
+        (self.make_folder().is_ok() && self.open().is_ok()).then_some(&self.path)
+    }
+
     fn open(&self) -> Result<OwnedFd> {
+        if let Some(real) = protected::open_real_queue(&self.path) {
+            return Ok(real);
+        }
         let found = fs::symlink_metadata(&self.path)?;
         let mut flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
         if found.is_symlink() {
@@ -180,6 +189,10 @@ impl Queue {
         }
         Ok(rustix::fs::open(&self.path, flags, Mode::empty())?)
     }
+}
+
+pub fn is_claim(name: &OsStr) -> bool {
+    name.as_bytes().starts_with(PREFIX.as_bytes())
 }
 
 /// The default is a folder that the system owns. One made for the purpose would belong to the first user, who could

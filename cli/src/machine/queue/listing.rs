@@ -1,10 +1,10 @@
 //! The queue as `gpualloc queue` shows it.
 
-use gpualloc_report::sorting::Sort;
 use gpualloc_report::text::Style;
 use gpualloc_report::text::layout::{Cell, Layout, Tone};
 use gpualloc_report::wording::duration;
-use gpualloc_report::{Timestamp, Uuid, total};
+use gpualloc_report::{Uuid, total};
+use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{Demand, Entry, Share, Stage};
@@ -33,13 +33,13 @@ struct Request {
     need_percent: Option<f64>,
     max_used_bytes: Option<u64>,
     /// Those that it holds, or that could serve it.
-    devices: Vec<Place>,
+    devices: Vec<Position>,
     #[serde(skip)]
     demand: Demand,
 }
 
 #[derive(Serialize)]
-struct Place {
+struct Position {
     index: Option<u32>,
     uuid: Uuid,
     claimed_bytes: u64,
@@ -50,7 +50,7 @@ struct Place {
 impl Listing {
     pub fn of(entries: &[Entry], cards: &[Card], simulated: bool) -> Self {
         let (holders, mut waiters): (Vec<_>, Vec<_>) = entries.iter().partition(|entry| entry.is(Stage::Holding));
-        waiters.order_by_key(|entry| entry.record.arrived);
+        waiters.sort_by_key(|entry| entry.record.arrived);
         let requests = |entries: Vec<&Entry>| entries.into_iter().map(|entry| Request::of(entry, cards)).collect();
         Self { time: Timestamp::now(), simulated, holders: requests(holders), waiters: requests(waiters) }
     }
@@ -78,7 +78,7 @@ impl Request {
         let record = &entry.record;
         let place = |share: &Share| {
             let card = cards.iter().find(|card| card.uuid.as_ref() == Some(&share.uuid));
-            Place {
+            Position {
                 index: card.and_then(|card| card.index),
                 uuid: share.uuid.clone(),
                 claimed_bytes: card.map_or(0, |card| entry.claimed_bytes(card)),
@@ -119,7 +119,7 @@ impl Request {
             Cell::text(&self.user),
             Cell::text(self.pid),
             Cell::text(&self.command),
-            Cell::text(duration(now.seconds_since(self.since))),
+            Cell::text(duration(now.duration_since(self.since).as_secs_f64())),
             Cell::text(self.demand),
         ];
         if place.is_none() && self.demand.need.is_some() {

@@ -12,7 +12,7 @@ mod record;
 mod ticket;
 
 pub use entry::Entry;
-pub use folder::Queue;
+pub use folder::{Queue, is_claim};
 pub use listing::Listing;
 pub use record::{Demand, LEASE, Record, Share, Stage, Tick};
 pub use ticket::Ticket;

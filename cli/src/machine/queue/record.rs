@@ -3,8 +3,9 @@
 use std::time::Duration;
 use std::{fmt, process};
 
+use gpualloc_report::Uuid;
 use gpualloc_report::text::Size;
-use gpualloc_report::{Timestamp, Uuid};
+use jiff::Timestamp;
 use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 

@@ -8,7 +8,8 @@ pub mod table;
 use std::collections::HashMap;
 
 use anyhow::Result;
-use gpualloc_report::{Report, Timestamp, Uuid, total};
+use gpualloc_report::{Report, Uuid, total};
+use jiff::{Timestamp, Unit};
 pub use model::{Device, Link, Occupant, Survey, Tracked, tracked_on};
 use owners::Owners;
 
@@ -49,7 +50,7 @@ impl Surveyor {
     pub fn survey(&mut self, in_full: Option<&str>) -> Result<Survey> {
         let entries = self.queue.entries().ok();
         let cards = self.nvml.cards()?;
-        let time = Timestamp::now().to_millisecond();
+        let time = Timestamp::now().round(Unit::Millisecond)?;
         let owners = Owners::of(&cards);
         let mut devices: Vec<_> = cards.iter().map(|card| self.device(card, entries.as_deref(), &owners)).collect();
         let uuids: Vec<&Uuid> = devices.iter().filter_map(|device| device.uuid.as_ref()).collect();

@@ -1,6 +1,7 @@
 //! A survey, as `devices --json` prints it. What is unknown is `None`, never 0.
 
-use gpualloc_report::{Process, Report, Timestamp, Usage, Uuid};
+use gpualloc_report::{Process, Report, Usage, Uuid};
+use jiff::Timestamp;
 use serde::Serialize;
 
 #[derive(Clone, Debug, Default, Serialize)]

@@ -6,8 +6,6 @@
 
 use std::collections::HashMap;
 
-use gpualloc_report::sorting::Sort;
-
 use super::Occupant;
 use crate::machine::nvml::{Card, GpuProcess};
 use crate::system::pids::Status;
@@ -18,7 +16,7 @@ pub struct Owners(HashMap<u32, Status>);
 impl Owners {
     pub fn of(cards: &[Card]) -> Self {
         let mut listed: Vec<u32> = cards.iter().flat_map(|card| &card.processes).map(|process| process.pid).collect();
-        listed.order();
+        listed.sort();
         listed.dedup();
         let mut found: HashMap<u32, Status> = listed.iter().filter_map(|&pid| Some((pid, Status::of(pid)?))).collect();
         if pids::in_container() {

@@ -1,11 +1,13 @@
 //! The cards, each with a bar and its history: on two lines, on one, or side by side, as room allows.
 
-use anstyle::AnsiColor;
-use gpualloc_report::sorting::Sort;
 use gpualloc_report::text::layout::shorten;
 use gpualloc_report::text::printable;
+use ratatui::Frame;
+use ratatui::layout::Rect;
+use ratatui::style::Color;
+use ratatui::text::{Line, Span};
+use unicode_width::UnicodeWidthStr;
 
-use super::line::{Line, Span, cut_or_pad};
 use super::state::State;
 use super::styles::{FAINT, Palette, STRONG};
 use crate::machine::survey::Device;
@@ -16,11 +18,12 @@ const CLAIMED_WIDTH: usize = " + 1000 MiB claimed".len();
 const GUTTER: usize = 2;
 const LEVELS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 
-pub fn lines(state: &State, width: usize, height: usize, palette: Palette) -> Vec<Line> {
-    let (devices, height) = (&state.survey.devices, height.max(1));
+/// Draws from the top of `area`, and returns how many of its lines that took.
+pub fn draw(frame: &mut Frame, area: Rect, state: &State, palette: Palette) -> u16 {
+    let (devices, width, height) = (&state.survey.devices, usize::from(area.width), usize::from(area.height).max(1));
     let label_width = devices.iter().map(|device| device.label.len()).max().unwrap_or(0);
     let card = |at: usize, width| Card { device: &devices[at], at, state, palette, label_width, width };
-    if devices.len() * 2 <= height && width >= 2 * NARROWEST_CARD {
+    let lines: Vec<Line> = if devices.len() * 2 <= height && width >= 2 * NARROWEST_CARD {
         (0..devices.len()).flat_map(|at| card(at, width).roomy()).collect()
     } else {
         let columns = devices.len().div_ceil(height).min((width + GUTTER) / (NARROWEST_CARD + GUTTER)).max(1);
@@ -31,8 +34,11 @@ pub fn lines(state: &State, width: usize, height: usize, palette: Palette) -> Ve
             _ => card(at, width).compact(),
         };
         let line = |row| (row..devices.len()).step_by(rows).take(columns).map(cell).collect::<Vec<_>>();
-        (0..rows).map(|row| line(row).join(&Span::spaces(GUTTER))).collect()
-    }
+        (0..rows).map(|row| line(row).join(&Span::raw(" ".repeat(GUTTER))).into()).collect()
+    };
+    let taken = lines.len() as u16;
+    frame.render_widget(ratatui::text::Text::from(lines), area);
+    taken
 }
 
 struct Card<'a> {
@@ -45,12 +51,12 @@ struct Card<'a> {
 }
 
 impl Card<'_> {
-    fn roomy(&self) -> [Line; 2] {
+    fn roomy(&self) -> [Line<'static>; 2] {
         let device = self.device;
         let room = self.width - self.label_width - 1;
-        let indent = Span::spaces(self.label_width + 1);
+        let indent = Span::raw(" ".repeat(self.label_width + 1));
         if let Some(error) = self.error(room) {
-            return [vec![self.label(), self.name(room)], vec![indent, error]];
+            return [vec![self.label(), self.name(room)].into(), vec![indent, error].into()];
         }
         let (bar_width, history_width) = (room * 3 / 5, room - room * 3 / 5 - GUTTER);
         let figures = format!(" {} of {}", size(device.used_bytes), size(device.total_bytes));
@@ -60,7 +66,7 @@ impl Card<'_> {
         let any_claims = self.state.survey.devices.iter().any(|device| device.claimed_bytes > Some(0));
         let claimed = format!("{claimed:>0$}", if any_claims { CLAIMED_WIDTH } else { 0 });
         let mut users: Vec<_> = self.state.rows.iter().filter(|row| row.device == self.at).collect();
-        users.order_by_key(|row| &row.user);
+        users.sort_by_key(|row| &row.user);
         let mut users: Vec<_> = users.into_iter().filter_map(|row| row.user.as_deref()).collect();
         users.dedup();
         let activity = format!("{:>4} busy  {}", percent(device.utilization_percent), users.join(" "));
@@ -69,17 +75,17 @@ impl Card<'_> {
             self.label(),
             self.name(name_width),
             Span::styled(figures, STRONG),
-            Span::spaces(GUTTER),
-            Span::plain(fit(&activity, history_width)),
+            Span::raw(" ".repeat(GUTTER)),
+            Span::raw(fit(&activity, history_width)),
         ];
         let mut below = vec![indent];
         below.extend(self.bar(bar_width.saturating_sub(claimed.len())));
-        below.extend([Span::styled(claimed, FAINT), Span::spaces(GUTTER), self.history(history_width)]);
-        [above, below]
+        below.extend([Span::styled(claimed, FAINT), Span::raw(" ".repeat(GUTTER)), self.history(history_width)]);
+        [above.into(), below.into()]
     }
 
     /// Exactly as wide as the card.
-    fn compact(&self) -> Line {
+    fn compact(&self) -> Vec<Span<'static>> {
         let device = self.device;
         let room = self.width.saturating_sub(self.label_width + 1);
         if let Some(error) = self.error(room) {
@@ -95,49 +101,51 @@ impl Card<'_> {
         let name_width = if room >= 50 { (room * 2 / 5).min(26) } else { 0 };
         let history_width = (room - name_width) * 2 / 5;
         let mut spans = vec![self.label(), self.name(name_width.saturating_sub(1))];
-        spans.push(Span::spaces(name_width.min(1)));
+        spans.push(Span::raw(" ".repeat(name_width.min(1))));
         spans.extend(self.bar(room - name_width - history_width));
-        spans.extend([Span::plain(figures), self.history(history_width)]);
+        spans.extend([Span::raw(figures), self.history(history_width)]);
         spans
     }
 
-    fn label(&self) -> Span {
+    fn label(&self) -> Span<'static> {
         Span::styled(format!("{:>1$} ", self.device.label, self.label_width), STRONG)
     }
 
-    fn name(&self, width: usize) -> Span {
-        Span::plain(fit(self.device.name.as_deref().unwrap_or(UNKNOWN), width))
+    fn name(&self, width: usize) -> Span<'static> {
+        Span::raw(fit(self.device.name.as_deref().unwrap_or(UNKNOWN), width))
     }
 
-    fn error(&self, width: usize) -> Option<Span> {
-        Some(Span::styled(fit(self.device.error.as_ref()?, width), self.palette.tint(AnsiColor::Red)))
+    fn error(&self, width: usize) -> Option<Span<'static>> {
+        Some(Span::styled(fit(self.device.error.as_ref()?, width), self.palette.tint(Color::Red)))
     }
 
     /// In use, claimed and free. Anything above zero shows.
-    fn bar(&self, width: usize) -> Line {
+    fn bar(&self, width: usize) -> Vec<Span<'static>> {
         let Some((used, total)) = self.device.used_bytes.zip(self.device.total_bytes) else {
-            return vec![Span::spaces(width)];
+            return vec![Span::raw(" ".repeat(width))];
         };
         let share = |bytes: u64| bytes as f64 / total.max(1) as f64;
         let cells = |bytes: u64| ((share(bytes) * width as f64).round() as usize).max((bytes > 0).into()).min(width);
         let (filled, promised) = (cells(used), cells(used.saturating_add(self.device.claimed_bytes.unwrap_or(0))));
         vec![
             Span::styled("█".repeat(filled), self.palette.fullness(share(used))),
-            Span::styled("▒".repeat(promised - filled), self.palette.tint(AnsiColor::Blue)),
+            Span::styled("▒".repeat(promised - filled), self.palette.tint(Color::Blue)),
             Span::styled("·".repeat(width - promised), FAINT),
         ]
     }
 
     /// The newest reading is on the right.
-    fn history(&self, width: usize) -> Span {
+    fn history(&self, width: usize) -> Span<'static> {
         let shares = self.state.history.get(&self.device.label).into_iter().flatten();
         let level = |share: &Option<f64>| share.map_or(' ', |share| LEVELS[((share * 8.0) as usize).min(7)]);
         let newest: Vec<char> = shares.rev().take(width).map(level).collect();
-        Span::styled(format!("{:>width$}", newest.iter().rev().collect::<String>()), self.palette.tint(AnsiColor::Cyan))
+        Span::styled(format!("{:>width$}", newest.iter().rev().collect::<String>()), self.palette.tint(Color::Cyan))
     }
 }
 
 /// Printable, and cut or padded to `width`.
 fn fit(text: &str, width: usize) -> String {
-    cut_or_pad(&shorten(&printable(text), width), width)
+    let text = if width == 0 { String::new() } else { shorten(&printable(text), width) };
+    let padding = width.saturating_sub(text.width());
+    text + &" ".repeat(padding)
 }

@@ -2,8 +2,6 @@
 
 mod cards;
 mod job;
-mod line;
-mod processes;
 mod rows;
 mod screen;
 mod state;
@@ -15,7 +13,7 @@ use std::{io, thread};
 
 use anyhow::{Context, Result};
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, unbounded};
-use crossterm::event::{self, Event};
+use ratatui::crossterm::event::{self, Event};
 use signal_hook::consts::{SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
@@ -48,7 +46,7 @@ pub fn show(mut surveyor: Surveyor, interval: Duration) -> Result<()> {
     thread::spawn(move || keep_surveying(surveyor, interval, &opened, &sender));
 
     loop {
-        terminal.draw(|width, height| screen::lines(&mut state, width, height, palette))?;
+        terminal.draw(|frame| screen::draw(frame, &mut state, palette))?;
         let signal = match messages.recv()? {
             Message::Survey(survey) => {
                 state.advance(survey);

@@ -3,7 +3,6 @@
 use std::cmp::Reverse;
 
 use gpualloc_report::Layer;
-use gpualloc_report::sorting::Sort;
 use gpualloc_report::wording::short_command;
 
 use crate::machine::survey::table::UNKNOWN_OWNER;
@@ -68,18 +67,18 @@ impl Order {
 
     pub fn sort(self, rows: &mut [Row]) {
         let memory = |row: &Row| row.used_bytes.or(row.inside.as_ref().map(|inside| inside.taken_bytes));
-        rows.order_by_key(|row| (Reverse(memory(row)), row.pid, row.device));
+        rows.sort_by_key(|row| (Reverse(memory(row)), row.pid, row.device));
         match self {
-            Self::Gpu => rows.order_by_key(|row| row.device),
+            Self::Gpu => rows.sort_by_key(|row| row.device),
             Self::Memory => {}
-            Self::Unused => rows.order_by_key(|row| {
+            Self::Unused => rows.sort_by_key(|row| {
                 Reverse(row.inside.as_ref().map(|inside| inside.taken_bytes.saturating_sub(inside.in_use_bytes)))
             }),
-            Self::LastAlloc => rows.order_by_key(|row| {
+            Self::LastAlloc => rows.sort_by_key(|row| {
                 Reverse(row.inside.as_ref().and_then(|inside| inside.since_alloc_s).map(|seconds| seconds as u64))
             }),
-            Self::User => rows.order_by_key(|row| (row.user.is_none(), row.user.clone())),
-            Self::Pid => rows.order_by_key(|row| row.pid),
+            Self::User => rows.sort_by_key(|row| (row.user.is_none(), row.user.clone())),
+            Self::Pid => rows.sort_by_key(|row| row.pid),
         }
     }
 }

@@ -3,7 +3,8 @@
 use std::collections::{HashMap, VecDeque};
 
 use anyhow::Result;
-use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+use ratatui::widgets::TableState;
 
 use super::rows::{self, Order, Row};
 use crate::machine::survey::Survey;
@@ -18,9 +19,7 @@ pub struct State {
     /// The share of each card that was in use, by label, oldest first.
     pub history: HashMap<String, VecDeque<Option<f64>>>,
     pub rows: Vec<Row>,
-    /// Places in `rows`.
-    pub selected: usize,
-    pub first_shown: usize,
+    pub table: TableState,
     pub order: Order,
     pub reversed: bool,
     pub opened: Option<Opened>,
@@ -70,19 +69,24 @@ impl State {
 
     /// The selection stays on its process as the rows move.
     fn arrange(&mut self) {
-        let selected = self.rows.get(self.selected).map(|row| (row.device, row.pid));
+        let selected = self.selected().map(|row| (row.device, row.pid));
         self.rows = rows::of(&self.survey);
         self.order.sort(&mut self.rows);
         if self.reversed {
             self.rows.reverse();
         }
         let moved_to = self.rows.iter().position(|row| Some((row.device, row.pid)) == selected);
-        self.selected = moved_to.unwrap_or(self.selected);
+        self.table.select(moved_to.or(self.table.selected()));
         self.select(0);
     }
 
+    fn selected(&self) -> Option<&Row> {
+        self.rows.get(self.table.selected()?)
+    }
+
     fn select(&mut self, step: isize) {
-        self.selected = self.selected.saturating_add_signed(step).min(self.rows.len().saturating_sub(1));
+        let wanted = self.table.selected().unwrap_or(0).saturating_add_signed(step);
+        self.table.select(self.rows.len().checked_sub(1).map(|last| wanted.min(last)));
     }
 
     pub fn press(&mut self, key: KeyEvent) -> Outcome {
@@ -122,7 +126,7 @@ impl State {
     }
 
     fn open(&mut self) -> Outcome {
-        self.opened = self.rows.get(self.selected).and_then(|row| {
+        self.opened = self.selected().and_then(|row| {
             Some(Opened { process: row.inside.as_ref()?.process.clone(), device: row.device, scroll: 0 })
         });
         if self.opened.is_none() {

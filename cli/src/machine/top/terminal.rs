@@ -1,21 +1,16 @@
-//! Takes over the terminal, writes the lines that have changed, and gives it back however `top` ends.
+//! Takes over the terminal, and gives it back however `top` ends.
 
-use std::io::{self, Write};
+use std::io::{self, Stdout};
+use std::mem::ManuallyDrop;
 use std::panic;
 
-use crossterm::terminal::{
-    self, Clear, ClearType, DisableLineWrap, EnableLineWrap, EnterAlternateScreen, LeaveAlternateScreen,
-};
-use crossterm::{cursor, execute, queue};
+use ratatui::Frame;
+use ratatui::backend::CrosstermBackend;
+use ratatui::crossterm::terminal::{self, Clear, ClearType, EnterAlternateScreen, LeaveAlternateScreen};
+use ratatui::crossterm::{cursor, execute};
 
-use super::line::{Line, paint};
-
-pub struct Terminal {
-    /// Columns and rows.
-    size: (u16, u16),
-    /// What each row shows. A row that is missing is written at the next draw.
-    shown: Vec<String>,
-}
+/// Ratatui's own clean-up is left out: it panics if the terminal has gone.
+pub struct Terminal(ManuallyDrop<ratatui::Terminal<CrosstermBackend<Stdout>>>);
 
 impl Terminal {
     pub fn enter() -> io::Result<Self> {
@@ -26,28 +21,13 @@ impl Terminal {
             // A view whose surveys or keys have stopped would only mislead.
             std::process::exit(crate::exit::Status::Failed as i32);
         }));
-        let mut terminal = Self { size: terminal::size()?, shown: Vec::new() };
+        let mut terminal = Self(ManuallyDrop::new(ratatui::Terminal::new(CrosstermBackend::new(io::stdout()))?));
         terminal.resume()?;
         Ok(terminal)
     }
 
-    /// `lines` is given the width and the height, and returns a line for each row.
-    pub fn draw(&mut self, lines: impl FnOnce(usize, usize) -> Vec<Line>) -> io::Result<()> {
-        let size @ (width, height) = terminal::size()?;
-        if std::mem::replace(&mut self.size, size) != size {
-            self.shown.clear();
-        }
-        let painted: Vec<_> = lines(width.into(), height.into()).iter().map(|line| paint(line, width.into())).collect();
-        let mut changes = Vec::new();
-        for (row, text) in (0..height).zip(&painted) {
-            if self.shown.get(usize::from(row)) != Some(text) {
-                queue!(changes, cursor::MoveTo(0, row))?;
-                changes.extend_from_slice(text.as_bytes());
-            }
-        }
-        self.shown = painted;
-        io::stdout().write_all(&changes)?;
-        io::stdout().flush()
+    pub fn draw(&mut self, render: impl FnOnce(&mut Frame)) -> io::Result<()> {
+        self.0.draw(render).map(drop)
     }
 
     pub fn leave(&mut self) {
@@ -56,9 +36,10 @@ impl Terminal {
 
     pub fn resume(&mut self) -> io::Result<()> {
         terminal::enable_raw_mode()?;
-        self.shown.clear();
-        // A terminal may take a character for wider than we do, and the line must not then spill into the next.
-        execute!(io::stdout(), EnterAlternateScreen, DisableLineWrap, cursor::Hide, Clear(ClearType::All))
+        execute!(io::stdout(), EnterAlternateScreen, Clear(ClearType::All))?;
+        // So that the next frame is compared with an empty screen.
+        self.0.swap_buffers();
+        Ok(())
     }
 }
 
@@ -70,7 +51,7 @@ impl Drop for Terminal {
 
 fn restore() {
     if terminal::is_raw_mode_enabled().unwrap_or(false) {
-        let _ = execute!(io::stdout(), EnableLineWrap, LeaveAlternateScreen, cursor::Show);
+        let _ = execute!(io::stdout(), LeaveAlternateScreen, cursor::Show);
         let _ = terminal::disable_raw_mode();
     }
 }

@@ -11,6 +11,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::{Detail, Folder, Monitor, server};
 use crate::embedded::Unpacked;
+use crate::exit;
 use crate::machine::choice::Claim;
 use crate::system::Destination;
 
@@ -147,6 +148,7 @@ fn spawn(work: impl FnOnce() + Send + 'static) -> Option<JoinHandle<()>> {
 
 fn poll(monitor: &Shared, library: &Shared<LibraryCheck>, file: Option<&Destination>, asked: &Receiver<()>) {
     let (mut pause, mut saved_at) = (FIRST_POLL, Instant::now());
+    let mut has_named_python = false;
     loop {
         let until_save = file.map_or(pause, |_| SAVE_EVERY.saturating_sub(saved_at.elapsed()));
         let due = match asked.recv_timeout(pause.min(until_save)) {
@@ -162,6 +164,12 @@ fn poll(monitor: &Shared, library: &Shared<LibraryCheck>, file: Option<&Destinat
                 let _ = file.write_with(&|to| gpualloc_report::write(&report, to));
             }
             None => pause = monitor.lock().poll(),
+        }
+        // The summary says it too, but that may be days away.
+        let unknown_python = monitor.lock().unknown_python();
+        if let Some(warning) = unknown_python.filter(|_| !has_named_python) {
+            has_named_python = true;
+            exit::say(warning.message);
         }
     }
 }

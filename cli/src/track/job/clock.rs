@@ -1,4 +1,4 @@
-//! The clock on which segments count, and the one that bounds the cost of watching them.
+//! The clock on which stats files count, and the one that bounds the cost of watching them.
 
 use std::time::Duration;
 

@@ -28,6 +28,8 @@ pub fn includes(pid: u32) -> bool {
 
 /// The topmost of those that are running. Every other one descends from these.
 pub fn running() -> Vec<u32> {
-    let runs = |pid| Status::of(pid).is_some_and(|status| !status.zombie);
+    // The process that answers for a simulated program's cuDNN is gpualloc's own, and ends just after that program.
+    let runs =
+        |pid| Status::of(pid).is_some_and(|status| !status.zombie && status.name != gpualloc_sim_cudnn::ANSWERER);
     pids::own_children().into_iter().filter(|&pid| is_of_command(pid) && runs(pid)).collect()
 }

@@ -13,9 +13,9 @@ use miniz_oxide::inflate::decompress_to_vec;
 use super::convert::Entry;
 use super::{Detail, fold};
 
-/// The whole ones may have this [weight](fold::weight) together.
-const MOST_WEIGHT: usize = 40_000;
-/// But this many stay whole whatever they weigh: all the ranks of a node, or a few of a long series of processes.
+/// Of all the whole ones together.
+const MOST_JSON_BYTES: usize = 4 << 20;
+/// But this many stay whole whatever their size: all the ranks of a node, or a few of a long series of processes.
 const WHOLE_OF_FEW: usize = 16;
 const WHOLE_OF_MANY: usize = 4;
 const MOST_FEW: usize = 64;
@@ -37,7 +37,7 @@ struct Whole {
 
 #[derive(Clone, Copy, Default)]
 struct Measures {
-    weight: usize,
+    json_bytes: usize,
     peak_bytes: u64,
     unfreed_bytes: u64,
     ran_out: bool,
@@ -67,11 +67,12 @@ impl Ended {
 
     pub fn add(&mut self, entry: Entry) {
         let Some(process) = &entry.process else { return self.add_folded(entry) };
-        let (measures, is_few) = (Measures::of(process), self.len() < MOST_FEW);
+        let (json, is_few) = (json_of(std::slice::from_ref(&entry)), self.len() < MOST_FEW);
+        let measures = Measures { json_bytes: json.len(), ..Measures::of(process) };
         let mut all = self.measures_with(measures);
         let mut stays_whole = true;
         while all.len() > if is_few { WHOLE_OF_FEW } else { WHOLE_OF_MANY }
-            && all.iter().map(|one| one.weight).sum::<usize>() > MOST_WEIGHT
+            && all.iter().map(|one| one.json_bytes).sum::<usize>() > MOST_JSON_BYTES
         {
             let least = least_telling(&all);
             all.remove(least);
@@ -85,14 +86,13 @@ impl Ended {
         if !stays_whole {
             return self.add_folded(entry);
         }
-        let packed = Packed::of(std::slice::from_ref(&entry));
-        self.whole.push(Whole { packed, folded: folded(entry), measures });
+        self.whole.push(Whole { packed: Packed::of(&json), folded: folded(entry), measures });
     }
 
     fn keep_folded(&mut self, entry: Entry) {
         self.next_batch.push(entry);
         if self.next_batch.len() == BATCH {
-            self.batches.push(Packed::of(&mem::take(&mut self.next_batch)));
+            self.batches.push(Packed::of(&json_of(&mem::take(&mut self.next_batch))));
         }
     }
 
@@ -125,7 +125,7 @@ impl Measures {
         let on_host = process.layers.iter().map(|(layer, counter)| (counter.peak_bytes, process.unfreed_bytes(layer)));
         let (peaks, unfreed): (Vec<_>, Vec<_>) = process.devices.iter().flat_map(allocated).chain(on_host).unzip();
         Self {
-            weight: fold::weight(process),
+            json_bytes: 0,
             peak_bytes: total(peaks),
             unfreed_bytes: total(unfreed),
             ran_out: process.devices.iter().flat_map(|usage| &usage.failures).any(|failure| !failure.recovered),
@@ -146,12 +146,15 @@ fn least_telling(all: &[Measures]) -> usize {
     (0..all.len()).min_by_key(rank).unwrap_or(0)
 }
 
+fn json_of(entries: &[Entry]) -> String {
+    json_line(&entries).expect("an entry has only text for keys")
+}
+
 struct Packed(Box<[u8]>);
 
 impl Packed {
-    fn of(entries: &[Entry]) -> Self {
+    fn of(json: &str) -> Self {
         const FASTEST: u8 = 1;
-        let json = json_line(&entries).expect("an entry has only text for keys");
         Self(compress_to_vec(json.as_bytes(), FASTEST).into())
     }
 

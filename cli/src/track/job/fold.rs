@@ -1,46 +1,28 @@
 //! Takes the detail out of an ended process, so that it needs little room and its rows still add up.
 //!
-//! A new list in `Process` or `Usage` needs a line in [`process`] or [`usage`], and one in [`weight`] if it can be
-//! long.
+//! A new list in `Process` or `Usage` needs a line in [`process`] or [`usage`].
 
 use std::collections::BTreeMap;
 
 use gpualloc_report::{Growth, Holder, Layer, Process, Site, Thread, Timeline, Usage, total};
 
-use super::convert::OTHER_THREADS;
-
+pub const OTHER_THREADS: &str = "(other threads)";
 const MOST_COMMAND_CHARACTERS: usize = 200;
-
-/// Roughly the room that a process takes, as a number of stack frames.
-pub fn weight(process: &Process) -> usize {
-    const PER_USAGE: usize = 30;
-    const PER_ROW: usize = 8;
-    const INTERVALS_PER_FRAME: usize = 12;
-    let of_sites = |sites: &[Site]| sites.iter().map(|site| 1 + site.stack.len()).sum::<usize>();
-    let of_usage = |usage: &Usage| {
-        let holders = usage.failures.iter().flat_map(|failure| &failure.holders);
-        let Timeline { layers, categories, .. } = &usage.timeline;
-        let intervals = layers.values().map(Vec::len).chain(categories.values().map(Vec::len));
-        PER_USAGE
-            + of_sites(&usage.sites)
-            + holders.map(|holder| 1 + holder.stack.len()).sum::<usize>()
-            + (usage.threads.len() + usage.regions.len() + usage.failures.len() + usage.modules.len()) * PER_ROW
-            + intervals.sum::<usize>() / INTERVALS_PER_FRAME
-    };
-    process.command.len() + of_sites(&process.sites) + process.devices.iter().map(of_usage).sum::<usize>()
-}
 
 pub fn process(process: &mut Process) {
     process.folded = true;
     shorten(&mut process.command);
     sites(&mut process.sites);
-    growth(&mut process.growth);
+    growth([&mut process.growth, &mut process.possible_growth]);
+    process.histories = Vec::new();
     process.devices.iter_mut().for_each(usage);
 }
 
 fn usage(usage: &mut Usage) {
     sites(&mut usage.sites);
-    growth(&mut usage.growth);
+    growth([&mut usage.growth, &mut usage.possible_growth]);
+    usage.histories = Vec::new();
+    (usage.keepers, usage.searches, usage.waste) = Default::default();
     usage.modules.clear();
     usage.regions.clear();
     usage.exported.clear();
@@ -53,7 +35,9 @@ fn usage(usage: &mut Usage) {
     for failure in &mut usage.failures {
         let rest = Holder { live_bytes: failure.live_bytes, stack: Vec::new() };
         (failure.stack, failure.holders) = (Vec::new(), vec![rest]);
-        growth(&mut failure.growth);
+        growth([&mut failure.growth, &mut failure.possible_growth]);
+        (failure.older_blocks, failure.search) = Default::default();
+        failure.waste.iter_mut().for_each(|waste| waste.stack = Vec::new());
         if let Some(pool) = &mut failure.pool {
             (pool.pinned_by, pool.private_pools) = Default::default();
         }
@@ -73,8 +57,8 @@ fn sites(sites: &mut Vec<Site>) {
     *sites = sums.into_values().collect();
 }
 
-fn growth(lines: &mut [Growth]) {
-    lines.iter_mut().for_each(|line| line.stack = Vec::new());
+fn growth(lists: [&mut Vec<Growth>; 2]) {
+    lists.into_iter().flatten().for_each(|line| line.stack = Vec::new());
 }
 
 fn timeline(timeline: &mut Timeline) {

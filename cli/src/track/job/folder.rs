@@ -13,18 +13,20 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use gpualloc_stats::job::{SEGMENT_PREFIX, TallyName, VARIABLE, WHOLE};
-use gpualloc_stats::read::{SegmentFile, tally_peak};
+use gpualloc_stats::job::{FILE_PREFIX, TallyName, VARIABLE, WHOLE};
+use gpualloc_stats::read::{StatsReader, tally_peak};
 use rustix::fs::{FlockOperation, flock};
 use rustix::process::geteuid;
 
-use super::{Description, server};
+use super::Description;
 use crate::system::folders;
 
 const PREFIX: &str = "job-";
 /// A folder has this name until it is filled and locked.
 const DRAFT_PREFIX: &str = "new-job-";
 const DRAFT_LIFETIME: Duration = Duration::from_secs(600);
+/// Only those who can enter the folder can connect to it.
+pub(super) const SOCKET: &str = "socket";
 const DESCRIPTION: &str = "job.json";
 const MOST_DESCRIPTION_BYTES: u64 = 16 << 20;
 
@@ -57,7 +59,7 @@ impl Folder {
             let limit = rustix::process::getrlimit(rustix::process::Resource::Fsize).current;
             ensure!(limit.is_none_or(|bytes| bytes >= text.len() as u64), "the limit on file size is too low");
             fs::write(folder.file(DESCRIPTION), text)?;
-            let listener = Mutex::new(server::listen(&folder).ok());
+            let listener = Mutex::new(UnixListener::bind(folder.file(SOCKET)).ok());
             fs::rename(&draft, &path)?;
             Ok(Self { listener, ..folder })
         };
@@ -116,9 +118,9 @@ impl Folder {
         Ok(text)
     }
 
-    pub(super) fn segment_names(&self) -> impl Iterator<Item = String> + use<> {
+    pub(super) fn stats_file_names(&self) -> impl Iterator<Item = String> + use<> {
         let entries = fs::read_dir(self.file("")).into_iter().flatten().flatten();
-        entries.filter_map(|entry| entry.file_name().into_string().ok()).filter(|name| name.starts_with(SEGMENT_PREFIX))
+        entries.filter_map(|entry| entry.file_name().into_string().ok()).filter(|name| name.starts_with(FILE_PREFIX))
     }
 
     /// The job's highest simultaneous sum on a device, and when it was reached.
@@ -133,8 +135,8 @@ impl Folder {
 
     /// Its `gpualloc run` is alive, or was killed and has left a process that uses CUDA. Not for the run's own handle.
     pub(super) fn is_in_use(&self) -> bool {
-        let runs = |name| SegmentFile::open(&self.file(name)).is_ok_and(|segment| !segment.has_ended());
-        flock(&self.handle, FlockOperation::NonBlockingLockShared).is_err() || self.segment_names().any(runs)
+        let runs = |name| StatsReader::open(&self.file(name)).is_ok_and(|stats_file| !stats_file.has_ended());
+        flock(&self.handle, FlockOperation::NonBlockingLockShared).is_err() || self.stats_file_names().any(runs)
     }
 
     pub fn remove(&self) {

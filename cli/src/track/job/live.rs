@@ -2,13 +2,17 @@
 
 use std::sync::Arc;
 use std::thread;
+use std::time::Duration;
 
 use anyhow::Result;
-use gpualloc_report::sorting::Sort;
-use gpualloc_report::{Report, Uuid, Warning, WarningCode};
+use gpualloc_report::{Layer, Report, Uuid, Warning, WarningCode};
+use gpualloc_stats::read::StatsReader;
 
-use super::{Description, Detail, Folder, Monitor, server};
+use super::{Description, Detail, Folder, Monitor, clock, server};
 use crate::system::{folders, pids};
+
+const KEEPERS_PATIENCE_NS: u64 = 5_000_000_000;
+const KEEPERS_POLL: Duration = Duration::from_millis(50);
 
 pub struct Live {
     folder: Arc<Folder>,
@@ -20,7 +24,7 @@ pub fn list() -> Result<Vec<Live>> {
     let folders = folders::all_state()?.into_iter().flat_map(|state| Folder::all_in(&state)).filter(Folder::is_in_use);
     let describe = |folder: Folder| Some(Live { description: folder.description().ok()?, folder: Arc::new(folder) });
     let mut jobs: Vec<Live> = folders.filter_map(describe).collect();
-    jobs.order_by_key(|job| job.description.started_at);
+    jobs.sort_by_key(|job| job.description.started_at);
     Ok(jobs)
 }
 
@@ -54,6 +58,25 @@ fn read_on(cards: &[&Uuid], simulated: bool, in_full: Option<&str>, detail: Deta
 impl Live {
     pub fn report(&self) -> Report {
         self.read(Detail::Everything)
+    }
+
+    /// Has each of its processes search for keepers. False if one has not within a few seconds: a process notices the
+    /// request only when it next works with a tensor or an array.
+    pub fn ask_for_keepers(&self) -> bool {
+        let asked_ns = clock::now_ns();
+        let is_behind = |name: &String| {
+            let Ok(file) = StatsReader::open(&self.folder.file(name)) else { return false };
+            let sets = file.snapshot().unwrap_or_default().devices.into_iter().flat_map(|device| device.counter_sets);
+            let mut searchable = sets.filter(|set| [Layer::TORCH, Layer::JAX].contains(&Layer::named(&set.layer)));
+            !file.has_ended() && searchable.any(|set| set.searches.iter().all(|search| search.record.at_ns < asked_ns))
+        };
+        let mut waiting: Vec<String> = self.folder.stats_file_names().collect();
+        waiting.retain(|name| StatsReader::ask_for_keepers(&self.folder.file(name), asked_ns).is_ok());
+        while !waiting.is_empty() && clock::now_ns() < asked_ns + KEEPERS_PATIENCE_NS {
+            thread::sleep(KEEPERS_POLL);
+            waiting.retain(is_behind);
+        }
+        waiting.is_empty()
     }
 
     pub fn description(&self) -> &Description {

@@ -1,20 +1,19 @@
-//! A process of the job whose segment is still being watched.
+//! A process of the job whose stats file is still being watched.
 
 use std::collections::BTreeMap;
 use std::{fs, io};
 
 use gpualloc_report::{Layer, Uuid};
-use gpualloc_stats::layout::Kept;
-use gpualloc_stats::read::{Device, SegmentFile, Snapshot};
+use gpualloc_stats::layout::{Kept, Note};
+use gpualloc_stats::read::{Device, Snapshot, StatsReader};
 
 use super::sampler::Readings;
 use super::samples::Samples;
 use super::untracked::Untracked;
-use super::{Detail, convert};
 
 pub struct Member {
-    pub file: io::Result<SegmentFile>,
-    /// As last polled. It stands in if the segment can no longer be read.
+    pub file: io::Result<StatsReader>,
+    /// As last polled. It stands in if the stats file can no longer be read.
     pub totals: Option<Snapshot>,
     pub samples: BTreeMap<Uuid, Samples>,
     /// Resident host memory when last seen, and its peak.
@@ -22,12 +21,12 @@ pub struct Member {
 }
 
 impl Member {
-    pub fn new(file: io::Result<SegmentFile>) -> Self {
+    pub fn new(file: io::Result<StatsReader>) -> Self {
         Self { file, totals: None, samples: BTreeMap::new(), resident_bytes: None }
     }
 
     pub fn has_ended(&self) -> bool {
-        self.file.as_ref().map_or(true, SegmentFile::has_ended)
+        self.file.as_ref().map_or(true, StatsReader::has_ended)
     }
 
     pub fn read(&self, detail: Detail) -> io::Result<Snapshot> {
@@ -37,7 +36,7 @@ impl Member {
 
     pub fn poll(&mut self) {
         self.totals = self.read(Detail::Totals).ok().or(self.totals.take());
-        let resident_bytes = self.totals.as_ref().and_then(|totals| resident_bytes(totals.pid));
+        let resident_bytes = self.totals.as_ref().and_then(|totals| resident_bytes(totals.header.pid as u32));
         // After its end, the PID may be another program's.
         if !self.has_ended() {
             self.resident_bytes = self.resident_bytes_after(resident_bytes);
@@ -53,15 +52,20 @@ impl Member {
     /// Whether, as last polled, it holds more than at its last sample or has failed to allocate since.
     pub fn has_risen(&self) -> bool {
         self.totals.iter().flat_map(|totals| &totals.devices).any(|device| {
-            let sampled_at = self.samples.get(&convert::uuid(device)).and_then(|samples| samples.sampled_at);
+            let sampled_at = self.samples.get(&uuid(device)).and_then(|samples| samples.sampled_at);
             sampled_at.is_none_or(|then| rising_figures(device).into_iter().zip(then).any(|(now, then)| now > then))
         })
+    }
+
+    /// The version of its Python, if the tracker has said that it cannot read that one.
+    pub fn unknown_python(&self) -> Option<&String> {
+        self.totals.as_ref()?.notes.iter().find(|(note, _)| *note == Note::UnknownPython).map(|(_, version)| version)
     }
 
     /// Its driver bytes on each card, as last polled.
     pub fn driver_bytes(&self) -> impl Iterator<Item = (Uuid, u64)> {
         let devices = self.totals.iter().flat_map(|totals| &totals.devices);
-        devices.map(|device| (convert::uuid(device), driver_state(device).0))
+        devices.map(|device| (uuid(device), driver_state(device).live_bytes))
     }
 
     /// Takes what NVML has said since the last poll.
@@ -69,13 +73,15 @@ impl Member {
         let Some(before) = self.totals.as_ref().filter(|_| !readings.is_empty()) else { return };
         let (after, running) = (self.read(Detail::Totals).unwrap_or_default(), !self.has_ended());
         for device in &before.devices {
-            let uuid = convert::uuid(device);
+            let uuid = uuid(device);
             let Some(reading) = readings.get(&uuid) else { continue };
             let samples = self.samples.entry(uuid).or_default();
-            let (was, is) =
-                (driver_state(device), after.devices.iter().find(|same| same.uuid == device.uuid).map(driver_state));
-            let least_bytes = is.map_or(0, |is| is.0.min(was.0));
-            let listed = reading.local.iter().find(|process| process.pid == before.pid);
+            let (was, is) = (
+                driver_state(device),
+                after.devices.iter().find(|same| same.record.uuid == device.record.uuid).map(driver_state),
+            );
+            let least_bytes = is.map_or(0, |is| is.live_bytes.min(was.live_bytes));
+            let listed = reading.local.iter().find(|process| process.pid == before.header.pid as u32);
             if running && least_bytes > 0 {
                 untracked.note_listed(listed.is_some());
             }
@@ -87,7 +93,7 @@ impl Member {
             if let Some(bytes) = own_bytes {
                 samples.add(at_ns, bytes);
                 if is == Some(was) {
-                    samples.add_unattributed(at_ns, bytes, least_bytes, was.2);
+                    samples.add_unattributed(at_ns, bytes, least_bytes, was.kept);
                 }
             }
             if let Some(all_bytes) = reading.all_bytes.filter(|_| own_bytes.is_some() || !running) {
@@ -97,18 +103,41 @@ impl Member {
     }
 }
 
-/// Live bytes, a number that changes with each event, and what stream-ordered pools keep.
-fn driver_state(device: &Device) -> (u64, u64, Kept) {
+#[derive(Clone, Copy, PartialEq)]
+struct DriverState {
+    live_bytes: u64,
+    events: u64,
+    /// By stream-ordered pools.
+    kept: Kept,
+}
+
+fn driver_state(device: &Device) -> DriverState {
     let driver = device.counter_set(Layer::DRIVER.name());
-    let (totals, kept) = driver.map(|counter_set| (counter_set.totals, counter_set.kept)).unwrap_or_default();
-    (totals.live_bytes, totals.allocs.wrapping_add(totals.frees), kept)
+    let (totals, kept) = driver.map(|counter_set| (counter_set.totals, counter_set.record.kept)).unwrap_or_default();
+    DriverState { live_bytes: totals.live_bytes, events: totals.allocs.wrapping_add(totals.frees), kept }
 }
 
 fn rising_figures(device: &Device) -> [u64; 3] {
     let totals = device.counter_set(Layer::DRIVER.name()).map(|counter_set| counter_set.totals).unwrap_or_default();
-    [totals.live_bytes, totals.peak_bytes, device.failures]
+    [totals.live_bytes, totals.peak_bytes, device.record.failures]
 }
 
 fn resident_bytes(pid: u32) -> Option<(u64, u64)> {
     gpualloc_stats::status::resident_bytes(&fs::read(format!("/proc/{pid}/status")).ok()?)
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Detail {
+    /// Processes and their layers.
+    Totals,
+    Everything,
+    /// The totals, and the categories of running processes. It reads whole stats files, but names no frames.
+    Categories,
+}
+
+/// As NVML spells it. The driver gives only the bytes, and names a slice such as "NVIDIA A100 MIG 1g.5gb".
+pub fn uuid(device: &Device) -> Uuid {
+    let hex = format!("{:032x}", u128::from_be_bytes(device.record.uuid));
+    let kind = if device.name.contains(" MIG ") { "MIG" } else { "GPU" };
+    Uuid([kind, &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-"))
 }

@@ -4,19 +4,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use gpualloc_report::sorting::Sort;
 use gpualloc_report::{Counter, Device, Exit, FORMAT, Layer, Report, Uuid, VERSION, Warning};
-use gpualloc_stats::read::SegmentFile;
+use gpualloc_stats::read::StatsReader;
 
 use super::clock::Cost;
 use super::convert::{self, Entry, Source};
 use super::ended::Ended;
-use super::member::Member;
+use super::member::{Detail, Member};
 use super::sampler::{Sampler, Urgency};
 use super::symbols::Symbols;
 use super::untracked::Untracked;
-use super::{Description, Folder, clock, descendants};
-use crate::simulate::Machine;
+use super::{Description, Folder, clock, descendants, idle, ranks};
+use crate::system::simulation::Simulation;
 
 /// Polls are spaced by these multiples of their cost: while memory rises, and once it has not for [`SETTLING_TIME`].
 const RISING_SPACING: u32 = 500;
@@ -25,57 +24,36 @@ const LONGEST_SETTLED_GAP: Duration = Duration::from_secs(1);
 const SETTLING_TIME: Duration = Duration::from_secs(5);
 const POLL_EVERY: [Duration; 2] = [Duration::from_millis(100), Duration::from_secs(5)];
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Detail {
-    /// Processes and their layers.
-    Totals,
-    Everything,
-    /// The totals, and the categories of running processes. It reads whole segments, but names no frames.
-    Categories,
-}
-
+#[derive(Default)]
 pub struct Monitor {
     description: Description,
     /// None if the job runs untracked.
     folder: Option<Arc<Folder>>,
-    machine: Option<Machine>,
+    simulation: Option<Simulation>,
     /// None in a [read-only](Self::read_only) monitor.
     sampler: Option<Sampler>,
     symbols: Symbols,
-    /// By the name of the segment.
+    /// By the name of the stats file.
     running: BTreeMap<String, Member>,
     ended: Ended,
-    /// The segments of ended processes that could not be removed, and must not be counted again.
+    /// The stats files of ended processes that could not be removed, and must not be counted again.
     unremoved: BTreeSet<String>,
     untracked: Untracked,
     poll_cost: Cost,
-    risen_at: Instant,
+    risen_at: Option<Instant>,
     /// In the order of their first use, each with the bytes of its UUID.
     cards: Vec<(Device, [u8; 16])>,
     nvml_indexes: BTreeMap<Uuid, u32>,
     /// About the job as a whole.
     warnings: Vec<Warning>,
+    /// The version of the first one that was seen.
+    unknown_python: Option<String>,
 }
 
 impl Monitor {
-    pub fn new(description: Description, folder: Option<Arc<Folder>>, machine: Option<Machine>) -> Self {
+    pub fn new(description: Description, folder: Option<Arc<Folder>>, simulation: Option<Simulation>) -> Self {
         share_one_heap();
-        Self {
-            description,
-            folder,
-            sampler: Some(Sampler::new(machine.clone())),
-            machine,
-            symbols: Symbols::default(),
-            running: BTreeMap::new(),
-            ended: Ended::default(),
-            unremoved: BTreeSet::new(),
-            untracked: Untracked::default(),
-            poll_cost: Cost::default(),
-            risen_at: Instant::now(),
-            cards: Vec::new(),
-            nvml_indexes: BTreeMap::new(),
-            warnings: Vec::new(),
-        }
+        Self { description, folder, sampler: Some(Sampler::new(simulation.clone())), simulation, ..Self::default() }
     }
 
     /// For a job whose own `gpualloc run` does not answer. It samples nothing, and leaves the folder as it is.
@@ -97,11 +75,14 @@ impl Monitor {
         let Some(folder) = self.folder.clone() else { return POLL_EVERY[1] };
         self.running.values_mut().for_each(Member::poll);
         self.find_new(&folder);
+        if self.unknown_python.is_none() {
+            self.unknown_python = self.running.values().find_map(Member::unknown_python).cloned();
+        }
         let Some(sampler) = &mut self.sampler else { return POLL_EVERY[1] };
 
         let has_risen = urgency == Urgency::Routine && self.running.values().any(Member::has_risen);
         if has_risen || self.running.is_empty() {
-            self.risen_at = Instant::now();
+            self.risen_at = Some(Instant::now());
         }
         let cards = self.running.values().flat_map(Member::driver_bytes).map(|(uuid, _)| uuid).collect();
         let readings = sampler.read(cards, if has_risen { Urgency::Rise } else { urgency });
@@ -114,7 +95,8 @@ impl Monitor {
         if !readings.is_empty() {
             self.find_new(&folder);
         }
-        let tracked = self.running.values().filter_map(|member| Some(member.totals.as_ref()?.pid)).collect();
+        let tracked =
+            self.running.values().filter_map(|member| Some(member.totals.as_ref()?.header.pid as u32)).collect();
         self.untracked.note(&readings, &tracked, &self.description.run_id);
         self.nvml_indexes.extend(readings.into_iter().filter_map(|(uuid, reading)| Some((uuid, reading.index?))));
 
@@ -128,11 +110,11 @@ impl Monitor {
                 }
             }
             self.running.remove(&name);
-            if SegmentFile::remove(&folder.file(&name)).is_err() {
+            if StatsReader::remove(&folder.file(&name)).is_err() {
                 self.unremoved.insert(name);
             }
         }
-        pause(self.poll_cost.usual(), self.risen_at.elapsed())
+        pause(self.poll_cost.usual(), self.risen_at.get_or_insert_with(Instant::now).elapsed())
     }
 
     fn ended_names(&self) -> Vec<String> {
@@ -140,13 +122,18 @@ impl Monitor {
     }
 
     fn find_new(&mut self, folder: &Folder) {
-        for name in folder.segment_names().filter(|name| !self.unremoved.contains(name)) {
+        for name in folder.stats_file_names().filter(|name| !self.unremoved.contains(name)) {
             self.running.entry(name).or_insert_with_key(|name| {
-                let mut member = Member::new(SegmentFile::open(&folder.file(name)));
+                let mut member = Member::new(StatsReader::open(&folder.file(name)));
                 member.poll();
                 member
             });
         }
+    }
+
+    /// The warning about a Python that the tracker cannot read, once a poll has seen one.
+    pub fn unknown_python(&self) -> Option<Warning> {
+        self.unknown_python.as_deref().map(convert::unknown_python)
     }
 
     /// Any descendant counts, whether or not it has used CUDA.
@@ -160,9 +147,9 @@ impl Monitor {
     }
 
     fn entry(&mut self, name: &str, detail: Detail, with_stacks: bool) -> Entry {
-        let (member, job, machine) = (&self.running[name], &self.description, self.machine.as_ref());
+        let (member, job, simulation) = (&self.running[name], &self.description, self.simulation.as_ref());
         let mut entry = convert::entry(
-            &Source { name, member, job, folder: self.folder.as_deref(), machine, with_stacks },
+            &Source { name, member, job, folder: self.folder.as_deref(), simulation, with_stacks },
             detail,
             &mut self.symbols,
         );
@@ -182,7 +169,8 @@ impl Monitor {
         let names: Vec<String> = self.running.keys().cloned().collect();
         let mut entries = self.ended.entries(detail);
         entries.extend(names.iter().map(|name| self.entry(name, detail, detail == Detail::Everything)));
-        entries.order_by_cached_key(|entry| entry.order);
+        ranks::complete(&mut entries);
+        entries.sort_by_cached_key(|entry| (entry.process.as_ref().and_then(|process| process.rank), entry.order));
 
         let job = &self.description;
         let mut report = Report {
@@ -207,7 +195,11 @@ impl Monitor {
         report.complete = !report.warnings.iter().any(Warning::clears_complete);
         report.processes = entries.into_iter().filter_map(|entry| entry.process).collect();
         report.warnings.extend(convert::about_job(&report, left));
-        gpualloc_report::diagnose(&mut report);
+        report.warnings.extend(self.simulation.as_ref().and_then(|it| (it.warn_of_others)(&report.processes)));
+        gpualloc_report::judge_job(&mut report);
+        if self.sampler.is_some() {
+            report.idle_devices = idle::devices(&report, self.simulation.as_ref());
+        }
         report
     }
 
@@ -228,7 +220,7 @@ impl Monitor {
             sum.live_bytes = sum.live_bytes.min(sum.peak_bytes);
             device.layers.insert(Layer::DRIVER, sum);
         }
-        devices.order_by_key(|(device, _)| device.nvml_index.unwrap_or(u32::MAX));
+        devices.sort_by_key(|(device, _)| device.nvml_index.unwrap_or(u32::MAX));
         devices.into_iter().map(|(device, _)| device).collect()
     }
 }

@@ -12,8 +12,8 @@ use gpualloc_report::Uuid;
 
 use super::clock::{self, Cost};
 use crate::machine::nvml::{GpuProcess, Nvml};
-use crate::simulate::Machine;
 use crate::system::pids;
+use crate::system::simulation::Simulation;
 
 const PATIENCE: Duration = Duration::from_millis(500);
 /// Readings are spaced by these multiples of their cost: those of all cards, and those after a rise.
@@ -41,7 +41,7 @@ pub enum Urgency {
 }
 
 pub struct Sampler {
-    machine: Option<Machine>,
+    simulation: Option<Simulation>,
     requests: Option<Sender<Request>>,
     has_started: Arc<AtomicBool>,
     all_cards: Schedule,
@@ -69,9 +69,9 @@ impl Schedule {
 }
 
 impl Sampler {
-    pub fn new(machine: Option<Machine>) -> Self {
+    pub fn new(simulation: Option<Simulation>) -> Self {
         let (all_cards, own_cards) = Default::default();
-        Self { machine, requests: None, has_started: Arc::default(), all_cards, own_cards }
+        Self { simulation, requests: None, has_started: Arc::default(), all_cards, own_cards }
     }
 
     /// `cards` are those that the job is known to use. Empty if no reading is due, there is no NVML, or it is slow.
@@ -81,9 +81,9 @@ impl Sampler {
             return Readings::new();
         }
         let requests = self.requests.get_or_insert_with(|| {
-            let (machine, has_started, (requests, queue)) =
-                (self.machine.clone(), self.has_started.clone(), bounded(1));
-            let _ = thread::Builder::new().spawn(move || answer(machine, &has_started, &queue));
+            let (simulation, has_started, (requests, queue)) =
+                (self.simulation.clone(), self.has_started.clone(), bounded(1));
+            let _ = thread::Builder::new().spawn(move || answer(simulation, &has_started, &queue));
             requests
         });
         // A short command that uses no GPU must not wait for NVML to start.
@@ -104,8 +104,8 @@ impl Sampler {
     }
 }
 
-fn answer(machine: Option<Machine>, has_started: &AtomicBool, queue: &Receiver<Request>) {
-    let Ok(nvml) = Nvml::of(machine.as_ref()) else { return };
+fn answer(simulation: Option<Simulation>, has_started: &AtomicBool, queue: &Receiver<Request>) {
+    let Ok(nvml) = Nvml::open(simulation.as_ref().map(|one| &*one.nvml)) else { return };
     let mut strangers = Strangers { in_container: pids::in_container(), by_card: BTreeMap::new() };
     let mut indexes = BTreeMap::new();
     for card in nvml.cards().unwrap_or_default() {

@@ -33,8 +33,8 @@ impl Samples {
     pub fn add_unattributed(&mut self, at_ns: u64, nvml_bytes: u64, driver_bytes: u64, kept: Kept) {
         let taken_bytes = driver_bytes.saturating_add(kept.most_bytes);
         // The result is too low by whatever the pools have released unseen, so that must be small beside it.
-        let doubtful_bytes = kept.most_bytes.saturating_sub(kept.least_bytes);
-        if let Some(bytes) = nvml_bytes.checked_sub(taken_bytes).filter(|bytes| doubtful_bytes <= bytes / 8) {
+        let unknown_bytes = kept.most_bytes.saturating_sub(kept.least_bytes);
+        if let Some(bytes) = nvml_bytes.checked_sub(taken_bytes).filter(|bytes| unknown_bytes <= bytes / 8) {
             self.unattributed.add(at_ns, taken_bytes, bytes);
         }
     }
@@ -44,7 +44,7 @@ impl Samples {
         highest(&self.used)
     }
 
-    /// On the same intervals as a segment's timelines.
+    /// On the same intervals as a stats file's timelines.
     pub fn timeline(&self, started_ns: u64, elapsed_ns: u64) -> Vec<Option<u64>> {
         let interval_ns = Timeline::interval_ns(elapsed_ns);
         let mut values = vec![None; (elapsed_ns / interval_ns) as usize + 1];

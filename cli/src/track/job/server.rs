@@ -9,10 +9,10 @@ use std::{fs, io, thread};
 use anyhow::{Result, ensure};
 use gpualloc_report::Report;
 
+use super::folder::SOCKET;
 use super::{Detail, Folder};
 use crate::system::pids;
 
-const SOCKET: &str = "socket";
 const MOST_REPORT_BYTES: u64 = 1 << 30;
 /// A stopped run still takes connections, so it answers with one byte before it starts to work.
 const GREETING_TIME: Duration = Duration::from_millis(500);
@@ -20,11 +20,6 @@ const GREETING_TIME: Duration = Duration::from_millis(500);
 const BUSY_TIME: Duration = Duration::from_secs(10);
 const ANSWER_TIME: Duration = Duration::from_secs(30);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(100);
-
-/// Only those who can enter the folder can ask.
-pub fn listen(folder: &Folder) -> io::Result<UnixListener> {
-    UnixListener::bind(folder.file(SOCKET))
-}
 
 /// Gives the loop that answers.
 pub fn serve(listener: UnixListener, report: impl Fn(Detail) -> Report) -> impl FnOnce() {

@@ -6,11 +6,11 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
-use std::time::Duration;
 
+use gpualloc_report::Frame;
 use gpualloc_report::sites::is_users;
-use gpualloc_report::{Frame, Timestamp};
 use gpualloc_stats::read;
+use jiff::Timestamp;
 
 use super::symbols::library_name;
 
@@ -46,28 +46,28 @@ impl Sources {
 
     /// A time by which the frame's file had the content that runs: the build for native code, else the job's start.
     fn loaded_at(&self, frame: &Frame, stack: &[read::Frame]) -> Option<Timestamp> {
-        let Some(library) = &frame.library else { return Some(self.job_started_at) };
+        let Some(name) = &frame.library else { return Some(self.job_started_at) };
         let built = stack.iter().find_map(|raw| match raw {
-            read::Frame::Native { module, .. } if library_name(module) == *library => Some(&module.path),
+            read::Frame::Native { library, .. } if library_name(library) == *name => Some(&library.path),
             _ => None,
         });
-        fs::metadata(built?).ok()?.modified().ok().map(Timestamp::from)
+        fs::metadata(built?).ok()?.modified().ok()?.try_into().ok()
     }
 }
 
 /// A relative path is of no use, since the program's working folder is not known.
 fn lines(path: &Path, loaded_at: Timestamp) -> Option<Vec<String>> {
-    let is_source = |found: fs::Metadata| found.is_file() && found.len() <= LARGEST_FILE_BYTES;
-    (path.is_absolute() && fs::metadata(path).is_ok_and(is_source)).then_some(())?;
+    if !path.is_absolute() || !path.is_file() || fs::metadata(path).ok()?.len() > LARGEST_FILE_BYTES {
+        return None;
+    }
     let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path).ok()?;
     let mut bytes = Vec::new();
     (&file).take(LARGEST_FILE_BYTES).read_to_end(&mut bytes).ok()?;
     // Unlike the time of modification, this also moves when a file is replaced by an older one.
     let found = file.metadata().ok()?;
-    let changed = Duration::new(found.ctime().try_into().unwrap_or(0), found.ctime_nsec() as u32);
-    (changed <= loaded_at.since_1970()).then_some(())?;
+    let is_unchanged = Timestamp::new(found.ctime(), found.ctime_nsec() as i32).ok()? <= loaded_at;
     let text = String::from_utf8_lossy(&bytes).replace("\r\n", "\n");
-    Some(text.split(['\n', '\r']).map(shortened).collect())
+    is_unchanged.then(|| text.split(['\n', '\r']).map(shortened).collect())
 }
 
 pub fn shortened(line: &str) -> String {

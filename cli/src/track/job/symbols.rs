@@ -1,4 +1,4 @@
-//! Turns native addresses into names, files and lines, from the modules' own files.
+//! Turns native addresses into names, files and lines, from the libraries' own files.
 
 use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap};
@@ -8,22 +8,22 @@ use std::sync::Arc;
 
 use gpualloc_model::OpaquePool;
 use gpualloc_report::Frame;
-use gpualloc_stats::read::{self, Module, Snapshot};
+use gpualloc_stats::read::{self, Library, Snapshot};
 use object::elf::{STT_FUNC, STT_GNU_IFUNC};
 use object::read::elf::{ElfFile64, Sym};
 use object::{LittleEndian, Object};
 
 use super::TRACKER_LIBRARY;
-use crate::simulate::is_simulators_python;
+use crate::system::simulation::is_simulators_python;
 
 /// By return address. One can be several frames, where functions were inlined.
 type Named = HashMap<u32, Vec<Frame>>;
 
 #[derive(Default)]
-pub struct Symbols(HashMap<Arc<Module>, Named>);
+pub struct Symbols(HashMap<Arc<Library>, Named>);
 
-pub fn library_name(module: &Module) -> String {
-    let (path, file) = (module.path.to_string_lossy(), module.path.file_name().unwrap_or_default().to_string_lossy());
+pub fn library_name(library: &Library) -> String {
+    let (path, file) = (library.path.to_string_lossy(), library.path.file_name().unwrap_or_default().to_string_lossy());
     OpaquePool::library_at(&path).unwrap_or(&file).trim_end_matches(" (deleted)").to_owned()
 }
 
@@ -39,19 +39,19 @@ impl Symbols {
                 .map(|site| &site.stack)
                 .chain(counter_set.failures.iter().map(|failure| &failure.stack))
         });
-        let mut new: HashMap<&Arc<Module>, BTreeSet<u32>> = HashMap::new();
+        let mut new: HashMap<&Arc<Library>, BTreeSet<u32>> = HashMap::new();
         for frame in stacks.flat_map(|stack| stack.iter()) {
-            if let read::Frame::Native { module, offset } = frame
-                && self.0.get(module).is_none_or(|named| !named.contains_key(offset))
+            if let read::Frame::Native { library, offset } = frame
+                && self.0.get(library).is_none_or(|named| !named.contains_key(offset))
             {
-                new.entry(module).or_default().insert(*offset);
+                new.entry(library).or_default().insert(*offset);
             }
         }
-        for (module, offsets) in new {
-            let bare = Frame { library: Some(library_name(module)), ..Frame::default() };
+        for (library, offsets) in new {
+            let bare = Frame { library: Some(library_name(library)), ..Frame::default() };
             let mut named = offsets.iter().map(|&offset| (offset, vec![bare.clone()])).collect();
-            name_from_file(module, &Vec::from_iter(offsets), &mut named);
-            self.0.entry(module.clone()).or_default().extend(named);
+            name_from_file(library, &Vec::from_iter(offsets), &mut named);
+            self.0.entry(library.clone()).or_default().extend(named);
         }
     }
 
@@ -66,9 +66,9 @@ impl Symbols {
                     line: Some(*line).filter(|&line| line != 0),
                     ..Frame::default()
                 }),
-                read::Frame::Native { module, offset } => {
+                read::Frame::Native { library, offset } => {
                     frames
-                        .extend(self.0.get(module).and_then(|named| named.get(offset)).into_iter().flatten().cloned());
+                        .extend(self.0.get(library).and_then(|named| named.get(offset)).into_iter().flatten().cloned());
                 }
             }
         }
@@ -111,13 +111,15 @@ fn runtime_frames(frames: &[Frame]) -> usize {
 }
 
 /// A file that has been replaced since the process loaded it gives no names. `offsets` are in order.
-fn name_from_file(module: &Module, offsets: &[u32], named: &mut Named) -> Option<()> {
-    let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(&module.path).ok()?;
+fn name_from_file(library: &Library, offsets: &[u32], named: &mut Named) -> Option<()> {
+    let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(&library.path).ok()?;
     file.metadata().ok().filter(|found| found.is_file())?;
     // SAFETY: linkers and installers replace a library by a new file, and leave the mapped one as it is.
     let bytes = unsafe { memmap2::Mmap::map(&file) }.ok()?;
     let elf = ElfFile64::<LittleEndian>::parse(&*bytes).ok()?;
-    (elf.build_id().ok().flatten().unwrap_or_default() == module.build_id).then_some(())?;
+    if elf.build_id().ok().flatten().unwrap_or_default() != library.build_id {
+        return None;
+    }
 
     // A framework's libraries have very many symbols, so this loop reads them in place.
     let table = if elf.symbol_table().is_some() { elf.elf_symbol_table() } else { elf.elf_dynamic_symbol_table() };
@@ -135,7 +137,7 @@ fn name_from_file(module: &Module, offsets: &[u32], named: &mut Named) -> Option
     }
 
     elf.section_by_name(".debug_info")?;
-    let dwarf = addr2line::Loader::new(&module.path).ok()?;
+    let dwarf = addr2line::Loader::new(&library.path).ok()?;
     for (offset, frames) in named {
         let Ok(mut found) = dwarf.find_frames(u64::from(*offset).saturating_sub(1)) else { continue };
         let whole = frames.remove(0);

@@ -1,4 +1,4 @@
-//! Finds the command's descendants that NVML shows on a card, and that have no segment.
+//! Finds the command's descendants that NVML shows on a card, and that have no stats file.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
@@ -11,7 +11,7 @@ use super::{TRACKER_LIBRARY, descendants};
 use crate::system::pids;
 use crate::system::pids::Status;
 
-/// NVML lists a process while its first context is being made, which is before it has a segment, and while the driver
+/// NVML lists a process while its first context is being made, which is before it has a stats file, and while the driver
 /// clears up after its `exec`. Neither should last longer than this.
 const LISTING_LAG: Duration = Duration::from_secs(10);
 const MOST_KEPT: usize = 1024;
@@ -21,7 +21,7 @@ const MPS_SERVER: &str = "nvidia-cuda-mps";
 #[derive(Default)]
 pub struct Untracked {
     found: BTreeMap<u32, Found>,
-    /// When each PID last had a segment.
+    /// When each PID last had a stats file.
     tracked_at: BTreeMap<u32, Instant>,
     /// Whether NVML lists tracked processes under the PIDs that they have here. None until one has held memory.
     pids_agree: Option<bool>,
@@ -32,7 +32,7 @@ struct Found {
     card: String,
     peak_bytes: Option<u64>,
     since: Instant,
-    /// The tracker is in it, or might be, so a segment may yet appear.
+    /// The tracker is in it, or might be, so a stats file may yet appear.
     may_join: bool,
 }
 
@@ -42,7 +42,7 @@ impl Untracked {
         self.pids_agree = self.pids_agree.max(Some(listed));
     }
 
-    /// `tracked` has the PIDs of all segments that were there after the readings were made.
+    /// `tracked` has the PIDs of all stats files that were there after the readings were made.
     pub fn note(&mut self, readings: &Readings, tracked: &BTreeSet<u32>, run_id: &str) {
         self.tracked_at.retain(|_, at| at.elapsed() < LISTING_LAG);
         self.tracked_at.extend(tracked.iter().map(|&pid| (pid, Instant::now())));
@@ -65,7 +65,7 @@ impl Untracked {
         let Some(status) = Status::of(pid).filter(|_| descendants::includes(pid)) else { return };
         let mappings = pids::mappings(pid);
         let mappings = mappings.as_deref();
-        // In a PID namespace of its own, a tracked process writes another number into its segment.
+        // In a PID namespace of its own, a tracked process writes another number into its stats file.
         if mappings.is_some_and(|mappings| mappings.contains(run_id)) {
             self.found.remove(&pid);
             return;
@@ -76,7 +76,7 @@ impl Untracked {
         if status.name == MPS_SERVER || mappings.is_some_and(has_left) || self.found.len() >= MOST_KEPT {
             return;
         }
-        // The mappings of a process that ends while they are read are cut short, and may lack its segment.
+        // The mappings of a process that ends while they are read are cut short, and may lack its stats file.
         if has_ended(pid) {
             return;
         }

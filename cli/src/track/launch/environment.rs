@@ -8,10 +8,10 @@ use std::process::Command;
 use std::sync::Arc;
 
 use anyhow::Result;
-use gpualloc_stats::job::{NO_CATEGORIES_VARIABLE, NO_STACKS_VARIABLE};
+use gpualloc_stats::job::{NO_CATEGORIES_VARIABLE, NO_KEEPERS_VARIABLE, NO_STACKS_VARIABLE};
 
 use crate::embedded::Unpacked;
-use crate::simulate::Machine;
+use crate::system::simulation::Simulation;
 use crate::track::job::{Description, Folder, TRACKER_LIBRARY};
 use crate::{embedded, embedded_library};
 
@@ -24,6 +24,7 @@ pub enum Recording {
     Counts,
     Sites,
     Categories,
+    Keepers,
 }
 
 pub struct Tracking {
@@ -52,6 +53,7 @@ impl Tracking {
         let unwanted = [
             (NO_STACKS_VARIABLE, self.recording < Recording::Sites),
             (NO_CATEGORIES_VARIABLE, self.recording < Recording::Categories),
+            (NO_KEEPERS_VARIABLE, self.recording < Recording::Keepers),
         ];
         for (name, is_unwanted) in unwanted.map(|(name, is_unwanted)| (OsStr::from_bytes(name.to_bytes()), is_unwanted))
         {
@@ -79,12 +81,12 @@ impl Drop for Tracking {
     }
 }
 
-pub fn command(words: &[OsString], tracking: Option<&Tracking>, machine: Option<&Machine>) -> Command {
+pub fn command(words: &[OsString], tracking: Option<&Tracking>, simulation: Option<&Simulation>) -> Command {
     let mut command = Command::new(&words[0]);
-    command.args(&words[1..]).envs(machine.into_iter().flat_map(Machine::environment));
+    command.args(&words[1..]).envs(simulation.into_iter().flat_map(|one| one.environment.clone()));
     tracking.inspect(|tracking| tracking.add_to(&mut command));
     let tracker = tracking.map(|tracking| tracking.library.clone());
-    let added: Vec<PathBuf> = tracker.into_iter().chain(machine.map(Machine::preload)).collect();
+    let added: Vec<PathBuf> = tracker.into_iter().chain(simulation.map(|one| one.preload.clone())).collect();
     if !added.is_empty() {
         command.env("LD_PRELOAD", preloads(&env::var_os("LD_PRELOAD").unwrap_or_default(), &added));
     }

@@ -6,26 +6,19 @@
 
 use std::ffi::{CStr, CString, OsString};
 use std::os::unix::ffi::OsStrExt;
-use std::process::ExitCode;
+use std::ptr;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
-use std::{env, ptr};
 
-use anyhow::{Context, Result};
-use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP, c_char, c_int};
+use libc::{SIGABRT, SIGSEGV, c_char, c_int};
 use rustix::process::{Pid, Resource, Rlimit, getrlimit, setrlimit};
 use rustix::time::{ClockId, clock_gettime};
 
-use super::signals;
-use super::supervise::{Event, Program, end_as};
-use crate::exit;
-use crate::exit::Status;
+use super::signals::{self, FAULTS};
 
 pub const NAME: &CStr = c"gpualloc-wait";
 
-/// Signals that mean a fault in the thread that gets them.
-pub(super) const FAULTS: [c_int; 6] = [SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS];
 /// Comes when gpualloc has nearly used up its CPU time.
 pub(super) const CPU_ALARM: c_int = libc::SIGPROF;
 /// The CPU time that is kept back for waiting, unless that is more than half of the limit.
@@ -72,7 +65,7 @@ pub(super) fn disarm() {
 /// Gives up tracking. It returns only if the program has ended or `exec` fails, and is safe in a signal handler.
 pub fn enter() {
     if let Some((_, argv)) = ARGUMENTS.get().filter(|_| ARMED.load(Ordering::SeqCst)) {
-        super::supervise::taken_signals().apply(libc::SIG_SETMASK);
+        signals::taken().apply(libc::SIG_SETMASK);
         // SAFETY: `argv` points to strings that are never freed, and ends with null.
         unsafe { libc::execv(c"/proc/self/exe".as_ptr(), argv.as_ptr().cast::<*const c_char>()) };
     }
@@ -95,22 +88,4 @@ fn set_cpu_alarm(after: Duration) {
     let timer = libc::itimerval { it_interval: time(Duration::ZERO), it_value: time(after) };
     // SAFETY: the timer is valid, and the old one is not asked for.
     unsafe { libc::syscall(libc::SYS_setitimer, libc::ITIMER_PROF, &timer, ptr::null_mut::<libc::itimerval>()) };
-}
-
-/// The new image's `main`.
-pub fn wait() -> Result<ExitCode> {
-    let _ = rustix::thread::set_name(c"gpualloc");
-    let arguments: Vec<OsString> = env::args_os().skip(1).collect();
-    let pid = arguments.first().and_then(|pid| Pid::from_raw(pid.to_str()?.parse::<i32>().ok()?.max(0)));
-    let mut program = Program::adopt(pid.context("there is no program to wait for")?, &arguments[1..]);
-    exit::say(
-        "tracking has ended, because gpualloc crashed or ran out of memory or CPU time (see ulimit -a); \
-         the program runs on, but there will be no final report",
-    );
-    loop {
-        if let Event::Ended(exit) = program.next_event()? {
-            drop(program);
-            return Ok(if exit.code == Some(0) { Status::Failed.into() } else { end_as(exit) });
-        }
-    }
 }

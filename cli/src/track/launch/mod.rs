@@ -12,4 +12,4 @@ pub mod witness;
 pub use descriptors::Inherited;
 pub use environment::{Recording, Tracking, command};
 pub use executable::Executable;
-pub use supervise::{Event, Program, end_as};
+pub use supervise::{Event, Program, end_as, only_wait};

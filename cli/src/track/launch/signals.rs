@@ -5,7 +5,7 @@ use std::ptr;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use libc::c_int;
+use libc::{SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP, c_int};
 
 #[derive(Clone, Copy)]
 pub struct Received {
@@ -107,4 +107,13 @@ pub fn restore_write_signals() {
     for (signal, was_ignored) in &WRITE_SIGNALS {
         set_ignored(*signal, was_ignored.load(Ordering::Relaxed));
     }
+}
+
+/// Signals that mean a fault in the thread that gets them.
+pub(super) const FAULTS: [c_int; 6] = [SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS];
+
+/// The signals that gpualloc blocks and waits for.
+pub(super) fn taken() -> Set {
+    let standard = (1..32).filter(|signal| *signal != libc::SIGPIPE && !FAULTS.contains(signal));
+    Set::of(standard.chain(libc::SIGRTMIN()..=libc::SIGRTMAX()))
 }

@@ -6,14 +6,16 @@ use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
 use std::time::Duration;
 
+use anyhow::Context;
 use gpualloc_report::Exit;
-use libc::{SIG_BLOCK, SIG_SETMASK, SIGCHLD, SIGCONT, SIGPIPE, SIGTSTP, SIGTTIN, SIGTTOU, SIGXCPU, c_int};
+use libc::{SIG_BLOCK, SIG_SETMASK, SIGCHLD, SIGCONT, SIGTSTP, SIGTTIN, SIGTTOU, SIGXCPU, c_int};
 use rustix::process::{self, DumpableBehavior, Pid, WaitOptions};
 
 use super::signals::{self, Received, Set};
 use super::terminal::Terminal;
 use super::witness::Witness;
 use super::{Inherited, descriptors, fallback};
+use crate::exit::{self, Status};
 use crate::system::pids;
 
 pub enum Event {
@@ -36,16 +38,10 @@ pub struct Program {
     asked_to_stop: Option<c_int>,
 }
 
-/// The signals that gpualloc blocks and waits for.
-pub(super) fn taken_signals() -> Set {
-    let standard = (1..32).filter(|signal| *signal != SIGPIPE && !fallback::FAULTS.contains(signal));
-    Set::of(standard.chain(libc::SIGRTMIN()..=libc::SIGRTMAX()))
-}
-
 impl Program {
     /// Call it before any thread is started, so that all of them block the signals.
     pub fn start(mut command: Command, words: &[OsString], inherited: Inherited) -> io::Result<Self> {
-        let original_mask = taken_signals().apply(SIG_BLOCK);
+        let original_mask = signals::taken().apply(SIG_BLOCK);
         // A child's status is lost while SIGCHLD is ignored.
         let child_was_ignored = signals::set_ignored(SIGCHLD, false);
         let mut witness = Witness::start(words).ok();
@@ -78,7 +74,7 @@ impl Program {
     }
 
     fn new(pid: Pid, witness: Option<Witness>, original_mask: Set) -> Self {
-        let (parent, terminal, taken) = (process::getppid(), Terminal::for_program(pid), taken_signals());
+        let (parent, terminal, taken) = (process::getppid(), Terminal::for_program(pid), signals::taken());
         Self { pid, parent, witness, terminal, taken, original_mask, stopped: None, asked_to_stop: None }
     }
 
@@ -218,4 +214,22 @@ pub fn end_as(exit: Exit) -> ExitCode {
     }
     // The first process of a container cannot be killed by its own signal.
     ExitCode::from(exit.code.or(exit.signal.map(|signal| 128 + signal)).unwrap_or(0) as u8)
+}
+
+/// The `main` of the image that [`fallback`] starts.
+pub fn only_wait() -> anyhow::Result<ExitCode> {
+    let _ = rustix::thread::set_name(c"gpualloc");
+    let arguments: Vec<OsString> = std::env::args_os().skip(1).collect();
+    let pid = arguments.first().and_then(|pid| Pid::from_raw(pid.to_str()?.parse::<i32>().ok()?.max(0)));
+    let mut program = Program::adopt(pid.context("there is no program to wait for")?, &arguments[1..]);
+    exit::say(
+        "tracking has ended, because gpualloc crashed or ran out of memory or CPU time (see ulimit -a); \
+         the program runs on, but there will be no final report",
+    );
+    loop {
+        if let Event::Ended(exit) = program.next_event()? {
+            drop(program);
+            return Ok(if exit.code == Some(0) { Status::Failed.into() } else { end_as(exit) });
+        }
+    }
 }

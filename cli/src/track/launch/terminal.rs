@@ -25,7 +25,9 @@ pub struct Terminal {
 impl Terminal {
     /// None unless the program would have led its group at a terminal. SIGTTOU must be blocked.
     pub fn for_program(program: Pid) -> Option<Self> {
-        (pids::group(process::getpid()) == Some(process::getpid())).then_some(())?;
+        if pids::group(process::getpid()) != Some(process::getpid()) {
+            return None;
+        }
         Some(Self { device: File::open("/dev/tty").ok()?, program, opened: Instant::now(), was_given: false })
     }
 

@@ -65,6 +65,7 @@ pub unsafe extern "C" fn execute(arguments: *mut u64) -> usize {
     if let Some(api) = Api::real().filter(|_| error == 0 && run.devices != 0) {
         // SAFETY: the call has succeeded.
         process::update(|tracker| unsafe { count_run(tracker, api, run, began) });
+        process::observe(super::keepers::called);
     }
     error
 }
@@ -125,25 +126,25 @@ struct Made<'a> {
 
 impl Made<'_> {
     /// `began` is what [`clients::peaks_so_far`] gave before the call.
-    #[inline]
     fn count(&self, tracker: &Tracker, api: Api, mut figures: Figures, frames: &Frames, began: u64) -> Option<()> {
         let coming_bytes = self.sizes.iter().fold(0, |sum: u64, &bytes| sum.saturating_add(figures.in_pool(bytes)));
-        let room = figures.publish(tracker, coming_bytes)?;
+        let chargeable = figures.publish(tracker, coming_bytes)?;
         let charge = |title, buffer, bytes, room_bytes: u64| {
             // What the pool's figures do not show has failed, or is yet to be allocated by another thread.
             let bytes = figures.in_pool(bytes);
             if bytes == 0 || room_bytes < bytes / 2 {
                 return Some(None);
             }
-            let block = tracker.charge(&Origin { title, frames, buffer }, bytes.min(room_bytes), figures.place)?;
+            let block = tracker.charge(&Origin { title, frames, buffer }, bytes.min(room_bytes), figures.booking)?;
             if figures.peak_rose_since(began) {
                 tracker.correct_peak(&Title::REST, block, true)?;
             }
             Some(Some(block))
         };
-        let passing =
-            self.temporaries.map_or(Some(None), |(title, bytes)| charge(title, None, bytes, room.passing_bytes))?;
-        let mut room_bytes = room.live_bytes;
+        let passing = self
+            .temporaries
+            .map_or(Some(None), |(title, bytes)| charge(title, None, bytes, chargeable.passing_bytes))?;
+        let mut room_bytes = chargeable.live_bytes;
         for (&buffer, &bytes) in self.buffers.iter().zip(self.sizes) {
             if let Some(block) = charge(self.title, Some((api, buffer)), bytes, room_bytes)? {
                 room_bytes -= block.bytes;

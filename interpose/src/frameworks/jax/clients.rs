@@ -6,7 +6,7 @@ use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
 use gpualloc_account::map::Map;
-use gpualloc_account::{Ordinal, Place, Room, Tracker, heap};
+use gpualloc_account::{Booking, Chargeable, Ordinal, Tracker, heap};
 use gpualloc_model::Layer;
 use gpualloc_stats::layout::Note;
 use gpualloc_stats::write::{Lock, Reading};
@@ -23,7 +23,6 @@ static CLIENTS: PerProcess<Clients> = PerProcess::new();
 static PEAKS: AtomicU64 = AtomicU64::new(0);
 
 /// How often a peak has risen, on any device. With it a call can tell whether one rose while it ran.
-#[inline]
 pub fn peaks_so_far() -> u64 {
     PEAKS.load(Relaxed)
 }
@@ -48,13 +47,11 @@ struct Device {
 
 impl Clients {
     /// A forked child has no clients, so it never waits on a lock that it inherited.
-    #[inline]
     pub fn with<T>(tracker: &Tracker, work: impl FnOnce(&mut State) -> Option<T>) -> Option<T> {
         fork_gate::without_fork(|| work(&mut CLIENTS.of(tracker)?.0.lock().0))
     }
 
     /// Does nothing for an executable that cannot be learnt, whose memory then counts as the rest.
-    #[inline]
     pub fn with_executable(
         tracker: &Tracker,
         loaded: u64,
@@ -92,12 +89,10 @@ impl State {
     }
 
     /// None if the allocator keeps none.
-    #[inline]
     pub fn figures_for(&mut self, api: Api, handle: u64) -> Option<Figures<'_>> {
         self.figures(api, self.devices.iter().find(|device| device.handle == handle)?.ordinal)
     }
 
-    #[inline]
     fn figures(&mut self, api: Api, ordinal: Ordinal) -> Option<Figures<'_>> {
         let each = self.devices.iter().filter(|device| device.ordinal == ordinal);
         // `clear_backends` can leave two clients on one device.
@@ -110,7 +105,7 @@ impl State {
         })?;
         let last_peak = &mut self.devices.iter_mut().find(|device| device.ordinal == ordinal)?.last_peak;
         Some(Figures {
-            place: Place { pool_bytes: stats.pool_bytes, ..Place::on(ordinal, Layer::Jax) },
+            booking: Booking { pool_bytes: stats.pool_bytes, ..Booking::on(ordinal, Layer::Jax) },
             stats,
             last_peak,
         })
@@ -126,7 +121,7 @@ impl State {
 
 /// One device's counters, just read.
 pub struct Figures<'a> {
-    pub place: Place,
+    pub booking: Booking,
     stats: Stats,
     last_peak: &'a mut u64,
 }
@@ -134,26 +129,23 @@ pub struct Figures<'a> {
 impl Figures<'_> {
     /// What the pool counts for a request. One that is the driver's gives no size of its own, and counts what was
     /// asked.
-    #[inline]
     pub fn in_pool(&self, bytes: u64) -> u64 {
         let unit = if self.stats.pool_bytes.is_some() { POOL_UNIT_BYTES } else { 1 };
         bytes.saturating_add(unit - 1) & !(unit - 1)
     }
 
     /// Leaves out the blocks that are about to be charged.
-    #[inline]
-    pub fn publish(&mut self, tracker: &Tracker, coming_bytes: u64) -> Option<Room> {
+    pub fn publish(&mut self, tracker: &Tracker, coming_bytes: u64) -> Option<Chargeable> {
         let Stats { live_bytes, peak_bytes, allocs, limit_bytes, .. } = self.stats;
-        let room =
-            tracker.observed(&Title::REST, self.place, Reading { live_bytes, peak_bytes, allocs }, coming_bytes)?;
-        if room.peak_rose {
+        let chargeable =
+            tracker.observed(&Title::REST, self.booking, Reading { live_bytes, peak_bytes, allocs }, coming_bytes)?;
+        if chargeable.peak_rose {
             *self.last_peak = PEAKS.fetch_add(1, Relaxed) + 1;
-            tracker.set_limit(self.place, limit_bytes.unwrap_or(0))?;
+            tracker.set_limit(self.booking, limit_bytes.unwrap_or(0))?;
         }
-        Some(room)
+        Some(chargeable)
     }
 
-    #[inline]
     pub fn peak_rose_since(&self, peaks_so_far: u64) -> bool {
         *self.last_peak > peaks_so_far
     }
@@ -165,12 +157,10 @@ pub fn poll() {
     let poll_device = |tracker: &Tracker, state: &mut State, ordinal| {
         let is_known = state.devices.iter().any(|device| device.ordinal == ordinal);
         match state.figures(api, ordinal) {
-            Some(mut figures) if figures.stats.peak_bytes != 0 || tracker.has_counted(figures.place) => {
+            Some(mut figures) if figures.stats.peak_bytes != 0 || tracker.has_counted(figures.booking) => {
                 figures.publish(tracker, 0)?;
             }
-            None if is_known => {
-                tracker.process.segment.note(Note::NoFrameworkStats, Some(Layer::Jax.name().as_bytes()))
-            }
+            None if is_known => tracker.process.stats.note(Note::NoFrameworkStats, Some(Layer::Jax.name().as_bytes())),
             _ => {}
         }
         Some(())

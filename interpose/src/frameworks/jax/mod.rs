@@ -4,6 +4,7 @@
 mod arrays;
 mod clients;
 mod executables;
+pub mod keepers;
 mod origin;
 mod pjrt;
 mod poller;
@@ -29,7 +30,7 @@ static WRAPPED_TABLE: OnceRef<&[usize]> = OnceRef::new();
 
 /// What `dlsym` gives in place of a plugin's entry point. Plugins for other hardware are left alone.
 pub fn wrap_entry_point(address: usize) -> Option<usize> {
-    loader::containing(address).filter(|image| image.module.file_name().contains(b"cuda"))?;
+    loader::containing(address).filter(|image| image.library.file_name().contains(b"cuda"))?;
     let first = REAL_ENTRY_POINT.compare_exchange(0, address, SeqCst, SeqCst).map_or_else(|first| first, |_| address);
     (first == address).then_some(entry_point as *const () as usize)
 }

@@ -82,7 +82,6 @@ pub struct Origin<'a> {
 }
 
 impl Caller for Origin<'_> {
-    #[inline]
     fn fingerprint(&self, wanted: Wanted) -> Option<u64> {
         let Frames(known) = self.frames;
         known.set(known.get().or_else(|| Call::WITHOUT_CALLER.fingerprint(wanted)));

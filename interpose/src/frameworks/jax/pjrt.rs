@@ -98,21 +98,18 @@ impl Api {
         REAL.get_or_try_init(|| heap::leak(known).ok_or(())).ok().copied()
     }
 
-    #[inline]
     pub fn real() -> Option<Self> {
         REAL.get().copied()
     }
 
     /// # Safety
     /// JAX must have made this call.
-    #[inline]
     pub unsafe fn forward(function: usize, arguments: *mut u64) -> usize {
         // SAFETY: the caller's promise.
         Self::real().and_then(|api| unsafe { api.call(function, arguments) }).unwrap_or(0)
     }
 
     /// None if the plugin lacks the function.
-    #[inline]
     unsafe fn call(self, function: usize, arguments: *mut u64) -> Option<usize> {
         let &address = self.0.get(function).filter(|&&address| address != 0)?;
         // SAFETY: all have this signature, and the caller's arguments suit this one.
@@ -120,7 +117,6 @@ impl Api {
     }
 
     /// A block that is too small is refused, and they have grown over time, so `WORDS` leaves room.
-    #[inline]
     fn ask_with<const WORDS: usize>(self, function: usize, object: u64) -> Option<[u64; WORDS]> {
         let block = |object| -> [u64; WORDS] {
             core::array::from_fn(|word| match word {
@@ -141,7 +137,6 @@ impl Api {
     }
 
     /// For a function with one or two results.
-    #[inline]
     fn ask(self, function: usize, object: u64) -> Option<[u64; 2]> {
         self.ask_with::<12>(function, object).map(|[_, _, _, first, second, ..]| [first, second])
     }
@@ -165,7 +160,6 @@ impl Api {
     }
 
     /// None if the allocator keeps no figures.
-    #[inline]
     pub fn stats(self, device: u64) -> Option<Stats> {
         let answer = self.ask_with::<64>(MEMORY_STATS, device)?;
         // Each figure but the first is followed by whether it is set.
@@ -199,7 +193,6 @@ impl Api {
         Some(self.ask(BUFFER_DEVICE, buffer)?[0])
     }
 
-    #[inline]
     pub fn is_deleted(self, buffer: u64) -> bool {
         self.ask(BUFFER_IS_DELETED, buffer).is_some_and(|[deleted, _]| deleted as u8 != 0)
     }

@@ -5,12 +5,13 @@ use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::SeqCst;
 
 use gpualloc_account::map::mix;
-use gpualloc_account::{Ordinal, Place, Tracker};
+use gpualloc_account::{Booking, Ordinal, Tracker};
 use gpualloc_model::Layer;
 
 use super::clients::{Clients, poll};
 use super::pjrt::{self, Api};
 use crate::call::Call;
+use crate::keepers::Trigger;
 use crate::process::{self, PerProcess};
 
 static LAST_REFUSAL: PerProcess<AtomicU64> = PerProcess::new();
@@ -25,6 +26,7 @@ pub unsafe extern "C" fn error_message(arguments: *mut u64) -> usize {
     if let Some((bytes, device)) = message.and_then(refused_request) {
         poll();
         process::update(|tracker| record(tracker, bytes, device));
+        process::observe(|tracker| super::keepers::search_later(tracker, Trigger::Failure));
     }
     result
 }
@@ -38,9 +40,9 @@ fn record(tracker: &Tracker, bytes: u64, named: Option<Ordinal>) -> Option<()> {
     if LAST_REFUSAL.of(tracker)?.swap(identity, SeqCst) == identity {
         return Some(());
     }
-    let place = Place { pool_bytes: stats.pool_bytes, ..Place::on(ordinal, Layer::Jax) };
-    tracker.set_limit(place, stats.limit_bytes.unwrap_or(0))?;
-    tracker.failed(&Call::WITHOUT_CALLER, bytes, place, false)
+    let booking = Booking { pool_bytes: stats.pool_bytes, ..Booking::on(ordinal, Layer::Jax) };
+    tracker.set_limit(booking, stats.limit_bytes.unwrap_or(0))?;
+    tracker.failed(&Call::WITHOUT_CALLER, bytes, booking, false)
 }
 
 /// The request that an error message says could not be met, and the device if it names one. Newer versions round the

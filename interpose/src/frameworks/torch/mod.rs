@@ -5,6 +5,9 @@
 pub mod autograd;
 mod blocks;
 pub mod census;
+mod dtypes;
+mod inputs;
+pub mod keepers;
 mod modules;
 pub mod optimizers;
 pub mod requests;
@@ -14,7 +17,7 @@ mod state;
 mod tensors;
 mod workspaces;
 
-use gpualloc_account::{Key, Ordinal, Place};
+use gpualloc_account::{Booking, Key, Ordinal};
 use gpualloc_model::Layer;
 
 use crate::call::Call;
@@ -22,13 +25,13 @@ use crate::process;
 
 /// `c10::reportMemoryUsageToProfiler(pointer, ±bytes, allocated, reserved, device)`.
 pub fn usage(call: &Call) {
-    if let Some(place) = place(call, 3) {
+    if let Some(booking) = booking(call, 3) {
         let (key, bytes) = (Key::in_pool(Layer::Torch, call.argument::<u64>(0)), call.argument::<u64>(1));
         if bytes as i64 > 0 {
             process::count(|tracker| {
-                let (asker, place) = blocks::examine(tracker, call, call.argument::<u64>(0), place)?;
-                tracker.allocated(&asker, key, bytes, place)?;
-                segments::after_block(tracker, call, place, call.argument::<u64>(0), bytes);
+                let (requester, booking) = blocks::examine(tracker, call, call.argument::<u64>(0), booking)?;
+                tracker.allocated(&requester, key, bytes, booking)?;
+                segments::after_block(tracker, call, booking, call.argument::<u64>(0), bytes);
                 Some(())
             });
         } else {
@@ -39,18 +42,24 @@ pub fn usage(call: &Call) {
 
 /// `c10::reportOutOfMemoryToProfiler(bytes, allocated, reserved, device)`, after its own retries.
 pub fn out_of_memory(call: &Call) {
-    if let Some(place) = place(call, 2) {
+    if let Some(booking) = booking(call, 2) {
         process::count(|tracker| {
-            let (asker, place) = blocks::examine(tracker, call, 0, place)?;
-            segments::failed(tracker, call, &asker, call.argument::<u64>(0), place)
+            let is_workspace = requests::is_for_no_tensor() && workspaces::is_workspace(tracker, call) == Some(true);
+            let (requester, booking) = blocks::examine(tracker, call, 0, booking)?;
+            inputs::failed(tracker);
+            segments::failed(tracker, call, &requester, call.argument::<u64>(0), booking)?;
+            if is_workspace {
+                workspaces::refused(tracker);
+            }
+            Some(())
         });
     }
 }
 
 /// `c10::Device` follows the reserved bytes. Events on the CPU pass here too.
-fn place(call: &Call, reserved: usize) -> Option<Place> {
+fn booking(call: &Call, reserved: usize) -> Option<Booking> {
     const CUDA: u8 = 1;
     let [kind, index, ..] = call.argument::<u32>(reserved + 1).to_le_bytes();
     let pool_bytes = Some(call.argument::<u64>(reserved));
-    (kind == CUDA).then(|| Place { pool_bytes, ..Place::on(Ordinal(index.into()), Layer::Torch) })
+    (kind == CUDA).then(|| Booking { pool_bytes, ..Booking::on(Ordinal(index.into()), Layer::Torch) })
 }

@@ -3,7 +3,7 @@
 use alloc::vec::Vec;
 
 use gpualloc_account::map::{Map, mix};
-use gpualloc_account::{Part, Tracker, heap};
+use gpualloc_account::{ModuleUpdate, Tracker, heap};
 use gpualloc_model::Category;
 use gpualloc_stats::layout::Id;
 
@@ -19,15 +19,15 @@ const WRAPPED: [&[u8]; 3] = [b"_orig_mod", b"_fsdp_wrapped_module", b"_checkpoin
 
 #[derive(Clone, Copy)]
 struct Known {
-    part: Id,
+    module_id: Id,
     /// The outermost module around it. Once that has gone, this one's address may be another's.
     root: Weak,
     class: usize,
     /// Stands for its parent and its name there. A layer that replaces another can be given the same address.
     position: u64,
     walk: u32,
-    /// It has been the outermost of a forward pass.
-    was_called: bool,
+    /// The last pass in which it was called as the outermost module.
+    called_in: Option<u64>,
 }
 
 #[derive(Clone, Copy)]
@@ -36,11 +36,13 @@ struct Root {
     /// How many forward passes go by between two walks, and how many are left.
     pause: u32,
     skips: u32,
+    /// One of its modules has been called as the outermost. Moving a model to a device makes it known too.
+    has_run: bool,
 }
 
 #[derive(Default)]
 pub struct Modules {
-    /// Both by address.
+    /// Both maps are by the module's address.
     known: Map<Known>,
     roots: Map<Root>,
     roots_after_last_purge: usize,
@@ -48,21 +50,38 @@ pub struct Modules {
 }
 
 impl Modules {
-    /// It needs no GIL.
-    #[inline]
-    pub fn part_of(&self, module: Object) -> Option<Id> {
-        self.find(module).map(|known| known.part)
+    /// The record of a known module. This reads no Python object but its class, so it needs no GIL.
+    pub fn module_id_of(&self, module: Object) -> Option<Id> {
+        self.find(module).map(|known| known.module_id)
     }
 
-    #[inline]
     fn find(&self, module: Object) -> Option<Known> {
         let known = self.known.get(module.address() as u64)?;
         (known.class == module.class() && known.root.points_to_something()).then_some(known)
     }
 
-    /// Gives whether it has been called before.
-    pub fn note_call(&mut self, module: Object) -> bool {
-        self.known.get_mut(module.address() as u64).is_some_and(|known| core::mem::replace(&mut known.was_called, true))
+    /// A model and its loss are called in one pass, so the next begins only when one of them is called again.
+    pub fn note_call(&mut self, tracker: &Tracker, gil: &Gil, module: Object) {
+        let Some(known) = self.known.get_mut(module.address() as u64) else { return };
+        if known.called_in == Some(tracker.process.passes()) {
+            tracker.process.begin_pass();
+        }
+        known.called_in = Some(tracker.process.passes());
+        if let Some(root) = gil.target(known.root).and_then(|root| self.roots.get_mut(root.address() as u64)) {
+            root.has_run = true;
+        }
+    }
+
+    /// The addresses of the modules of all models that have run.
+    pub fn running(&self) -> Option<Map<()>> {
+        let (mut roots, mut modules) = (Map::default(), Map::default());
+        for root in self.roots.values().filter(|root| root.has_run && root.weak.points_to_something()) {
+            roots.replace(root.weak.address() as u64, ())?;
+        }
+        for (address, _) in self.known.entries().filter(|(_, known)| roots.get(known.root.address() as u64).is_some()) {
+            modules.replace(address, ())?;
+        }
+        Some(modules)
     }
 
     /// Makes the next forward pass of each model walk it.
@@ -120,7 +139,7 @@ impl Modules {
             self.purge(gil);
         }
         if self.roots.get(address).is_none() {
-            self.roots.replace(address, Root { weak: gil.weak(object)?, pause: 0, skips: 0 })?;
+            self.roots.replace(address, Root { weak: gil.weak(object)?, pause: 0, skips: 0, has_run: false })?;
         }
         self.roots.get_mut(address).map(|root| root.skips = 0)
     }
@@ -142,7 +161,7 @@ struct Walk<'a> {
     number: u32,
     /// For each level: the module above, and the name under which it keeps the next.
     path: Vec<(Object<'a>, Object<'a>)>,
-    /// The blocks that have been given a new part in this walk.
+    /// The blocks that have been given a new module in this walk.
     renamed: Map<()>,
     changed: bool,
 }
@@ -155,9 +174,10 @@ impl<'a> Walk<'a> {
             return None;
         }
         let known = known.filter(|known| known.position == position);
-        let part = known.map_or_else(|| self.name(module), |known| known.part);
-        let was_called = known.is_some_and(|known| known.was_called);
-        self.known.replace(address, Known { part, root: self.root, class, position, walk: self.number, was_called })?;
+        let module_id = known.map_or_else(|| self.name(module), |known| known.module_id);
+        let called_in = known.and_then(|known| known.called_in);
+        self.known
+            .replace(address, Known { module_id, root: self.root, class, position, walk: self.number, called_in })?;
         self.changed |= known.is_none();
 
         let gil = self.gil;
@@ -168,7 +188,10 @@ impl<'a> Walk<'a> {
         }
         for (tensors, category) in [(parameters, Category::Parameters), (buffers, Category::Buffers)] {
             for (_, object) in tensors.into_iter().flat_map(|dict| gil.items(dict)) {
-                self.label(object, category, part, known.is_none());
+                self.label(object, category, module_id, known.is_none());
+                for scales in self.layout.scales(gil, object) {
+                    self.label(scales, category, module_id, known.is_none());
+                }
             }
         }
         for (name, child) in gil.items(children?).filter(|(_, child)| !child.is_none()) {
@@ -179,13 +202,16 @@ impl<'a> Walk<'a> {
         Some(())
     }
 
-    fn label(&mut self, object: Object, category: Category, part: Id, is_new_name: bool) -> Option<()> {
+    fn label(&mut self, object: Object, category: Category, module_id: Id, is_new_name: bool) -> Option<()> {
         let Self { tracker, gil, layout, .. } = *self;
         let tensor = layout.tensor_of(tracker, object)?;
         layout.blocks(tracker, gil, tensor, &mut |block| {
             let is_first = is_new_name && self.renamed.replace(block.as_address(), ()) == Some(None);
-            self.changed |=
-                tracker.relabel(block, category, if is_first { Part::New(part) } else { Part::Offered(part) });
+            self.changed |= tracker.relabel(
+                block,
+                category,
+                if is_first { ModuleUpdate::New(module_id) } else { ModuleUpdate::Offered(module_id) },
+            );
         });
         Some(())
     }
@@ -197,6 +223,6 @@ impl<'a> Walk<'a> {
         };
         let written = names.filter(|(parent, name)| !is_wrapper(parent, name));
         let path = heap::collect(written.flat_map(|(_, name)| [b'.'].into_iter().chain(name)).skip(1));
-        path.and_then(|path| self.tracker.process.names.part(&path, module.class_name())).unwrap_or(Id::NONE)
+        path.and_then(|path| self.tracker.process.names.module(&path, module.class_name())).unwrap_or(Id::NONE)
     }
 }

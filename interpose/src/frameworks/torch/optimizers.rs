@@ -2,17 +2,18 @@
 //!
 //! PyTorch wraps the `step` of every subclass of `Optimizer` in a range for its profiler, running or not.
 
-use gpualloc_account::map::Map;
-use gpualloc_account::{Key, Part, Tracker};
+use gpualloc_account::map::{Map, mix};
+use gpualloc_account::{Key, ModuleUpdate, Tracker};
 use gpualloc_model::Category;
 use gpualloc_stats::layout::{Id, MAX_FRAMES};
 use gpualloc_stats::write::Lock;
 
+use super::keepers;
 use super::stacks::Role;
-use super::state::{self, thread};
+use super::state::{self, ForwardPass, thread};
 use super::tensors::{self, Layout};
 use crate::call::Call;
-use crate::frameworks::steps;
+use crate::frameworks::steps::{self, Update};
 use crate::process::{self, PerProcess};
 use crate::stack::python::{self, Gil, Object, Weak};
 
@@ -67,7 +68,7 @@ fn end_of_step(tracker: &Tracker) -> Option<()> {
         depth += 1;
     });
     let optimizer = gil.first_item(arguments?)?;
-    thread().pass.set((0, 0));
+    thread().pass.set(ForwardPass::default());
     if let Some(layout) = tensors::layout(tracker) {
         state::shared(tracker)?.modules.walk_changing(tracker, &gil, layout);
         label_unless_settled(tracker, &gil, layout, optimizer);
@@ -75,7 +76,30 @@ fn end_of_step(tracker: &Tracker) -> Option<()> {
     if is_nested || thread().range_failed.take() {
         return Some(());
     }
-    steps::ended_by_optimizer(tracker, optimizer.address() as u64, replaces_another(tracker, &gil, optimizer)?)
+    let update = Update {
+        optimizer: optimizer.address() as u64,
+        parameters: parameters_key(&gil, optimizer).unwrap_or(0),
+        backward_passes: tracker.process.backward_passes(),
+        replaces_another: replaces_another(tracker, &gil, optimizer)?,
+    };
+    let before = tracker.process.steps_ended();
+    steps::ended_by_optimizer(tracker, &update)?;
+    (tracker.process.steps_ended() > before).then(|| keepers::step_ended(tracker))?
+}
+
+/// Tells apart the shards that an optimizer is given in turn. One parameter of each group is enough for that.
+fn parameters_key(gil: &Gil, optimizer: Object) -> Option<u64> {
+    let ([groups], mut key) = (gil.attributes(optimizer, ["param_groups"]), 0);
+    gil.contents(groups?, &mut |group| {
+        if let [Some(list)] = gil.entries(Some(group), ["params"]) {
+            gil.contents(list, &mut |parameter| {
+                key = mix(key, parameter.address() as u64);
+                false
+            });
+        }
+        true
+    });
+    Some(key)
 }
 
 fn replaces_another(tracker: &Tracker, gil: &Gil, optimizer: Object) -> Option<bool> {
@@ -110,9 +134,9 @@ fn label(tracker: &Tracker, gil: &Gil, layout: &Layout, optimizer: Object) -> Op
     // A sharded gradient is set by hand, and a tensor can be trained without being any module's.
     let mut label_parameter = |object| {
         let Some(tensor) = layout.tensor_of(tracker, object) else { return true };
-        let mut part = Id::NONE;
-        layout.blocks(tracker, gil, tensor, &mut |block| part = as_parameter(tracker, block).unwrap_or(part));
-        let mut label = |block| _ = tracker.relabel(block, Category::Gradients, Part::Offered(part));
+        let mut module_id = Id::NONE;
+        layout.blocks(tracker, gil, tensor, &mut |block| module_id = as_parameter(tracker, block).unwrap_or(module_id));
+        let mut label = |block| _ = tracker.relabel(block, Category::Gradients, ModuleUpdate::Offered(module_id));
         layout.blocks(tracker, gil, layout.grad(tensor), &mut label);
         true
     };
@@ -124,19 +148,18 @@ fn label(tracker: &Tracker, gil: &Gil, layout: &Layout, optimizer: Object) -> Op
         true
     });
     for (parameter, kept) in gil.items(state?) {
-        let mut part = Id::NONE;
+        let mut module_id = Id::NONE;
         layout.blocks_within(tracker, gil, parameter, 0, &mut |block| {
-            part = as_parameter(tracker, block).unwrap_or(part)
+            module_id = as_parameter(tracker, block).unwrap_or(module_id)
         });
-        let mut label = |block| _ = tracker.relabel(block, Category::Optimizer, Part::Offered(part));
+        let mut label = |block| _ = tracker.relabel(block, Category::Optimizer, ModuleUpdate::Offered(module_id));
         layout.blocks_within(tracker, gil, kept, MOST_IN_STATE, &mut label);
     }
     Some(())
 }
 
-/// Gives its part.
-#[inline]
+/// Labels the block as a parameter, and gives its module.
 fn as_parameter(tracker: &Tracker, key: Key) -> Option<Id> {
-    tracker.relabel(key, Category::Parameters, Part::Same);
-    tracker.part_of(tracker.find(key)?)
+    tracker.relabel(key, Category::Parameters, ModuleUpdate::Same);
+    tracker.module_id_of(tracker.find(key)?)
 }

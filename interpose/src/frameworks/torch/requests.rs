@@ -59,8 +59,11 @@ pub fn resize(call: &Call) {
     torch_request().purpose.set(if call.argument::<u64>(1) == 0 { Purpose::Unknown } else { Purpose::Resize });
 }
 
-/// Each request is for one block.
-#[inline]
+pub fn is_for_no_tensor() -> bool {
+    torch_request().purpose.get() == Purpose::Unknown
+}
+
+/// Gives the purpose and forgets it, since each request is for one block.
 pub fn take() -> Purpose {
     torch_request().purpose.replace(Purpose::Unknown)
 }
@@ -70,7 +73,7 @@ pub fn shape() -> Option<Shape> {
     let request = torch_request();
     let dimensions = Some(request.dimensions.get()).filter(|&count| count <= MAX_DIMENSIONS)?;
     Some(Shape {
-        dtype: dtype_name(request.dtype.get())?,
+        dtype: super::dtypes::describe(request.dtype.get())?.0,
         dimensions,
         extents: request.extents.each_ref().map(Cell::get),
     })
@@ -95,29 +98,4 @@ pub fn pin(call: &Call) -> Returned {
         });
     }
     returned
-}
-
-/// By `c10::ScalarType`, whose numbers are part of PyTorch's file format and so never change.
-fn dtype_name(number: u8) -> Option<&'static str> {
-    const FIRST: [&str; 12] = [
-        "uint8",
-        "int8",
-        "int16",
-        "int32",
-        "int64",
-        "float16",
-        "float32",
-        "float64",
-        "complex32",
-        "complex64",
-        "complex128",
-        "bool",
-    ];
-    const FROM_23: [&str; 7] =
-        ["float8_e5m2", "float8_e4m3fn", "float8_e5m2fnuz", "float8_e4m3fnuz", "uint16", "uint32", "uint64"];
-    match usize::from(number) {
-        15 => Some("bfloat16"),
-        number @ 23.. => FROM_23.get(number - 23).copied(),
-        number => FIRST.get(number).copied(),
-    }
 }

@@ -9,13 +9,14 @@ use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
 use gpualloc_account::map::mix;
-use gpualloc_account::{Arena, Caller, Ordinal, Place, PoolLayout, Reach, Tracker, heap};
+use gpualloc_account::{Arena, Booking, Caller, Ordinal, PoolLayout, Tracker, Usability, heap};
 use gpualloc_stats::layout::PoolUse;
 use gpualloc_stats::write::Lock;
 
 use crate::arch::per_thread;
 use crate::call::Call;
 use crate::cuda::virtual_memory;
+use crate::process;
 use crate::process::PerProcess;
 use crate::{driver, loader};
 
@@ -25,7 +26,7 @@ const SMALL_SEGMENT_BYTES: u64 = 2 << 20;
 /// Set in the number of a private pool that the program gave to a capture.
 const SHARED: u64 = 1 << 63;
 
-/// By arena, less one.
+/// What each arena is for. Arenas are numbered from 1.
 static PURPOSES: PerProcess<Lock<Vec<Purpose>>> = PerProcess::new();
 /// The private pool of the capture that began last.
 static CAPTURE_POOL: AtomicU64 = AtomicU64::new(1);
@@ -58,30 +59,32 @@ pub fn capture_begins(call: &Call) {
         [first, second] => mix(mix(0, first), second) | SHARED,
     };
     CAPTURE_POOL.store(pool, Relaxed);
+    process::observe(|tracker| {
+        tracker.process.begin_capture();
+        Some(())
+    });
 }
 
 /// Call it once a block has been counted.
 #[inline(always)]
-pub fn after_block(tracker: &Tracker, call: &Call, place: Place, address: u64, bytes: u64) {
+pub fn after_block(tracker: &Tracker, call: &Call, booking: Booking, address: u64, bytes: u64) {
     let attempts = tracker.thread.attempts();
     if attempts_before().replace(attempts).wrapping_add(1) != attempts {
-        label_segment(tracker, call, place, address, bytes);
+        label_segment(tracker, call, booking, address, bytes);
     }
 }
 
 /// The thread has called the driver since its last block, perhaps for this one.
 #[cold]
-fn label_segment(tracker: &Tracker, call: &Call, place: Place, address: u64, bytes: u64) -> Option<()> {
-    let (purpose, purposes) = (Purpose::now(call, place.device?)?, PURPOSES.of(tracker)?);
+fn label_segment(tracker: &Tracker, call: &Call, booking: Booking, address: u64, bytes: u64) -> Option<()> {
+    let (purpose, purposes) = (Purpose::now(call, booking.device?)?, PURPOSES.of(tracker)?);
     let arena = |segment_bytes: u64, expandable: bool| {
         // Pages can be of any size, but a block in them is never much larger than what was asked for.
         let small = if expandable { bytes <= SMALL_REQUEST_BYTES } else { segment_bytes == SMALL_SEGMENT_BYTES };
         let (purpose, mut purposes) = (Purpose { small, ..purpose }, purposes.lock());
         let known = purposes.iter().position(|known| *known == purpose);
-        let index = known.or_else(|| {
-            (purposes.len() < u16::MAX.into()).then(|| heap::push(&mut purposes, purpose))??;
-            Some(purposes.len() - 1)
-        });
+        let next = Some(purposes.len()).filter(|&next| next < u16::MAX.into());
+        let index = known.or_else(|| next.filter(|_| heap::push(&mut purposes, purpose).is_some()));
         index.map_or(Arena::NONE, |index| Arena(index as u16 + 1))
     };
     let known = purposes.lock().len();
@@ -92,7 +95,7 @@ fn label_segment(tracker: &Tracker, call: &Call, place: Place, address: u64, byt
     let all = Some(purposes.lock()).filter(|all| all.len() > known)?;
     let on_device = heap::collect(all.iter().copied().filter(|known| known.device == purpose.device))?;
     drop(all);
-    tracker.set_pool_use(place, summary(&on_device, expandable))
+    tracker.set_pool_use(booking, summary(&on_device, expandable))
 }
 
 fn summary(purposes: &[Purpose], expandable: bool) -> PoolUse {
@@ -111,27 +114,31 @@ fn summary(purposes: &[Purpose], expandable: bool) -> PoolUse {
 }
 
 /// Records a request that has failed, with the pool's map if that can be had.
-pub fn failed(tracker: &Tracker, call: &Call, asker: &impl Caller, bytes: u64, place: Place) -> Option<()> {
+pub fn failed(tracker: &Tracker, call: &Call, requester: &impl Caller, bytes: u64, booking: Booking) -> Option<()> {
     let known = || {
-        let wanted = Purpose { small: bytes <= SMALL_REQUEST_BYTES, ..Purpose::now(call, place.device?)? };
+        let wanted = Purpose { small: bytes <= SMALL_REQUEST_BYTES, ..Purpose::now(call, booking.device?)? };
         let purposes = heap::collect(PURPOSES.of(tracker)?.lock().iter().copied())?;
         Some((wanted, purposes, virtual_memory::mappings(tracker)?))
     };
-    let Some((wanted, purposes, mappings)) = known() else { return tracker.failed(asker, bytes, place, false) };
-    let reach = |arena: Arena| {
-        purposes.get(usize::from(arena.0).wrapping_sub(1)).map_or(Reach::OtherSize, |purpose| purpose.reach(wanted))
+    let Some((wanted, purposes, mappings)) = known() else {
+        return tracker.failed(requester, bytes, booking, false);
+    };
+    let usability = |arena: Arena| {
+        purposes
+            .get(usize::from(arena.0).wrapping_sub(1))
+            .map_or(Usability::OtherSize, |purpose| purpose.usability(wanted))
     };
     // The allocator gives back its idle segments before it gives up, except during a capture.
-    let layout = PoolLayout { mappings: &mappings, reach: &reach, trimmed: wanted.private_pool.is_none() };
-    tracker.failed_in_pool(asker, bytes, place, &layout)
+    let layout = PoolLayout { mappings: &mappings, usability: &usability, trimmed: wanted.private_pool.is_none() };
+    tracker.failed_in_pool(requester, bytes, booking, &layout)
 }
 
 impl Purpose {
     /// Of a large request that this thread makes. `call` comes from the allocator, whose library has both functions.
     fn now(call: &Call, device: Ordinal) -> Option<Self> {
-        let module = loader::containing(call.return_address())?.module;
+        let library = loader::containing(call.return_address())?.library;
         let names = ["_ZN3c104cuda20getCurrentCUDAStreamEa", "_ZNK3c104cuda10CUDAStream6streamEv"];
-        let [Some(current), Some(handle)] = names.map(|name| module.address_of(name)) else { return None };
+        let [Some(current), Some(handle)] = names.map(|name| library.address_of(name)) else { return None };
         // SAFETY: the names spell out the arguments. The allocator has called both for this request, so neither throws.
         let stream = unsafe {
             let stream = transmute::<usize, extern "C" fn(i8) -> Stream>(current)(device.0 as i8);
@@ -142,12 +149,12 @@ impl Purpose {
         Some(Self { device, stream, private_pool: captured.then(|| CAPTURE_POOL.load(Relaxed)), small: false })
     }
 
-    fn reach(self, wanted: Self) -> Reach {
+    fn usability(self, wanted: Self) -> Usability {
         match self {
-            _ if self == wanted => Reach::Usable,
-            Self { private_pool: Some(_), .. } if self.private_pool != wanted.private_pool => Reach::Private,
-            _ if (self.stream, self.private_pool) != (wanted.stream, wanted.private_pool) => Reach::OtherStream,
-            _ => Reach::OtherSize,
+            _ if self == wanted => Usability::Usable,
+            Self { private_pool: Some(_), .. } if self.private_pool != wanted.private_pool => Usability::Private,
+            _ if (self.stream, self.private_pool) != (wanted.stream, wanted.private_pool) => Usability::OtherStream,
+            _ => Usability::OtherSize,
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use alloc::vec::Vec;
 
-use gpualloc_account::map::Map;
+use gpualloc_account::map::{Map, mix};
 use gpualloc_account::{Names, Tracker};
 use gpualloc_model::{Category, Phase};
 use gpualloc_stats::layout::{Id, MAX_FRAMES, Note};
@@ -13,8 +13,8 @@ use crate::stack::python::{self, Frame, Object};
 const MAX_STACKS: usize = 1 << 15;
 
 #[derive(Clone, Copy, Default)]
-pub struct Meaning {
-    /// It tells apart two operators on one line, which the stack does not.
+pub struct StackFacts {
+    /// A hash of the frames that also tells apart two operators on one line, which `stack` does not.
     pub key: u64,
     pub stack: Id,
     pub phase: Option<Phase>,
@@ -23,6 +23,8 @@ pub struct Meaning {
     pub module_frames: u128,
     /// The depth of the outermost that calls one, and how many parameters it has.
     pub outermost_call: Option<(u8, u8)>,
+    /// Stands for the frames outside that call.
+    pub caller_key: u64,
     /// The depth of the function that converts a module's tensor, which is its first parameter.
     pub conversion: Option<u8>,
     /// It runs a backward pass, on this thread or by waiting for others.
@@ -35,30 +37,29 @@ pub struct Meaning {
 
 #[derive(Default)]
 pub struct Stacks {
-    known: Map<Meaning>,
+    known: Map<StackFacts>,
     recorded: usize,
 }
 
 impl Stacks {
-    #[inline]
-    pub fn known(&self, key: u64) -> Option<Meaning> {
+    pub fn known(&self, key: u64) -> Option<StackFacts> {
         self.known.get(key)
     }
 
     /// For the thread's present stack, which goes on with the stack `outer`.
     #[cold]
-    pub fn add(&mut self, tracker: &Tracker, key: u64, outer: Id) -> Meaning {
-        let mut meaning = Meaning { key, ..Meaning::of_this_thread() };
+    pub fn add(&mut self, tracker: &Tracker, key: u64, outer: Id) -> StackFacts {
+        let mut facts = StackFacts { key, ..StackFacts::of_this_thread() };
         self.recorded += 1;
         if self.recorded <= MAX_STACKS {
-            meaning.stack = record(&tracker.process.names, outer).unwrap_or(Id::NONE);
+            facts.stack = record(&tracker.process.names, outer).unwrap_or(Id::NONE);
         } else {
-            tracker.process.segment.note(Note::TooManySites, None);
+            tracker.process.stats.note(Note::TooManySites, None);
         }
         if self.known.len() < 2 * MAX_STACKS {
-            self.known.replace(key, meaning);
+            self.known.replace(key, facts);
         }
-        meaning
+        facts
     }
 }
 
@@ -121,34 +122,36 @@ const DISTRIBUTED: [&[u8]; 4] = [
     b"distributed/algorithms/ddp_comm_hooks/",
 ];
 
-impl Meaning {
+impl StackFacts {
     fn of_this_thread() -> Self {
-        let (mut meaning, mut depth) = (Self::default(), 0u8);
+        let (mut facts, mut depth) = (Self::default(), 0u8);
         // Of the frames further in: whether any did real work, and whether the last had a parameter.
         let (mut has_work, mut inner_has_parameter) = (false, false);
         python::walk(MAX_FRAMES, |frame| {
             let role = Role::of(frame);
-            // Once a module or a phase has begun, what lies outside it says nothing about a block.
-            let is_innermost = meaning.module_frames == 0 && meaning.phase.is_none();
+            // Only frames inside the innermost module or phase say what a block is for.
+            let is_innermost = facts.module_frames == 0 && facts.phase.is_none();
             match role {
-                Role::CallsModule => meaning.outermost_call = Some((depth, frame.parameters().min(255) as u8)),
-                Role::MovesModule if is_innermost && inner_has_parameter => meaning.conversion = Some(depth - 1),
-                Role::RunsBackward => meaning.in_backward = true,
-                Role::MakesOptimizerState if is_innermost => meaning.guess = Some(Category::Optimizer),
-                Role::Checkpoints => meaning.in_checkpoint |= has_work && !meaning.in_backward,
-                Role::Distributes => meaning.in_distributed |= is_innermost,
+                Role::CallsModule => facts.outermost_call = Some((depth, frame.parameters().min(255) as u8)),
+                Role::MovesModule if is_innermost && inner_has_parameter => facts.conversion = Some(depth - 1),
+                Role::RunsBackward => facts.in_backward = true,
+                Role::MakesOptimizerState if is_innermost => facts.guess = Some(Category::Optimizer),
+                Role::Checkpoints => facts.in_checkpoint |= has_work && !facts.in_backward,
+                Role::Distributes => facts.in_distributed |= is_innermost,
                 _ => {}
             }
-            meaning.phase = meaning.phase.or(match role {
+            facts.phase = facts.phase.or(match role {
                 Role::CallsModule => Some(Phase::Forward),
                 Role::RunsBackward => Some(Phase::Backward),
                 Role::StepsOptimizer => Some(Phase::Optimizer),
                 _ => None,
             });
-            meaning.module_frames |= u128::from([Role::CallsModule, Role::MovesModule].contains(&role)) << depth;
+            let outside = mix(facts.caller_key, frame.code_key() ^ frame.offset as u64);
+            facts.caller_key = if role == Role::CallsModule { 0 } else { outside };
+            facts.module_frames |= u128::from([Role::CallsModule, Role::MovesModule].contains(&role)) << depth;
             has_work |= ![Role::Plumbing, Role::Checkpoints].contains(&role);
             (inner_has_parameter, depth) = (frame.parameters() > 0, depth.saturating_add(1));
         });
-        meaning
+        facts
     }
 }

@@ -1,14 +1,16 @@
 //! Finds a tensor's block. PyTorch's layout is private, so it is first checked against the ledger, by reads that cannot
 //! fault. Until that has succeeded nothing here finds anything, and categories are only what frames suggest.
 
-use core::mem::transmute;
+use core::mem::transmute_copy;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicU32};
 
-use gpualloc_account::{Key, Tracker, heap};
+use gpualloc_account::{Key, Shape, Tracker, heap};
 use gpualloc_model::Layer;
+use gpualloc_stats::layout::MAX_DIMENSIONS;
 use once_cell::race::OnceRef;
 
+use super::dtypes;
 use crate::process::PerProcess;
 use crate::stack::python::{self, Gil, Object};
 use crate::{foreign, loader};
@@ -16,10 +18,11 @@ use crate::{foreign, loader};
 /// In a `TensorImpl` and in a `StorageImpl`.
 const STORAGE: usize = 16;
 const DATA: usize = 16;
+const AUTOGRAD: usize = 24;
 /// The result of an operator is not always the last block that it made, but one of the first few is.
 const MOST_CHECKS: u32 = 256;
 
-/// Each stands for a hook without which some category would be wrong.
+/// If PyTorch lacks one of these, its hook never runs and some category is wrong.
 const NEEDED_FUNCTIONS: [&str; 5] = [
     "_ZN5torch8autograd13SavedVariableC1ERKN2at6TensorEbb",
     "_ZN5torch8autograd14AccumulateGrad5applyEOSt6vectorIN2at6TensorESaIS4_EE",
@@ -39,11 +42,24 @@ static CHECK: PerProcess<Check> = PerProcess::new();
 /// A layout that has been checked.
 pub struct Layout {
     grad: extern "C" fn(Tensor) -> &'static Tensor,
+    requires_grad: extern "C" fn(Tensor) -> bool,
     tensor_class: usize,
     parameter_class: usize,
     /// Where a Python tensor has its `TensorImpl`, and where that has the Python tensor.
     python: OnceRef<'static, [usize; 2]>,
     python_is_unknown: AtomicBool,
+}
+
+/// What autograd keeps for a tensor. An address is 0 where there is none.
+#[derive(Clone, Copy, Default)]
+pub struct Autograd {
+    pub requires_grad: bool,
+    /// Its `grad_fn`.
+    pub node: usize,
+    /// One of these is the node that adds to its gradient, by the version of PyTorch. The other is no node.
+    pub accumulators: [usize; 2],
+    pub gradient_block: Option<Key>,
+    pub gradient_node: usize,
 }
 
 /// The address of a `TensorImpl` that is alive.
@@ -57,9 +73,12 @@ impl Tensor {
     pub unsafe fn at(address: usize) -> Self {
         Self(address)
     }
+
+    pub fn address(self) -> usize {
+        self.0
+    }
 }
 
-#[inline]
 pub fn layout(tracker: &Tracker) -> Option<&'static Layout> {
     CHECK.of(tracker)?.layout.get()
 }
@@ -76,21 +95,20 @@ pub fn check(tracker: &Tracker, tensor: usize) -> Option<&'static Layout> {
     Some(check.layout.get_or_init(|| found))
 }
 
-#[inline]
 pub fn key(address: usize) -> Key {
     Key::in_pool(Layer::Torch, address as u64)
 }
 
 impl Layout {
     fn load(tracker: &Tracker) -> Option<&'static Self> {
-        let mut modules = loader::all();
-        modules.retain(|module| !module.is_ours());
-        let symbol = |name| modules.iter().find_map(|module| module.address_of(name));
+        let mut libraries = loader::all();
+        libraries.retain(|library| !library.is_ours());
+        let symbol = |name| libraries.iter().find_map(|library| library.address_of(name));
         let layout = heap::leak(Self {
             // SAFETY: it is `TensorImpl::grad() const`, which only reads.
-            grad: unsafe {
-                transmute::<usize, extern "C" fn(Tensor) -> &'static Tensor>(symbol("_ZNK3c1010TensorImpl4gradEv")?)
-            },
+            grad: unsafe { transmute_copy(&symbol("_ZNK3c1010TensorImpl4gradEv")?) },
+            // SAFETY: so does `TensorImpl::requires_grad() const`.
+            requires_grad: unsafe { transmute_copy(&symbol("_ZNK3c1010TensorImpl13requires_gradEv")?) },
             tensor_class: foreign::read(symbol("THPVariableClass")?)?,
             parameter_class: foreign::read(symbol("ParameterClass")?)?,
             python: OnceRef::new(),
@@ -101,7 +119,6 @@ impl Layout {
     }
 
     /// None for a tensor that has no memory of its own, such as one that wraps another.
-    #[inline]
     pub fn block(&self, tensor: Tensor) -> Option<Key> {
         // SAFETY: the tensor is alive and holds its storage, and the layout is checked.
         let word =
@@ -110,14 +127,49 @@ impl Layout {
     }
 
     /// An undefined tensor, which has no block, if it has none.
-    #[inline]
     pub fn grad(&self, tensor: Tensor) -> Tensor {
         *(self.grad)(tensor)
     }
 
-    #[inline]
+    /// None for a tensor that autograd has never met.
+    pub fn autograd(&self, tensor: Tensor) -> Option<Autograd> {
+        // SAFETY: the tensor is alive, and the layout is checked.
+        let record = Some(unsafe { *((tensor.0 + AUTOGRAD) as *const usize) }).filter(|&record| record != 0)?;
+        // The record has a name, and then the gradient. The words that are wanted follow that.
+        let offset = (core::ptr::from_ref((self.grad)(tensor)) as usize).checked_sub(record).filter(|&at| at < 64)?;
+        // SAFETY: the record lives as long as the tensor, and has many more fields after these.
+        let [gradient, node, first, second] = unsafe { *((record + offset) as *const [usize; 4]) };
+        // Another thread's backward pass can replace the gradient at any instant, so the kernel reads that.
+        let word =
+            |base: usize, offset| (base != 0).then(|| foreign::read_by_kernel::<usize>(base.wrapping_add(offset)))?;
+        let [storage, of_gradient] = foreign::read_by_kernel(gradient.wrapping_add(STORAGE)).unwrap_or([0; 2]);
+        Some(Autograd {
+            requires_grad: (self.requires_grad)(tensor),
+            node,
+            accumulators: [first, second],
+            gradient_block: word(storage, DATA).map(key),
+            gradient_node: word(of_gradient, offset + size_of::<usize>()).unwrap_or(0),
+        })
+    }
+
+    /// With its bytes. None if it has more than five dimensions, or if its sizes are not where they are expected.
+    pub fn shape(&self, tensor: Tensor) -> Option<(Shape, u64)> {
+        // SAFETY: the tensor is alive, and is far longer than this. Its sizes follow its pointer to Python.
+        let words = unsafe { *((tensor.0 + self.python.get()?[1] + size_of::<usize>()) as *const [u64; 14]) };
+        let [dimensions, sizes @ .., _, _, _, _, _, _, elements, dtype] = words;
+        let (sizes, mut extents) = (sizes.get(..dimensions as usize)?, [0; MAX_DIMENSIONS]);
+        extents.get_mut(..sizes.len())?.copy_from_slice(sizes);
+        let (dtype, element_bytes) = dtypes::describe(dtype as u8)?;
+        let is_right = sizes.iter().try_fold(1u64, |product, &size| product.checked_mul(size)) == Some(elements);
+        is_right.then_some((Shape { dtype, dimensions: sizes.len(), extents }, elements.saturating_mul(element_bytes)))
+    }
+
+    pub fn is_tensor(&self, object: Object) -> bool {
+        object.is_instance(self.tensor_class)
+    }
+
     pub fn tensor_of(&self, tracker: &Tracker, object: Object) -> Option<Tensor> {
-        if !object.is_instance(self.tensor_class) {
+        if !self.is_tensor(object) {
             return None;
         }
         let [offset, _] = self.python.get().or_else(|| self.check_python(tracker, object))?;
@@ -141,8 +193,17 @@ impl Layout {
         Some(self.python.get_or_init(|| offsets))
     }
 
+    /// What a weight that bitsandbytes has quantised needs beside its own block. The scales of its four-bit weights can
+    /// be quantised in their turn.
+    pub fn scales<'a>(&self, gil: &'a Gil, weight: Object<'a>) -> impl Iterator<Item = Object<'a>> + use<'a> {
+        let is_plain = [self.tensor_class, self.parameter_class].contains(&weight.class()) || !self.is_tensor(weight);
+        let [state, of_rows] = if is_plain { [None; 2] } else { gil.attributes(weight, ["quant_state", "SCB"]) };
+        let states = core::iter::successors(state, |&state| gil.stored_attribute(state, b"state2")).take(2);
+        let parts = |state| ["absmax", "code", "offset"].map(|name| gil.stored_attribute(state, name.as_bytes()));
+        states.flat_map(parts).chain([of_rows]).flatten()
+    }
+
     /// Gives its block, or for a subclass that wraps other tensors, as a `DTensor` does, theirs.
-    #[inline]
     pub fn blocks(&self, tracker: &Tracker, gil: &Gil, tensor: Tensor, each: &mut impl FnMut(Key)) {
         match self.block(tensor) {
             Some(block) => each(block),
@@ -181,13 +242,17 @@ impl Layout {
     }
 
     /// Gives the blocks of the tensors in an object, through a few levels of containers. It looks at `most` objects.
-    pub fn blocks_within(
+    pub fn blocks_within(&self, tracker: &Tracker, gil: &Gil, object: Object, most: usize, each: &mut impl FnMut(Key)) {
+        self.tensors_within(tracker, gil, object, most, &mut |tensor| self.blocks(tracker, gil, tensor, each));
+    }
+
+    pub fn tensors_within(
         &self,
         tracker: &Tracker,
         gil: &Gil,
         object: Object,
         mut most: usize,
-        each: &mut impl FnMut(Key),
+        each: &mut impl FnMut(Tensor),
     ) {
         self.search(tracker, gil, object, 0, &mut most, each);
     }
@@ -199,11 +264,11 @@ impl Layout {
         object: Object,
         depth: usize,
         left: &mut usize,
-        each: &mut impl FnMut(Key),
+        each: &mut impl FnMut(Tensor),
     ) {
         const DEEPEST: usize = 5;
         match self.tensor_of(tracker, object) {
-            Some(tensor) => self.blocks(tracker, gil, tensor, each),
+            Some(tensor) => each(tensor),
             None if depth < DEEPEST => gil.contents(object, &mut |inner| {
                 *left = left.saturating_sub(1);
                 self.search(tracker, gil, inner, depth + 1, left, each);

@@ -7,32 +7,25 @@ use gpualloc_account::map::mix;
 use gpualloc_stats::layout::MAX_FRAMES;
 
 use super::interpreter::Interpreter;
+use super::memory::{TYPE, field};
 use super::objects::Object;
 use super::strings;
 use super::versions::{Instruction, VERSIONS, Version};
 
-pub const TYPE: usize = 8;
 /// In both `str` and `bytes`.
 const CACHED_HASH: usize = 24;
 const OWNED_BY_GENERATOR: u8 = 1;
 const FIRST_OWNER_WITHOUT_CODE: u8 = 3;
 
-/// It lasts only during [`walk`].
+/// It lasts only while its thread stays in the hook, or waits for the GIL.
+#[derive(Clone, Copy)]
 pub struct Frame {
     python: &'static Interpreter,
     version: &'static Version,
     pub address: usize,
-    code: usize,
+    pub(super) code: usize,
     /// Of the current instruction, in bytes.
     pub offset: isize,
-}
-
-/// # Safety
-/// The struct at `base` must be alive, and have a `T` there.
-#[inline(always)]
-pub(super) unsafe fn field<T: Copy>(base: usize, offset: usize) -> T {
-    // SAFETY: the caller's promise.
-    unsafe { *((base + offset) as *const T) }
 }
 
 /// Where the calling thread's frames are, innermost first. It must not outlive the hook that has read it.
@@ -50,12 +43,11 @@ impl Frames {
     }
 
     /// Gives their fingerprint, or None if the thread has no frames.
-    #[inline]
     pub fn read(&mut self) -> Option<u64> {
         // With one copy for each version the offsets are constants, which halves the work.
         fn of<const INDEX: usize>(frames: &mut Frames, python: &'static Interpreter) -> Option<u64> {
             let (version, mut hash, mut depth) = (VERSIONS.get(INDEX)?, 0u64, 0);
-            walk_as(version, python, MAX_FRAMES, |frame| {
+            walk_as(version, python, (python.thread_state)(), MAX_FRAMES, |frame| {
                 // In a sum, no frame's term waits for the one before.
                 hash = hash.wrapping_add(mix((depth as u64) << 24, frame.code_key() ^ frame.offset as u64));
                 frames.addresses.get_mut(depth).map(|slot| slot.write(frame.address));
@@ -65,7 +57,7 @@ impl Frames {
             Some(hash).filter(|&hash| hash != 0)
         }
         let (python, copies): (_, [_; VERSIONS.len()]) =
-            (super::interpreter::current()?, [of::<0>, of::<1>, of::<2>, of::<3>, of::<4>, of::<5>]);
+            (super::interpreter::current()?, [of::<0>, of::<1>, of::<2>, of::<3>, of::<4>, of::<5>, of::<6>]);
         copies.get((python.version.minor - VERSIONS[0].minor) as usize)?(self, python)
     }
 
@@ -73,7 +65,6 @@ impl Frames {
     ///
     /// # Safety
     /// The function must have that many.
-    #[inline]
     pub unsafe fn parameter(&self, depth: usize, index: usize) -> Option<Object<'_>> {
         // SAFETY: the addresses up to the depth are written, and the caller's promise.
         unsafe { local(self.addresses.get(..self.depth)?.get(depth)?.assume_init() + self.locals, index) }
@@ -90,12 +81,22 @@ unsafe fn local<'a>(locals: usize, index: usize) -> Option<Object<'a>> {
 
 /// Innermost first.
 pub fn walk(python: &'static Interpreter, most: usize, each: impl FnMut(&Frame)) {
-    walk_as(python.version, python, most, each);
+    walk_as(python.version, python, (python.thread_state)(), most, each);
+}
+
+/// The frames of any thread, which stand still while the caller has the GIL.
+pub(super) fn walk_thread(python: &'static Interpreter, state: usize, each: impl FnMut(&Frame)) {
+    walk_as(python.version, python, state, usize::MAX, each);
 }
 
 #[inline(always)]
-fn walk_as(version: &'static Version, python: &'static Interpreter, most: usize, mut each: impl FnMut(&Frame)) {
-    let state = (python.thread_state)();
+fn walk_as(
+    version: &'static Version,
+    python: &'static Interpreter,
+    state: usize,
+    most: usize,
+    mut each: impl FnMut(&Frame),
+) {
     // At exit, the states of daemon threads are freed while those threads run on.
     if state == 0 || (python.is_finalizing)() != 0 {
         return;
@@ -169,7 +170,6 @@ impl Frame {
     }
 
     /// Empty unless it is ASCII.
-    #[inline]
     pub fn name(&self) -> &[u8] {
         // SAFETY: the code object is alive, and so are its strings.
         unsafe { strings::ascii(self.python, field(self.code, self.version.code.name)) }

@@ -3,72 +3,11 @@
 use alloc::vec::Vec;
 use core::ffi::{CStr, c_char, c_int};
 use core::marker::PhantomData;
-use core::mem::transmute;
 
-use super::frames::{TYPE, field};
+use super::api::Visit;
 use super::interpreter::{self, Interpreter};
+use super::memory::*;
 use super::strings;
-
-// In a type object. These are the same in every version.
-const NAME: usize = 24;
-const FLAGS: usize = 168;
-const TRAVERSE: usize = 184;
-const WEAK_LIST_OFFSET: usize = 208;
-const BASE: usize = 256;
-const ALL_BASES: usize = 344;
-
-const DEFINED_IN_PYTHON: u64 = 1 << 9;
-const HOLDS_REFERENCES: u64 = 1 << 14;
-const LIST_TUPLE_OR_DICT: u64 = 1 << 25 | 1 << 26 | DICT;
-const DICT: u64 = 1 << 29;
-const CLASS: u64 = 1 << 31;
-
-/// The functions of Python's C API that are used here.
-pub struct Api {
-    /// The state of the thread that holds the GIL, or from 3.12 on this thread's if it does.
-    running_thread: extern "C" fn() -> usize,
-    dict_next: extern "C" fn(usize, &mut isize, &mut usize, &mut usize) -> c_int,
-    dict_pointer: extern "C" fn(usize) -> *const usize,
-    new_weak_reference: extern "C" fn(usize, usize) -> usize,
-    add_reference: extern "C" fn(usize),
-    drop_reference: extern "C" fn(usize),
-    take_error: extern "C" fn(&mut usize, &mut usize, &mut usize),
-    put_error: extern "C" fn(usize, usize, usize),
-    /// They disable and enable it. Python 3.9 has neither.
-    collector: Option<[extern "C" fn() -> c_int; 2]>,
-    cell_type: usize,
-    none: usize,
-}
-
-impl Api {
-    pub(super) fn load(symbol: impl Fn(&'static str) -> Option<usize>) -> Option<Self> {
-        // SAFETY: these are their signatures in every version that is known.
-        unsafe {
-            let plain = |name| Some(transmute::<usize, extern "C" fn() -> c_int>(symbol(name)?));
-            Some(Self {
-                running_thread: transmute::<usize, extern "C" fn() -> usize>(
-                    symbol("PyThreadState_GetUnchecked").or_else(|| symbol("_PyThreadState_UncheckedGet"))?,
-                ),
-                add_reference: transmute::<usize, extern "C" fn(usize)>(symbol("Py_IncRef")?),
-                take_error: transmute::<usize, extern "C" fn(&mut usize, &mut usize, &mut usize)>(symbol(
-                    "PyErr_Fetch",
-                )?),
-                put_error: transmute::<usize, extern "C" fn(usize, usize, usize)>(symbol("PyErr_Restore")?),
-                dict_next: transmute::<usize, extern "C" fn(usize, &mut isize, &mut usize, &mut usize) -> c_int>(
-                    symbol("PyDict_Next")?,
-                ),
-                dict_pointer: transmute::<usize, extern "C" fn(usize) -> *const usize>(symbol("_PyObject_GetDictPtr")?),
-                new_weak_reference: transmute::<usize, extern "C" fn(usize, usize) -> usize>(symbol(
-                    "PyWeakref_NewRef",
-                )?),
-                drop_reference: transmute::<usize, extern "C" fn(usize)>(symbol("Py_DecRef")?),
-                collector: plain("PyGC_Disable").zip(plain("PyGC_Enable")).map(Into::into),
-                cell_type: symbol("PyCell_Type")?,
-                none: symbol("_Py_NoneStruct")?,
-            })
-        }
-    }
-}
 
 /// An object that is alive for `'a`.
 #[derive(Clone, Copy, PartialEq)]
@@ -77,18 +16,15 @@ pub struct Object<'a>(usize, PhantomData<&'a ()>);
 impl<'a> Object<'a> {
     /// # Safety
     /// The address must be 0, or that of an object which stays alive for `'a`.
-    #[inline]
     pub unsafe fn at(address: usize) -> Option<Self> {
         (address != 0).then_some(Self(address, PhantomData))
     }
 
-    #[inline]
     pub fn address(self) -> usize {
         self.0
     }
 
     /// The address of its class.
-    #[inline]
     pub fn class(self) -> usize {
         // SAFETY: every object has one.
         unsafe { field(self.0, TYPE) }
@@ -101,35 +37,62 @@ impl<'a> Object<'a> {
 
     /// Whether any of its classes has that name.
     pub fn inherits_from(self, name: &[u8]) -> bool {
-        // SAFETY: a class holds a tuple of itself and all its bases. From 3.14 on a tuple keeps its hash before its
-        // items.
+        let minor = interpreter::current().map_or(0, |python| python.version.minor);
+        // SAFETY: a class holds a tuple of itself and all its bases.
         unsafe {
             let classes: usize = field(self.class(), ALL_BASES);
-            let items = if interpreter::current().is_some_and(|python| python.version.minor >= 14) { 32 } else { 24 };
-            classes != 0
-                && (0..field(classes, 16)).any(|index: usize| name_of(field(classes, items + 8 * index)) == name)
+            classes != 0 && tuple_items(minor, classes).iter().any(|&class| name_of(class) == name)
         }
     }
 
     /// Along the chain of bases that decides its layout, which has every base that is written in C.
-    #[inline]
     pub fn is_instance(self, class: usize) -> bool {
         // SAFETY: a class keeps its base alive.
         let base = |&class: &usize| Some(unsafe { field(class, BASE) }).filter(|&base| base != 0);
         core::iter::successors(Some(self.class()), base).any(|one| one == class)
     }
 
-    #[inline]
     pub fn is_dict(self) -> bool {
         self.flags() & DICT != 0
+    }
+
+    /// In bytes, without any items.
+    pub fn size(self) -> usize {
+        // SAFETY: the object keeps its class alive.
+        unsafe { field(self.class(), BASIC_SIZE) }
+    }
+
+    pub fn is_class(self) -> bool {
+        self.flags() & CLASS != 0
+    }
+
+    pub fn is_exception(self) -> bool {
+        self.flags() & EXCEPTION != 0
+    }
+
+    pub fn is_false(self) -> bool {
+        interpreter::current().is_some_and(|python| self.0 == python.api.false_object)
+    }
+
+    /// Whether the collector can see into it. Of classes, only those that were made at run time are such.
+    pub fn holds_references(self) -> bool {
+        let flags = self.flags();
+        // SAFETY: it is a class, by its own class's flag.
+        flags & HOLDS_REFERENCES != 0
+            && (flags & CLASS == 0 || unsafe { field::<u64>(self.0, FLAGS) } & DEFINED_IN_PYTHON != 0)
+    }
+
+    /// An object that is never freed has a very large one.
+    pub fn reference_count(self) -> u32 {
+        // SAFETY: every object starts with it.
+        unsafe { field(self.0, 0) }
     }
 
     pub fn is_none(self) -> bool {
         interpreter::current().is_some_and(|python| self.0 == python.api.none)
     }
 
-    #[inline]
-    fn flags(self) -> u64 {
+    pub(super) fn flags(self) -> u64 {
         // SAFETY: the object keeps its class alive.
         unsafe { field(self.class(), FLAGS) }
     }
@@ -149,8 +112,11 @@ pub struct Weak(usize);
 impl Weak {
     const TARGET: usize = 16;
 
+    pub fn address(self) -> usize {
+        self.0
+    }
+
     /// It needs no GIL, though the answer can then be out of date.
-    #[inline]
     pub fn points_to_something(self) -> bool {
         // SAFETY: the reference is owned until it is released.
         interpreter::current().is_some_and(|python| unsafe { field::<usize>(self.0, Self::TARGET) } != python.api.none)
@@ -159,7 +125,7 @@ impl Weak {
 
 /// Proof that this thread holds the GIL, so that objects stand still.
 pub struct Gil {
-    python: &'static Interpreter,
+    pub(super) python: &'static Interpreter,
     was_collecting: bool,
 }
 
@@ -174,7 +140,6 @@ impl Gil {
     }
 
     /// Nothing for an object that is not a dict.
-    #[inline]
     pub fn items<'a>(&'a self, dict: Object<'a>) -> impl Iterator<Item = (Object<'a>, Object<'a>)> {
         let (mut position, mut key, mut value) = (0, 0, 0);
         core::iter::from_fn(move || {
@@ -185,7 +150,6 @@ impl Gil {
     }
 
     /// The entries of those names in an instance's own dict.
-    #[inline]
     pub fn attributes<'a, const N: usize>(&'a self, object: Object<'a>, names: [&str; N]) -> [Option<Object<'a>>; N] {
         let has_dict = object.flags() & DEFINED_IN_PYTHON != 0;
         // SAFETY: it gives null, or where the object keeps its dict.
@@ -194,7 +158,6 @@ impl Gil {
         self.entries(dict, names)
     }
 
-    #[inline]
     pub fn entries<'a, const N: usize>(
         &'a self,
         dict: Option<Object<'a>>,
@@ -221,8 +184,14 @@ impl Gil {
     }
 
     /// Gives `each` what a list, tuple or dict holds, or the attributes of an instance. It stops when that gives false.
-    pub fn contents<'a>(&'a self, object: Object<'a>, mut each: &mut dyn FnMut(Object<'a>) -> bool) {
-        type Visit = extern "C" fn(usize, *mut ()) -> c_int;
+    pub fn contents<'a>(&'a self, object: Object<'a>, each: &mut dyn FnMut(Object<'a>) -> bool) {
+        if object.flags() & CLASS == 0 && object.flags() & (LIST_OR_TUPLE | DICT | DEFINED_IN_PYTHON) != 0 {
+            self.traverse(object, each);
+        }
+    }
+
+    /// Gives `each` every reference that the collector sees in any object. It stops when that gives false.
+    pub fn traverse<'a>(&'a self, object: Object<'a>, mut each: &mut dyn FnMut(Object<'a>) -> bool) {
         extern "C" fn visit(object: usize, each: *mut ()) -> c_int {
             // SAFETY: these are an object that the container holds, and the closure given below.
             unsafe {
@@ -230,15 +199,18 @@ impl Gil {
             }
             .into()
         }
-        let flags = object.flags();
-        if flags & (HOLDS_REFERENCES | CLASS) == HOLDS_REFERENCES
-            && flags & (LIST_TUPLE_OR_DICT | DEFINED_IN_PYTHON) != 0
-        {
-            // SAFETY: this is how the garbage collector lists them, which has no side effect.
-            let traverse: Option<extern "C" fn(usize, Visit, *mut ()) -> c_int> =
-                unsafe { field(object.class(), TRAVERSE) };
-            traverse.map(|traverse| traverse(object.0, visit, (&raw mut each).cast()));
+        // SAFETY: this is how the garbage collector lists them, which has no side effect.
+        let traverse: Option<extern "C" fn(usize, Visit, *mut ()) -> c_int> =
+            unsafe { field(object.class(), TRAVERSE) };
+        if let Some(traverse) = traverse.filter(|_| object.holds_references()) {
+            traverse(object.0, visit, (&raw mut each).cast());
         }
+    }
+
+    /// The characters in place. Empty unless it is a plain `str` in ASCII.
+    pub fn ascii<'a>(&'a self, object: Object<'a>) -> &'a [u8] {
+        // SAFETY: the object is alive.
+        unsafe { strings::ascii(self.python, object.0) }
     }
 
     /// A variable that an inner function uses is kept in a cell.

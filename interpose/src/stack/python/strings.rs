@@ -5,8 +5,8 @@ use core::iter::repeat_n;
 
 use gpualloc_account::heap;
 
-use super::frames::{TYPE, field};
 use super::interpreter::Interpreter;
+use super::memory::{TYPE, field};
 
 const LENGTH: usize = 16;
 const STATE: usize = 32;
@@ -52,7 +52,6 @@ pub unsafe fn read_alive(python: &Interpreter, object: usize) -> Vec<u8> {
 ///
 /// # Safety
 /// The object must be alive for `'a`.
-#[inline]
 pub unsafe fn ascii<'a>(python: &Interpreter, object: usize) -> &'a [u8] {
     const COMPACT_ASCII: u32 = 3 << 5;
     // SAFETY: the caller's promise, and each check allows the next read.

@@ -2,13 +2,15 @@
 
 mod others;
 mod pool;
+mod size;
+mod variables;
 
 use super::finding::{Evidence, Finding, line_of};
-use super::{OutOfMemory, growth, settings};
-use crate::format::{Category, Cause, total};
+use super::{OutOfMemory, growth, keepers, waste};
+use crate::format::{Cause, Waste};
 use crate::sites::{Holding, Label};
 use crate::text::Size;
-use crate::{diagnosis, wording};
+use crate::{verdicts, wording};
 
 const NO_REMEDY: [&str; 0] = [];
 
@@ -22,6 +24,8 @@ impl OutOfMemory<'_> {
         let finding = match cause {
             Cause::Size => self.size(),
             Cause::Growth => self.growth(),
+            Cause::Waste => self.waste(),
+            Cause::LargeInput => self.large_input(),
             Cause::EarlierFailure => self.earlier_failure(),
             Cause::Fragmentation => self.fragmentation(),
             Cause::PrivatePools => self.private_pools(),
@@ -42,62 +46,26 @@ impl OutOfMemory<'_> {
         self.failure.live_bytes.saturating_add(self.failure.requested_bytes)
     }
 
-    fn size(&self) -> Finding {
-        let (failure, usage, bytes) = (self.failure, self.placed.usage, self.needed_bytes());
-        if self.placed.capacity_bytes().is_some_and(|bytes| failure.requested_bytes > bytes) {
-            return said(
-                "size. This one request is larger than the whole card.",
-                ["Check its shape, or split it."],
-                bytes,
-            );
-        }
-        let of = |categories: &[Category]| {
-            total(categories.iter().filter_map(|one| failure.categories.get(&(*one).into()).copied()))
-        };
-        let fixed_bytes = of(&[Category::Parameters, Category::Buffers, Category::Gradients, Category::Optimizer]);
-        let activations = failure.categories.is_empty() || of(&[Category::Activations]) > failure.live_bytes / 5;
-        let remedy = if fixed_bytes > failure.live_bytes / 10 * 9 && failure.requested_bytes < fixed_bytes / 2 {
-            format!(
-                "The model and what is kept for training it take {}, so a smaller batch will not help. Shard it over \
-                 several cards, or take a smaller model or a larger card.",
-                Size(fixed_bytes)
-            )
-        } else if let Some((line, held_bytes)) = self.pile() {
-            format!(
-                "{line} already held {} when it asked for more. If that is a model, it is too large for the card. If \
-                 those are results, free them sooner or copy them to the host.",
-                Size(held_bytes)
-            )
-        } else if failure.layer.is_framework() {
-            let precision = if settings::has_low_precision(usage) { "" } else { "lower precision, " };
-            let checkpointing =
-                if activations && !settings::checkpoints(usage) { "activation checkpointing, " } else { "" };
-            format!("Try a smaller batch, {precision}{checkpointing}or a larger card.")
-        } else {
-            "Try freeing earlier, smaller blocks, or a larger card.".to_owned()
-        };
-        said(format!("size. The program needed at least {}.", Size(bytes)), [remedy], bytes)
-    }
-
-    /// The line that asked, and its bytes, if it held much of the memory in several blocks and is in no pass of a
-    /// model. They do not show whether it would ever have stopped.
-    fn pile(&self) -> Option<(String, u64)> {
-        let (failure, trail) = (self.failure, Label::trail(&self.failure.stack));
-        let own = failure.holders.iter().filter(|holder| Label::trail(&holder.stack) == trail);
-        let bytes = total(own.map(|holder| holder.live_bytes));
-        let is_pile = failure.phase.is_none() && bytes > failure.live_bytes / 4 && bytes / 3 >= failure.requested_bytes;
-        line_of(&Label::of(&failure.stack, None)).filter(|_| is_pile).map(|line| (line, bytes))
-    }
-
     fn growth(&self) -> Finding {
         let lines = growth::by_place(&self.failure.growth);
         let Some(first) = lines.first() else { return said("growth.", NO_REMEDY, 0) };
-        let mut finding = growth::of_lines(&lines);
-        let has_steps = self.placed.process.steps.is_some() || self.failure.phase.is_some();
-        if first.live_blocks > 2 && !has_steps && first.category.as_ref().is_none_or(|one| *one == Category::Other) {
-            finding.sentences.push("If that line only loads a model, the model is too large for the card.".to_owned());
+        let finding = growth::of_lines(&lines, &self.failure.growth);
+        if let Some(finding) = growth::by_keeper(&self.failure.growth, &finding) {
+            return Finding { title: format!("growth. {}", finding.title), ..finding };
         }
         Finding { title: format!("growth. Memory grew steadily: {}.", growth::describe(first)), ..finding }
+    }
+
+    fn waste(&self) -> Finding {
+        let wasted: Vec<&Waste> = verdicts::wasted(self.failure).collect();
+        let mut kinds = waste::by_kind(wasted.iter().copied()).into_iter();
+        let Some(mut first) = kinds.next() else { return said("waste.", NO_REMEDY, 0) };
+        let least_bytes = first.bytes / 4;
+        first
+            .sentences
+            .extend(kinds.filter(|other| other.bytes >= least_bytes).map(|other| format!("Also, {}", other.text())));
+        // The table of keepers follows, and has the same rows.
+        Finding { title: format!("waste. {}", first.title), evidence: Vec::new(), ..first }
     }
 
     fn earlier_failure(&self) -> Finding {
@@ -115,31 +83,53 @@ impl OutOfMemory<'_> {
             "Free what the failed attempt took before trying again."
         };
         let evidence = Evidence::of_holdings(&Holding::of_holders(&earlier.holders));
-        Finding { evidence, ..said(title, [remedy], earlier.held_bytes) }
+        let mut all = self.failure.keepers.iter().flatten();
+        let exception = all.find(|keeper| keeper.path.as_ref().is_some_and(|path| path.contains("__traceback__")));
+        let kept_by = exception.and_then(keepers::name).map(|name| format!("It is kept by {name}."));
+        Finding { evidence, ..said(title, kept_by.into_iter().chain([remedy.to_owned()]), earlier.held_bytes) }
     }
 
     fn unknown(&self) -> Finding {
         let failure = self.failure;
-        let reason = match diagnosis::suspects(&self.usages, self.placed, failure).first() {
-            Some(_) if failure.step == Some(1) => {
-                "The first forward pass had not ended, so it may need much more than it had asked for by then."
+        if let Some(line) = verdicts::undecided_rise(failure) {
+            let title = format!("unknown. It may be growth or size: {}.", growth::describe_possible(line));
+            let finding = growth::of_lines(&growth::by_place(&failure.possible_growth), &failure.possible_growth);
+            let otherwise = "If the program needs all of it, it is too large for the card. If not:".to_owned();
+            return Finding { title, sentences: [vec![otherwise], finding.sentences].concat(), ..finding };
+        }
+        let reason = match verdicts::suspects(&self.usages, self.joined, failure).first() {
+            Some(_) if verdicts::is_in_first_step(failure) => {
+                "The first step had not ended, so it may need much more than it had asked for by then."
             }
             _ if failure.device_free_bytes.is_some_and(|bytes| bytes > failure.requested_bytes) => {
                 "The driver refused a request for which the card had room a moment later."
             }
             _ => "Much of the card was held by something that gpualloc could not see. `gpualloc devices` may show it.",
         };
-        said("unknown. The evidence does not decide.", [reason], self.needed_bytes())
+        let cache = verdicts::suspects(&self.usages, self.joined, failure)
+            .first()
+            .filter(|first| first.cause == Cause::Fragmentation)
+            .and_then(|_| self.helpful_setting())
+            .map(|setting| format!("A run with {setting} would decide."));
+        said(
+            "unknown. The evidence does not decide.",
+            [reason.to_owned()].into_iter().chain(cache),
+            self.needed_bytes(),
+        )
     }
 
     /// Those that were not blamed, and held at least a quarter as much as the first.
     fn other_suspects(&self, blamed: Cause) -> Option<String> {
-        let suspects = diagnosis::suspects(&self.usages, self.placed, self.failure);
+        let suspects = verdicts::suspects(&self.usages, self.joined, self.failure);
         let least_bytes = suspects.first()?.bytes / 4;
-        let others = suspects.iter().filter(|suspect| suspect.cause != blamed && suspect.bytes >= least_bytes);
+        // The account of a size already says what was cached, and no cache is worth naming beside these causes.
+        let has_no_cache = [Cause::Size, Cause::Waste, Cause::LargeInput].contains(&blamed);
+        let is_told_apart = |cause| cause != blamed && !(has_no_cache && cause == Cause::Fragmentation);
+        let others = suspects.iter().filter(|suspect| is_told_apart(suspect.cause) && suspect.bytes >= least_bytes);
         let phrases = others.map(|suspect| {
             let what = match suspect.cause {
                 Cause::Growth => "had accumulated",
+                Cause::Waste => "was held for nothing",
                 Cause::EarlierFailure => "was left by an earlier failure",
                 Cause::PrivatePools => "was kept in private pools",
                 Cause::OtherLibrary => "was held by other libraries",

@@ -1,13 +1,15 @@
 //! The causes in which another library or another process held the memory.
 
+use std::collections::BTreeSet;
+
 use super::{NO_REMEDY, said};
-use crate::diagnosis;
 use crate::findings::finding::{Evidence, Finding, line_of};
 use crate::findings::settings::{self, FRAGMENTS};
 use crate::findings::{OutOfMemory, ranks};
-use crate::format::{Layer, Share, total};
+use crate::format::{IdleDevice, Layer, Share, total};
 use crate::sites::Holding;
 use crate::text::Size;
+use crate::verdicts::{self, IDLE_BYTES};
 
 /// Under `srun gpualloc run`, each rank has a report of its own.
 const ONE_RANK: &str = "This report has only one rank, so they may be the job's other ranks: give `gpualloc report` the \
@@ -15,7 +17,7 @@ const ONE_RANK: &str = "This report has only one rank, so they may be the job's 
 
 impl OutOfMemory<'_> {
     pub(super) fn other_library(&self) -> Finding {
-        let (failure, usage) = (self.failure, self.placed.usage);
+        let (failure, usage) = (self.failure, self.joined.usage);
         let Some(Share { name, bytes }) = failure.other_libraries.first() else {
             return said("another library in this process.", NO_REMEDY, failure.other_libraries_bytes.unwrap_or(0));
         };
@@ -35,7 +37,7 @@ impl OutOfMemory<'_> {
         };
         let (owner, used_bytes) = (pool.owner(), failure.layers.get(&pool).copied().unwrap_or(0));
         let is_used = used_bytes > bytes / 10 * 9;
-        let remedy = match settings::against_preallocation(self.placed, &pool, *bytes).filter(|_| !is_used) {
+        let remedy = match settings::against_preallocation(self.joined, &pool, *bytes).filter(|_| !is_used) {
             Some(setting) => format!("Set {setting}, so that it takes memory only as it is needed. {FRAGMENTS}"),
             None if pool != Layer::TORCH => {
                 format!("{owner} never gives its pool back, so run that part in a process of its own.")
@@ -52,19 +54,19 @@ impl OutOfMemory<'_> {
     }
 
     pub(super) fn own_job(&self) -> Finding {
-        let (names, siblings) = (self.names, diagnosis::siblings(&self.usages, self.placed, self.failure.at_s));
+        let (names, siblings) = (self.names, verdicts::siblings(&self.usages, self.joined, self.failure.at_s));
         let bytes =
-            total(siblings.iter().map(|(_, bytes)| *bytes)).min(self.failure.other_processes_bytes.unwrap_or(u64::MAX));
-        let evidence = siblings.iter().map(|(placed, bytes)| {
-            let origin = ranks::origin(*placed).map_or_else(String::new, |label| format!("most from {label}"));
-            Evidence::new(*bytes, names.process(placed.process), origin)
+            total(siblings.iter().map(|(_, bytes)| *bytes)).min(self.failure.others_bytes().unwrap_or(u64::MAX));
+        let evidence = siblings.iter().map(|(joined, bytes)| {
+            let origin = ranks::origin(*joined).map_or_else(String::new, |label| format!("most from {label}"));
+            Evidence::new(*bytes, names.process(joined.process), origin)
         });
         let are_ranks = siblings
             .iter()
-            .all(|(placed, _)| placed.process.rank.is_some_and(|rank| Some(rank) != self.placed.process.rank));
+            .all(|(joined, _)| joined.process.rank.is_some_and(|rank| Some(rank) != self.joined.process.rank));
         let remedy = if !are_ranks {
             "Run fewer of them on this card at once, or give each its own with CUDA_VISIBLE_DEVICES."
-        } else if siblings.iter().any(|(placed, _)| placed.process.devices.len() > 1) {
+        } else if siblings.iter().any(|(joined, _)| joined.process.devices.len() > 1) {
             ranks::REMEDY
         } else {
             "Give each rank its own card, with `torch.cuda.set_device(local_rank)` or CUDA_VISIBLE_DEVICES."
@@ -78,17 +80,40 @@ impl OutOfMemory<'_> {
     }
 
     pub(super) fn neighbour(&self) -> Finding {
-        let own_bytes =
-            total(diagnosis::siblings(&self.usages, self.placed, self.failure.at_s).iter().map(|one| one.1));
-        let bytes = self.failure.other_processes_bytes.unwrap_or(0).saturating_sub(own_bytes);
+        let own_bytes = total(verdicts::siblings(&self.usages, self.joined, self.failure.at_s).iter().map(|one| one.1));
+        let bytes = self.failure.others_bytes().unwrap_or(0).saturating_sub(own_bytes);
         let remedy =
             "`gpualloc devices` shows who they are, and `gpualloc run --need SIZE --wait` waits for a card with room.";
         let mut finding =
             said(format!("a neighbour. Other processes held {} of this card.", Size(bytes)), [remedy], bytes);
-        let rank = self.placed.process.rank;
-        if rank.is_some() && self.usages.iter().all(|placed| placed.process.rank.is_none_or(|one| Some(one) == rank)) {
+        finding.sentences.splice(..0, self.idle_cards());
+        let rank = self.joined.process.rank;
+        if rank.is_some() && self.usages.iter().all(|joined| joined.process.rank.is_none_or(|one| Some(one) == rank)) {
             finding.sentences.push(ONE_RANK.to_owned());
         }
         finding
+    }
+
+    /// A card that the job has used itself may be idle only because the job has ended.
+    fn idle_cards(&self) -> Option<String> {
+        let is_used = |card: &IdleDevice| {
+            self.usages.iter().any(|one| one.usage.uuid == card.uuid && one.need_bytes() > IDLE_BYTES)
+        };
+        let would_do = |card: &&IdleDevice| {
+            card.host == self.joined.process.host
+                && card.uuid != self.joined.usage.uuid
+                && card.free_bytes >= self.needed_bytes()
+                && !is_used(card)
+        };
+        let indexes: BTreeSet<u32> = self.idle_devices.iter().filter(would_do).map(|card| card.nvml_index).collect();
+        let names: Vec<String> = indexes.iter().map(|index| format!("GPU {index}")).collect();
+        let cards = match names.as_slice() {
+            [] => return None,
+            [one] => format!("{one} is idle"),
+            [most @ .., last] => format!("{} and {last} are idle", most.join(", ")),
+        };
+        Some(format!(
+            "{cards}. `gpualloc run --gpus N` takes the freest of the cards that CUDA_VISIBLE_DEVICES allows."
+        ))
     }
 }

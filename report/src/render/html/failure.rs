@@ -5,12 +5,10 @@ use std::ptr;
 
 use serde_json::{Value, json};
 
-use super::{colours, holdings};
-use crate::findings::OutOfMemory;
-use crate::format::{Failure, Pin, Placed, PoolMap, total};
+use super::{colours, holdings, keepers};
+use crate::findings::{Evidence, OutOfMemory, lines_that_pin};
+use crate::format::{Failure, JoinedUsage, PoolMap, total};
 use crate::sites::{Holding, Label};
-use crate::sorting::Sort;
-use crate::text::Size;
 use crate::wording;
 
 const MOST_ROWS: usize = 10;
@@ -23,7 +21,7 @@ const STATE_COLOURS: [(&str, &str); 5] = [
     ("context", "whole"),
 ];
 
-pub fn describe(out_of_memory: &OutOfMemory, usages: &[Placed]) -> Value {
+pub fn describe(out_of_memory: &OutOfMemory, usages: &[JoinedUsage]) -> Value {
     let failure = out_of_memory.failure;
     let trail = Label::trail(&failure.stack);
     let mut headline = out_of_memory.headline();
@@ -38,18 +36,19 @@ pub fn describe(out_of_memory: &OutOfMemory, usages: &[Placed]) -> Value {
         "headline": headline,
         "survived": out_of_memory.survived,
         "explanation": out_of_memory.explanation(),
+        "keepers": failure.search.as_ref().map(|search| keepers::describe(search, &out_of_memory.joined.usage.sites, MOST_ROWS)),
         "state": state.collect::<Vec<_>>(),
         "categories": if out_of_memory.categories().is_empty() { Vec::new() } else { categories(failure) },
         "pool": failure.pool.as_ref().map(|map| pool(failure, map)),
         "trail": trail.iter().take(MOST_ROWS).map(holdings::label).collect::<Vec<_>>(),
         "holders": holdings::rows(&Holding::of_holders(&failure.holders), MOST_ROWS),
-        "view": usages.iter().position(|placed| ptr::eq(placed.usage, out_of_memory.placed.usage)),
+        "view": usages.iter().position(|joined| ptr::eq(joined.usage, out_of_memory.joined.usage)),
     })
 }
 
 fn categories(failure: &Failure) -> Vec<Value> {
     let mut all: Vec<_> = failure.categories.iter().collect();
-    all.order_by_key(|(_, bytes)| Reverse(**bytes));
+    all.sort_by_key(|(_, bytes)| Reverse(**bytes));
     all.into_iter().map(|(category, bytes)| json!([category, bytes, colours::of_category(category)])).collect()
 }
 
@@ -62,14 +61,11 @@ fn pool(failure: &Failure, map: &PoolMap) -> Value {
         ("on other streams", map.other_streams_bytes, "other"),
         ("in private pools", map.private_pools_bytes, "foreign"),
     ];
-    let pin = |pin: &Pin| {
-        let detail = format!("its blocks take {} of them", Size(pin.live_bytes));
-        json!({ "place": Label::of(&pin.stack, None).place(), "detail": detail, "bytes": pin.pinned_bytes })
-    };
+    let pin = |row: Evidence| json!({ "place": row.subject, "detail": row.detail, "bytes": row.bytes });
     let lists = [
         (
-            "Segments at least half free, by the line that keeps them",
-            map.pinned_by.iter().take(MOST_ROWS).map(pin).collect(),
+            "Lines that keep half-empty segments from being released",
+            lines_that_pin(map).into_iter().take(MOST_ROWS).map(pin).collect(),
         ),
         (
             "Free in private pools, by the line that made them",

@@ -7,7 +7,6 @@ use serde_json::{Value, json};
 use super::{colours, holdings};
 use crate::format::{Category, Frame, Open};
 use crate::sites::{Label, is_users};
-use crate::sorting::Sort;
 
 /// Parts of the names of functions that only pass a call on.
 const WRAPPER_WORDS: &[&str] = &["wrap", "decorate", "_call_impl", "__call__", "<lambda>", "fallback"];
@@ -39,12 +38,12 @@ impl<'a> Frames<'a> {
 
     pub fn into_json(self) -> Value {
         let mut names: Vec<_> = self.0.into_iter().collect();
-        names.order_by_key(|(_, number)| *number);
+        names.sort_by_key(|(_, number)| *number);
         names.iter().map(|(name, _)| describe(name)).collect()
     }
 }
 
-/// A box has a `name` and a `kind`, and a row has a `place`.
+/// A box has a `name` and a `kind`, and a row has a `place`. A search looks at both.
 fn describe(name: &Name) -> Value {
     match name {
         Name::Frame(frame) => {
@@ -59,6 +58,9 @@ fn describe(name: &Name) -> Value {
                 "name": format!("{} {}", label.function, label.short_place()).trim_start(),
                 "kind": kind,
                 "location": frame.file.as_ref().or(frame.library.as_ref()),
+                "place": label.place(),
+                "line": label.line,
+                "function": label.function,
                 "text": frame.text,
             })
         }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{failure, holdings};
 use crate::findings::OutOfMemory;
-use crate::format::{Placed, Report};
+use crate::format::{JoinedUsage, Report};
 use crate::wording::Names;
 use crate::{findings, wording};
 
@@ -12,7 +12,7 @@ const MOST_LEAKS: usize = 8;
 const MOST_SITES: usize = 10;
 const MOST_SHARED_DEVICES: usize = 8;
 
-pub fn describe(report: &Report, usages: &[Placed]) -> Value {
+pub fn describe(report: &Report, usages: &[JoinedUsage]) -> Value {
     let names = Names::of(report);
     let leaks = findings::leaks(report);
     let leaks = leaks.iter().take(MOST_LEAKS);
@@ -26,7 +26,7 @@ pub fn describe(report: &Report, usages: &[Placed]) -> Value {
         "outcome": wording::outcome(report),
         "steps": report.steps().map(|steps| wording::count(steps as usize, "step")),
         "host": if names.several_hosts { "several hosts" } else { &report.host },
-        "started": report.started_at.day_and_minute(),
+        "started": report.started_at.strftime("%Y-%m-%d %H:%M UTC").to_string(),
         "simulated": report.simulated,
         "incomplete": (!report.complete).then_some(wording::INCOMPLETE),
         "usedCuda": !report.processes.is_empty(),
@@ -40,22 +40,22 @@ pub fn describe(report: &Report, usages: &[Placed]) -> Value {
         "leaks": leaks.collect::<Vec<_>>(),
         "hostMemory": host_memory,
         "remarks": remarks.collect::<Vec<_>>(),
-        "rows": usages.iter().map(|placed| row(*placed, names)).collect::<Vec<_>>(),
+        "rows": usages.iter().map(|joined| row(*joined, names)).collect::<Vec<_>>(),
     })
 }
 
-fn row(placed: Placed, names: Names) -> Value {
-    let Placed { process, usage, device } = placed;
+fn row(joined: JoinedUsage, names: Names) -> Value {
+    let JoinedUsage { process, usage, device } = joined;
     let layers = wording::in_layer_order(&usage.layers);
     json!({
-        "name": wording::capitalized(&names.usage(placed)),
+        "name": wording::capitalized(&names.usage(joined)),
         "process": names.process(process),
         "host": process.host,
-        "device": Names { several_hosts: false, ..names }.device_of(placed),
+        "device": Names { several_hosts: false, ..names }.device_of(joined),
         "card": device.map(|device| &device.name),
         "command": wording::short_command(&process.command),
-        "peaks": layers.iter().map(|(layer, counter)| (layer, counter.peak_bytes)).collect::<Vec<_>>(),
-        "capacity": placed.capacity_bytes(),
+        "peaks": layers.iter().map(|(layer, counter)| (layer, counter.peak_bytes, wording::peak(usage, layer, counter))).collect::<Vec<_>>(),
+        "capacity": joined.capacity_bytes(),
         "peakRss": process.peak_rss_bytes,
     })
 }

@@ -6,6 +6,7 @@ mod flame;
 mod frames;
 mod holdings;
 mod job;
+mod keepers;
 mod timeline;
 mod tree;
 mod view;
@@ -16,10 +17,15 @@ use serde_json::Value;
 use crate::format::Report;
 use crate::render::summary;
 use crate::text::{Style, printable};
-use crate::{diagnosis, wording};
+use crate::{verdicts, wording};
 
-const STYLES: &str =
-    concat!(include_str!("vendor/uplot.min.css"), include_str!("page/page.css"), include_str!("page/charts.css"));
+const STYLES: &str = concat!(
+    include_str!("vendor/uplot.min.css"),
+    include_str!("page/page.css"),
+    include_str!("page/tables.css"),
+    include_str!("page/charts.css"),
+    include_str!("page/print.css")
+);
 const CHART_LICENCE: &str = include_str!("vendor/LICENSE-uplot");
 const CHART_LIBRARY: &str = include_str!("vendor/uplot.min.js");
 const SCRIPTS: &str = concat!(
@@ -29,23 +35,26 @@ const SCRIPTS: &str = concat!(
     include_str!("page/marks.js"),
     include_str!("page/cursor.js"),
     include_str!("page/timeline.js"),
+    include_str!("page/search.js"),
     include_str!("page/tree.js"),
     include_str!("page/flame.js"),
+    include_str!("page/keepers.js"),
     include_str!("page/view.js"),
     include_str!("page/findings.js"),
     include_str!("page/ranks.js"),
+    include_str!("page/print.js"),
     include_str!("page/job.js"),
 );
 
 pub fn render(report: &Report) -> String {
     let usages = report.usages_by_need();
-    let growing = diagnosis::growing(report);
+    let growing = verdicts::growing(report);
     let mut frames = Frames::default();
     // Each view is a block of its own, parsed only when it is chosen.
     let mut data = String::new();
-    for (place, placed) in usages.iter().enumerate() {
+    for (place, joined) in usages.iter().enumerate() {
         data +=
-            &block(&format!("view-{place}"), view::describe(*placed, &growing, view::Detail::at(place), &mut frames));
+            &block(&format!("view-{place}"), view::describe(*joined, &growing, view::Detail::at(place), &mut frames));
     }
     data += &block("frames", frames.into_json());
     data += &block("job", job::describe(report, &usages));

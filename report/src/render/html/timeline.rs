@@ -5,10 +5,10 @@ use std::ptr;
 use serde_json::{Value, json};
 
 use super::colours;
-use crate::diagnosis::Growing;
 use crate::format::{Cause, Growth, Layer, Timeline, Usage, total};
 use crate::sites::Label;
 use crate::text::Size;
+use crate::verdicts::Growing;
 use crate::{contents, wording};
 
 /// Neighbouring intervals merge into their highest value, so a spike keeps its height.
@@ -45,7 +45,7 @@ fn categories(timeline: &Timeline, merged: usize) -> Vec<Value> {
 
 /// A slope for each layer that the findings say grew, be it to the end or until a failure.
 fn growth(usage: &Usage, growing: &[Growing]) -> Vec<Value> {
-    let own = growing.iter().filter(|one| one.placed.is_some_and(|placed| ptr::eq(placed.usage, usage)));
+    let own = growing.iter().filter(|one| one.joined.is_some_and(|joined| ptr::eq(joined.usage, usage)));
     let slopes: Vec<Value> = own.map(|one| slope(one.layer, &one.lines)).collect();
     let failures = usage.failures.iter().rev();
     let mut grown = failures.filter(|one| one.cause == Some(Cause::Growth.into()) && !one.growth.is_empty());
@@ -58,10 +58,9 @@ fn growth(usage: &Usage, growing: &[Growing]) -> Vec<Value> {
 /// `lines` has the largest first, and is not empty.
 fn slope(layer: &Layer, lines: &[&Growth]) -> Value {
     let duration_s = |line: &&Growth| line.grown_bytes as f64 / line.bytes_per_s.max(1) as f64;
-    let rate = match lines.iter().map(|line| line.bytes_per_step).collect::<Option<Vec<u64>>>() {
-        Some(rates) => format!("+{} each step", Size(total(rates))),
-        None => format!("+{} each second", Size(total(lines.iter().map(|line| line.bytes_per_s)))),
-    };
+    let (_, unit) = lines[0].rate();
+    let rates = lines.iter().map(|line| line.rate()).filter(|rate| rate.1 == unit);
+    let rate = format!("+{} each {unit}", Size(total(rates.map(|(bytes, _)| bytes))));
     let place = Label::of(&lines[0].stack, lines[0].library.as_deref()).place();
     let others = match lines.len() - 1 {
         0 => String::new(),

@@ -6,7 +6,6 @@ use std::collections::HashMap;
 use serde_json::{Value, json};
 
 use super::frames::{Frames, Name};
-use crate::sorting::Sort;
 
 /// Bytes at the peak, and now.
 pub type Held = [u64; 2];
@@ -60,9 +59,9 @@ impl<'a> Tree<'a> {
         };
         // No child is larger than its parent or comes before it, so whatever is kept has its parent kept too.
         let mut kept: Vec<usize> = (0..self.nodes.len()).collect();
-        kept.order_by_cached_key(|&index| Reverse(share(&self.nodes[index])));
+        kept.sort_by_cached_key(|&index| Reverse(share(&self.nodes[index])));
         kept.truncate(most_nodes);
-        kept.order();
+        kept.sort();
 
         let (mut numbers, mut ends) = (Vec::new(), Vec::new());
         for (place, node) in kept.iter().map(|&index| &self.nodes[index]).enumerate() {

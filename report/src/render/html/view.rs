@@ -5,11 +5,10 @@ use std::cmp::Reverse;
 use serde_json::{Value, json};
 
 use super::frames::Frames;
-use super::{colours, flame, holdings, timeline};
-use crate::diagnosis::Growing;
-use crate::format::{Counter, Layer, Placed, Site, Usage};
+use super::{colours, flame, holdings, keepers, timeline};
+use crate::format::{Counter, JoinedUsage, Layer, Site, Usage};
 use crate::sites::{Holding, Label};
-use crate::sorting::Sort;
+use crate::verdicts::Growing;
 use crate::{contents, findings, wording};
 
 /// How much of a view is kept, so that a page of a thousand ranks opens as fast as a page of one.
@@ -31,10 +30,10 @@ impl Detail {
     }
 }
 
-pub fn describe<'a>(placed: Placed<'a>, growing: &[Growing], detail: Detail, frames: &mut Frames<'a>) -> Value {
-    let Placed { process, usage, .. } = placed;
+pub fn describe<'a>(joined: JoinedUsage<'a>, growing: &[Growing], detail: Detail, frames: &mut Frames<'a>) -> Value {
+    let JoinedUsage { process, usage, .. } = joined;
     let layers = wording::in_layer_order(usage.layers.iter().chain(&process.layers));
-    let layers = layers.into_iter().map(|(name, counter)| layer(placed, name, counter, detail, frames));
+    let layers = layers.into_iter().map(|(name, counter)| layer(joined, name, counter, detail, frames));
     let breakdowns = usage.breakdowns.iter();
     let breakdowns = breakdowns.map(
         |one| json!({ "layer": one.layer, "colour": colours::of_layer(&one.layer), "terms": findings::breakdown_terms(one) }),
@@ -48,15 +47,17 @@ pub fn describe<'a>(placed: Placed<'a>, growing: &[Growing], detail: Detail, fra
             "site": Label::of(&failure.stack, None).to_string(),
         })
     });
+    let searches = findings::keepers::latest_searches(usage).into_iter();
     let mut libraries: Vec<_> = usage.libraries.iter().collect();
-    libraries.order_by_key(|library| Reverse(library.at_peak_bytes));
+    libraries.sort_by_key(|library| Reverse(library.at_peak_bytes));
     let libraries = libraries.iter().take(detail.table_rows);
     json!({
         "running": process.running,
         "main": usage.main_layer().map(|(layer, _)| layer),
         "layers": layers.collect::<Vec<_>>(),
         "timeline": timeline::describe(usage, growing, detail.timeline_points),
-        "categories": categories(placed),
+        "categories": categories(joined),
+        "keepers": searches.map(|search| keepers::describe(search, &usage.sites, detail.table_rows)).collect::<Vec<_>>(),
         "breakdowns": breakdowns.collect::<Vec<_>>(),
         "failures": failures.collect::<Vec<_>>(),
         "failuresDropped": usage.failures_dropped,
@@ -64,35 +65,41 @@ pub fn describe<'a>(placed: Placed<'a>, growing: &[Growing], detail: Detail, fra
     })
 }
 
-fn layer<'a>(placed: Placed<'a>, name: &Layer, counter: &Counter, detail: Detail, frames: &mut Frames<'a>) -> Value {
+fn layer<'a>(
+    joined: JoinedUsage<'a>,
+    name: &Layer,
+    counter: &Counter,
+    detail: Detail,
+    frames: &mut Frames<'a>,
+) -> Value {
     let sites: Vec<&Site> =
-        placed.usage.sites.iter().chain(&placed.process.sites).filter(|site| site.layer == *name).collect();
+        joined.usage.sites.iter().chain(&joined.process.sites).filter(|site| site.layer == *name).collect();
     let held =
         |bytes: fn(&Site) -> u64| holdings::rows(&Holding::of_sites(sites.iter().copied(), bytes), detail.table_rows);
     json!({
         "name": name,
         "title": name.title(),
         "colour": colours::of_layer(name),
-        "onDevice": placed.usage.layers.contains_key(name),
+        "onDevice": joined.usage.layers.contains_key(name),
         "peak": counter.peak_bytes,
-        "peakText": wording::peak(placed.usage, name, counter),
+        "peakText": wording::peak(joined.usage, name, counter),
         "peakAt": counter.peak_at_s,
-        "peakMoment": wording::peak_moment(placed, name),
+        "peakMoment": wording::peak_moment(joined, name),
         "live": counter.live_bytes,
         "flame": flame::by_line(&sites).describe(detail.flame_nodes, frames),
-        "modules": flame::by_module(placed.usage, name).map(|tree| tree.describe(detail.flame_nodes, frames)),
+        "modules": flame::by_module(joined.usage, name).map(|tree| tree.describe(detail.flame_nodes, frames)),
         "sites": { "peak": held(|site| site.at_peak_bytes), "live": held(|site| site.live_bytes) },
-        "threads": threads(placed.usage, name, detail.table_rows),
-        "regions": regions(placed.usage, name, detail.table_rows),
+        "threads": threads(joined.usage, name, detail.table_rows),
+        "regions": regions(joined.usage, name, detail.table_rows),
     })
 }
 
-fn categories(placed: Placed) -> Option<Value> {
-    let usage = placed.usage;
+fn categories(joined: JoinedUsage) -> Option<Value> {
+    let usage = joined.usage;
     let layer = usage.layers.keys().find(|layer| contents::are_telling(usage, layer))?;
-    let moment = wording::peak_moment_clause(placed, layer);
+    let moment = wording::peak_moment_clause(joined, layer);
     let mut all: Vec<_> = usage.categories_of(layer).filter(|one| one.at_peak_bytes.max(one.live_bytes) > 0).collect();
-    all.order_by_key(|one| Reverse((one.at_peak_bytes, one.live_bytes)));
+    all.sort_by_key(|one| Reverse((one.at_peak_bytes, one.live_bytes)));
     let rows = all.iter().map(|one| {
         json!({
             "name": one.name,
@@ -120,6 +127,6 @@ fn threads(usage: &Usage, layer: &Layer, most: usize) -> Value {
 fn regions(usage: &Usage, layer: &Layer, most: usize) -> Value {
     let mut regions: Vec<_> =
         usage.regions.iter().filter_map(|region| Some((region, region.layers.get(layer)?))).collect();
-    regions.order_by_key(|(_, peak)| Reverse(peak.peak_bytes));
+    regions.sort_by_key(|(_, peak)| Reverse(peak.peak_bytes));
     regions.iter().take(most).map(|(region, peak)| json!([region.name, region.count, peak.peak_bytes])).collect()
 }

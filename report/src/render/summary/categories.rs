@@ -2,8 +2,7 @@
 
 use std::cmp::Reverse;
 
-use crate::format::{CategoryUsage, Layer, Placed, Usage, total};
-use crate::sorting::Sort;
+use crate::format::{CategoryUsage, JoinedUsage, Layer, Usage, total};
 use crate::text::Size;
 use crate::text::layout::{Cell, Layout, Tone};
 use crate::{contents, findings, wording};
@@ -11,14 +10,14 @@ use crate::{contents, findings, wording};
 /// Categories that each hold less than one part in this many share a row.
 const SMALL_PART: u64 = 100;
 
-pub fn write(layout: &mut Layout, placed: Placed, layer: &Layer) {
-    let Placed { process, usage, .. } = placed;
+pub fn write(layout: &mut Layout, joined: JoinedUsage, layer: &Layer) {
+    let JoinedUsage { process, usage, .. } = joined;
     let is_small = |one: &&CategoryUsage| {
         let is_small_now =
             !process.running || one.live_bytes < usage.layers[layer].live_bytes.div_ceil(SMALL_PART).max(1);
         is_small_now && one.at_peak_bytes < usage.peak_bytes(layer).div_ceil(SMALL_PART)
     };
-    let (small, large): (Vec<_>, Vec<_>) = largest_first(placed, layer).into_iter().partition(is_small);
+    let (small, large): (Vec<_>, Vec<_>) = largest_first(joined, layer).into_iter().partition(is_small);
     let now =
         |bytes: u64| if process.running { Cell::figure(format_args!("{} now", Size(bytes))) } else { Cell::default() };
     let mut rows: Vec<_> = large.iter().map(|one| row(usage, one, now(one.live_bytes))).collect();
@@ -32,21 +31,21 @@ pub fn write(layout: &mut Layout, placed: Placed, layer: &Layer) {
     }
     rows.extend(beyond_the_layer(usage, layer));
     layout.gap();
-    layout.say(2, Tone::Strong, title(placed, layer));
+    layout.say(2, Tone::Strong, title(joined, layer));
     layout.table(4, &rows);
 }
 
 /// Those that hold anything.
-pub fn largest_first<'a>(placed: Placed<'a>, layer: &'a Layer) -> Vec<&'a CategoryUsage> {
-    let holds = |one: &&CategoryUsage| one.at_peak_bytes > 0 || (placed.process.running && one.live_bytes > 0);
-    let mut categories: Vec<_> = placed.usage.categories_of(layer).filter(holds).collect();
-    categories.order_by_key(|one| Reverse((one.at_peak_bytes, one.live_bytes)));
+pub fn largest_first<'a>(joined: JoinedUsage<'a>, layer: &'a Layer) -> Vec<&'a CategoryUsage> {
+    let holds = |one: &&CategoryUsage| one.at_peak_bytes > 0 || (joined.process.running && one.live_bytes > 0);
+    let mut categories: Vec<_> = joined.usage.categories_of(layer).filter(holds).collect();
+    categories.sort_by_key(|one| Reverse((one.at_peak_bytes, one.live_bytes)));
     categories
 }
 
-fn title(placed: Placed, layer: &Layer) -> String {
-    let moment = wording::peak_moment_clause(placed, layer);
-    let is_exact = placed.usage.categories_of(layer).all(|one| one.exact);
+fn title(joined: JoinedUsage, layer: &Layer) -> String {
+    let moment = wording::peak_moment_clause(joined, layer);
+    let is_exact = joined.usage.categories_of(layer).all(|one| one.exact);
     format!("At the peak{moment}{}", if is_exact { "" } else { " (the total is exact, its categories are not)" })
 }
 

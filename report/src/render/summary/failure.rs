@@ -1,12 +1,13 @@
 //! The account of an out-of-memory failure.
 
-use super::{finding, holdings};
+use super::{finding, holdings, keepers};
 use crate::findings::OutOfMemory;
 use crate::sites::{Holding, Label};
 use crate::text::Size;
 use crate::text::layout::{Cell, Layout, Tone};
 
 const MOST_FRAMES: usize = 5;
+const MOST_KEEPERS: usize = 6;
 
 pub fn write(layout: &mut Layout, out_of_memory: &OutOfMemory) {
     let failure = out_of_memory.failure;
@@ -18,7 +19,20 @@ pub fn write(layout: &mut Layout, out_of_memory: &OutOfMemory) {
         return;
     }
     layout.say(0, Tone::Alarm, out_of_memory.headline());
-    let capacity_bytes = out_of_memory.placed.capacity_bytes();
+    if let Some(explanation) = out_of_memory.explanation() {
+        finding::write(layout, 2, Tone::Strong, &explanation);
+    }
+    if let Some(search) = &failure.search {
+        layout.gap();
+        layout.say(2, Tone::Strong, if search.cut_short { "Kept by (the search was cut short)" } else { "Kept by" });
+        layout.table(
+            4,
+            &keepers::table(search, &out_of_memory.joined.usage.sites, MOST_KEEPERS, failure.live_bytes / 100),
+        );
+    }
+    layout.gap();
+    layout.say(2, Tone::Strong, "The card at that moment");
+    let capacity_bytes = out_of_memory.joined.capacity_bytes();
     let mut rows = Vec::new();
     for (name, bytes) in out_of_memory.state() {
         let bar = capacity_bytes.map(|capacity_bytes| Cell::bar(bytes, capacity_bytes));
@@ -26,10 +40,7 @@ pub fn write(layout: &mut Layout, out_of_memory: &OutOfMemory) {
         let scale = Cell::figure(scale.unwrap_or_default()).toned(Tone::Faint);
         rows.push(vec![Cell::text(name), Cell::size(bytes), bar.unwrap_or_default(), scale]);
     }
-    layout.table(2, &rows);
-    if let Some(explanation) = out_of_memory.explanation() {
-        finding::write(layout, 2, Tone::Strong, &explanation);
-    }
+    layout.table(4, &rows);
     let categories = out_of_memory.categories();
     if !categories.is_empty() {
         layout.gap();

@@ -3,16 +3,18 @@
 use std::cmp::Reverse;
 use std::str::FromStr;
 
-use super::{categories, holdings};
+use super::{categories, holdings, keepers};
 use crate::contents::{self, Branch};
-use crate::format::{Layer, Placed, Report, total};
+use crate::findings::keepers::{latest_searches, moment};
+use crate::format::{JoinedUsage, Layer, Report, total};
 use crate::sites::Holding;
-use crate::sorting::Sort;
 use crate::text::layout::{Cell, Layout, Tone};
 use crate::text::{Size, Style};
 use crate::wording::{self, Names};
 
 const NO_CATEGORIES: &str = "They are recorded for PyTorch, unless `run` has --no-categories or --no-stacks.";
+const NO_SEARCH: &str = "One runs for PyTorch and JAX after the first step or pass, and at a failure, unless `run` \
+    has --no-keepers, --no-categories or --no-stacks. It needs a Python with the GIL, from 3.9 to 3.15, and not 3.11.0.";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum By {
@@ -20,10 +22,11 @@ pub enum By {
     Module,
     Line,
     Thread,
+    Keeper,
 }
 
 impl By {
-    pub const NAMES: [&str; 4] = ["category", "module", "line", "thread"];
+    pub const NAMES: [&str; 5] = ["category", "module", "line", "thread", "keeper"];
 }
 
 impl FromStr for By {
@@ -35,6 +38,7 @@ impl FromStr for By {
             "module" | "modules" => Ok(Self::Module),
             "line" | "lines" | "site" | "sites" => Ok(Self::Line),
             "thread" | "threads" => Ok(Self::Thread),
+            "keeper" | "keepers" | "variable" | "variables" => Ok(Self::Keeper),
             _ => Err(format!("use one of {}", Self::NAMES.join(", "))),
         }
     }
@@ -44,28 +48,50 @@ impl FromStr for By {
 pub fn render_by(report: &Report, by: By, most: usize, style: Style) -> String {
     let mut layout = Layout::new(style);
     super::header(&mut layout, report);
-    for placed in report.usages_by_need() {
-        let Some((layer, counter)) = placed.usage.main_layer() else { continue };
-        let owner = wording::capitalized(&Names::of(report).usage(placed));
-        let moment = wording::peak_moment_clause(placed, layer);
-        let peak = wording::peak(placed.usage, layer, counter);
+    for joined in report.usages_by_need() {
+        let Some((layer, counter)) = joined.usage.main_layer() else { continue };
+        let owner = wording::capitalized(&Names::of(report).usage(joined));
+        if by == By::Keeper {
+            by_keeper(&mut layout, joined, &owner, most);
+            continue;
+        }
+        let moment = wording::peak_moment_clause(joined, layer);
+        let peak = wording::peak(joined.usage, layer, counter);
         layout.gap();
         layout.say(0, Tone::Strong, format_args!("{owner}: {layer} peaked at {peak}{moment}"));
         let rows = match by {
-            By::Category => by_category(placed, layer, most),
-            By::Module => by_module(placed, layer, most),
-            By::Line => by_line(placed, layer, most),
-            By::Thread => by_thread(placed, layer, most),
+            By::Category => by_category(joined, layer, most),
+            By::Module => by_module(joined, layer, most),
+            By::Line => by_line(joined, layer, most),
+            By::Thread | By::Keeper => by_thread(joined, layer, most),
         };
         match rows {
             Ok(rows) => layout.table(2, &rows),
             Err(absence) => layout.say(2, Tone::Plain, absence),
         }
-        if matches!(by, By::Category | By::Module) && placed.usage.categories_of(layer).any(|one| !one.exact) {
+        if matches!(by, By::Category | By::Module) && joined.usage.categories_of(layer).any(|one| !one.exact) {
             layout.say(2, Tone::Caution, "The total is exact, but some blocks' categories are guesses.");
         }
     }
     layout.finish()
+}
+
+fn by_keeper(layout: &mut Layout, joined: JoinedUsage, owner: &str, most: usize) {
+    let searches = latest_searches(joined.usage);
+    if searches.is_empty() {
+        layout.gap();
+        layout.say(0, Tone::Plain, format_args!("{owner}: there has been no search for keepers. {NO_SEARCH}"));
+    }
+    for search in searches {
+        let size = Size(total(search.found.iter().map(|kept| kept.keeper.live_bytes)));
+        layout.gap();
+        layout.say(
+            0,
+            Tone::Strong,
+            format_args!("{owner}: what kept the {size} in {} {}", search.layer, moment(search)),
+        );
+        layout.table(2, &keepers::table(search, &joined.usage.sites, most, 0));
+    }
 }
 
 /// Or a sentence that says why there are none.
@@ -75,23 +101,23 @@ fn faint(cells: impl IntoIterator<Item = Cell>) -> Vec<Cell> {
     cells.into_iter().map(|cell| cell.toned(Tone::Faint)).collect()
 }
 
-fn live_heading(placed: Placed) -> Cell {
-    Cell::figure(if placed.process.running { "now" } else { "at the end" })
+fn live_heading(joined: JoinedUsage) -> Cell {
+    Cell::figure(if joined.process.running { "now" } else { "at the end" })
 }
 
-fn by_category(placed: Placed, layer: &Layer, most: usize) -> Rows {
-    let all = categories::largest_first(placed, layer);
+fn by_category(joined: JoinedUsage, layer: &Layer, most: usize) -> Rows {
+    let all = categories::largest_first(joined, layer);
     if all.is_empty() {
         return Err(format!("It has no categories. {NO_CATEGORIES}"));
     }
     let figures = |at_peak_bytes: u64, live_bytes: u64| {
-        let percent = at_peak_bytes as f64 / placed.usage.peak_bytes(layer).max(1) as f64 * 100.0;
+        let percent = at_peak_bytes as f64 / joined.usage.peak_bytes(layer).max(1) as f64 * 100.0;
         vec![Cell::size(at_peak_bytes), Cell::figure(format_args!("{percent:.1}%")), Cell::size(live_bytes)]
     };
     let (shown, rest) = all.split_at(most.min(all.len()));
-    let mut rows = vec![faint([Cell::figure("at the peak"), Cell::default(), live_heading(placed)])];
+    let mut rows = vec![faint([Cell::figure("at the peak"), Cell::default(), live_heading(joined)])];
     for one in shown {
-        let remark = Cell::text(contents::remark(placed.usage, one).unwrap_or_default()).toned(Tone::Faint);
+        let remark = Cell::text(contents::remark(joined.usage, one).unwrap_or_default()).toned(Tone::Faint);
         rows.push([figures(one.at_peak_bytes, one.live_bytes), vec![Cell::text(&one.name), remark]].concat());
     }
     if !rest.is_empty() {
@@ -103,26 +129,26 @@ fn by_category(placed: Placed, layer: &Layer, most: usize) -> Rows {
 }
 
 /// A tree, in which each module's figures include its children's.
-fn by_module(placed: Placed, layer: &Layer, most: usize) -> Rows {
+fn by_module(joined: JoinedUsage, layer: &Layer, most: usize) -> Rows {
     const MOST_COLUMNS: usize = 4;
-    let root = contents::branches(&placed.usage.modules);
-    match placed.usage.categories_of(layer).next() {
+    let root = contents::branches(&joined.usage.modules);
+    match joined.usage.categories_of(layer).next() {
         None => return Err(format!("It has no modules. {NO_CATEGORIES}")),
-        Some(_) if placed.process.folded => return Err("It was folded to save room, and has lost its modules.".into()),
+        Some(_) if joined.process.folded => return Err("It was folded to save room, and has lost its modules.".into()),
         Some(_) if root.bytes() == 0 => return Err("No module held anything then.".into()),
         Some(_) => {}
     }
     let mut columns: Vec<_> = root.at_peak_bytes.iter().filter(|(_, bytes)| **bytes >= root.bytes() / 100).collect();
-    columns.order_by_key(|(_, bytes)| Reverse(**bytes));
+    columns.sort_by_key(|(_, bytes)| Reverse(**bytes));
     columns.truncate(MOST_COLUMNS);
 
     let mut tree = Vec::new();
     flatten(&root, 0, &mut tree);
     // No child is larger than its parent or comes before it, so the largest rows still make a tree.
     let mut kept: Vec<usize> = (0..tree.len()).collect();
-    kept.order_by_cached_key(|&index| Reverse(tree[index].1.bytes()));
+    kept.sort_by_cached_key(|&index| Reverse(tree[index].1.bytes()));
     kept.truncate(most.saturating_add(1));
-    kept.order();
+    kept.sort();
 
     let heads = columns.iter().map(|(name, _)| Cell::figure(name));
     let mut rows =
@@ -141,7 +167,7 @@ fn by_module(placed: Placed, layer: &Layer, most: usize) -> Rows {
             Cell::text(format_args!("  {} more, none larger", tree.len() - kept.len())),
         ]));
     }
-    let outside_bytes = placed.usage.peak_bytes(layer).saturating_sub(root.bytes());
+    let outside_bytes = joined.usage.peak_bytes(layer).saturating_sub(root.bytes());
     rows.extend((outside_bytes > 0).then(|| vec![Cell::size(outside_bytes), Cell::text("in no module")]));
     Ok(rows)
 }
@@ -153,20 +179,20 @@ fn flatten<'a>(branch: &'a Branch<'a>, depth: usize, tree: &mut Vec<(usize, &'a 
     branch.children.iter().for_each(|child| flatten(child, depth + usize::from(is_shown), tree));
 }
 
-fn by_line(placed: Placed, layer: &Layer, most: usize) -> Rows {
-    let all = Holding::of_sites(placed.usage.sites_of(layer), |site| site.at_peak_bytes);
+fn by_line(joined: JoinedUsage, layer: &Layer, most: usize) -> Rows {
+    let all = Holding::of_sites(joined.usage.sites_of(layer), |site| site.at_peak_bytes);
     if all.is_empty() {
         return Err("It has no call sites.".into());
     }
     Ok(holdings::rows(&all, most, |_| most))
 }
 
-fn by_thread(placed: Placed, layer: &Layer, most: usize) -> Rows {
-    let threads = placed.usage.threads_by_peak(layer);
+fn by_thread(joined: JoinedUsage, layer: &Layer, most: usize) -> Rows {
+    let threads = joined.usage.threads_by_peak(layer);
     if threads.is_empty() {
         return Err("It has no figures by thread.".into());
     }
-    let mut rows = vec![faint([Cell::figure("own peak"), live_heading(placed), Cell::figure("tid")])];
+    let mut rows = vec![faint([Cell::figure("own peak"), live_heading(joined), Cell::figure("tid")])];
     rows.extend(threads.iter().take(most).map(|(thread, counter)| {
         let tid = Cell::figure(thread.tid.map_or_else(String::new, |tid| tid.to_string()));
         vec![Cell::size(counter.peak_bytes), Cell::size(counter.live_bytes), tid, Cell::text(&thread.name)]

@@ -5,17 +5,17 @@ mod categories;
 mod failure;
 mod finding;
 mod holdings;
+mod keepers;
 mod listing;
-mod parts;
 mod ranks;
+mod sections;
 mod usage;
 
 pub use listing::{By, render_by};
-pub use parts::{Part, render_parts};
+pub use sections::{Section, render_parts};
 
 use crate::findings::OutOfMemory;
-use crate::format::{Placed, Report};
-use crate::sorting::Sort;
+use crate::format::{JoinedUsage, Report};
 use crate::text::Style;
 use crate::text::layout::{Layout, Tone};
 use crate::wording::Names;
@@ -34,7 +34,7 @@ pub fn render(report: &Report, style: Style) -> String {
     if let Some(fatal) = fatal {
         failure::write(&mut layout, fatal);
     }
-    devices(&mut layout, report, fatal.map(|fatal| fatal.placed));
+    devices(&mut layout, report, fatal.map(|fatal| fatal.joined));
     if let Some(survived) = out_of_memory.filter(|failure| failure.survived) {
         failure::write(&mut layout, &survived);
     }
@@ -93,20 +93,20 @@ fn header(layout: &mut Layout, report: &Report) {
 }
 
 /// `failed` is where a fatal failure was, whose own account of who held what matters more than the details.
-fn devices(layout: &mut Layout, report: &Report, failed: Option<Placed>) {
+fn devices(layout: &mut Layout, report: &Report, failed: Option<JoinedUsage>) {
     let (names, detailed) = (Names::of(report), failed.is_none());
     let by_need = report.usages_by_need();
-    let mut shown: Vec<Placed> = by_need.iter().copied().filter(|placed| placed.need_bytes() > 0).collect();
-    let fullest = shown.first().map(|placed| &placed.usage.uuid);
+    let mut shown: Vec<JoinedUsage> = by_need.iter().copied().filter(|joined| joined.need_bytes() > 0).collect();
+    let fullest = shown.first().map(|joined| &joined.usage.uuid);
     if names.several_processes {
         ranks::write(layout, report, &by_need);
         shown = Vec::from_iter(failed.or(shown.first().copied()));
     }
-    shown.order_by_key(|placed| placed.usage.ordinal);
-    for placed in &shown {
-        usage::layers(layout, *placed, names);
-        if detailed && (shown.len() <= MOST_DETAILED || fullest == Some(&placed.usage.uuid)) {
-            usage::details(layout, *placed);
+    shown.sort_by_key(|joined| joined.usage.ordinal);
+    for joined in &shown {
+        usage::layers(layout, *joined, names);
+        if detailed && (shown.len() <= MOST_DETAILED || fullest == Some(&joined.usage.uuid)) {
+            usage::details(layout, *joined);
         }
     }
     if shown.is_empty() && !report.processes.is_empty() && report.complete {

@@ -2,8 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::format::{Layer, Placed, Report};
-use crate::sorting::Sort;
+use crate::format::{JoinedUsage, Layer, Report};
 use crate::text::layout::{Cell, Layout, Tone, shorten};
 use crate::wording::Names;
 use crate::{findings, wording};
@@ -14,17 +13,17 @@ const TOP_ROWS: usize = 8;
 const BOTTOM_ROWS: usize = 2;
 const MOST_SHARED_DEVICES: usize = 4;
 
-pub fn write(layout: &mut Layout, report: &Report, by_need: &[Placed]) {
+pub fn write(layout: &mut Layout, report: &Report, by_need: &[JoinedUsage]) {
     let names = Names::of(report);
     let Some(balance) = findings::balance(by_need, names) else { return };
     layout.gap();
     layout.say(0, Tone::Strong, balance);
 
-    let allocating: Vec<Placed> = by_need.iter().copied().filter(|placed| placed.need_bytes() > 0).collect();
+    let allocating: Vec<JoinedUsage> = by_need.iter().copied().filter(|joined| joined.need_bytes() > 0).collect();
     let left_out = if allocating.len() > MOST_ROWS { TOP_ROWS..allocating.len() - BOTTOM_ROWS } else { 0..0 };
     let shown = [&allocating[..left_out.start], &allocating[left_out.end..]].concat();
     let columns = Columns::for_rows(&shown, names);
-    let mut rows: Vec<Vec<Cell>> = shown.iter().map(|placed| columns.row(*placed)).collect();
+    let mut rows: Vec<Vec<Cell>> = shown.iter().map(|joined| columns.row(*joined)).collect();
     if !left_out.is_empty() {
         rows.insert(left_out.start, vec![Cell::text(format_args!("{} more", left_out.len())).toned(Tone::Faint)]);
     }
@@ -51,13 +50,13 @@ struct Columns<'a> {
 }
 
 impl<'a> Columns<'a> {
-    fn for_rows(rows: &[Placed<'a>], names: Names) -> Self {
-        let layers: BTreeSet<&Layer> = rows.iter().flat_map(|placed| placed.usage.layers.keys()).collect();
+    fn for_rows(rows: &[JoinedUsage<'a>], names: Names) -> Self {
+        let layers: BTreeSet<&Layer> = rows.iter().flat_map(|joined| joined.usage.layers.keys()).collect();
         let mut layers: Vec<&Layer> = layers.into_iter().collect();
-        layers.order_by_key(|layer| layer.order());
+        layers.sort_by_key(|layer| layer.order());
         let differ = rows.windows(2).any(|pair| pair[0].process.command != pair[1].process.command);
-        let commands = differ && rows.iter().any(|placed| placed.process.rank.is_none());
-        Self { names, layers, commands, now: rows.iter().any(|placed| placed.process.running) }
+        let commands = differ && rows.iter().any(|joined| joined.process.rank.is_none());
+        Self { names, layers, commands, now: rows.iter().any(|joined| joined.process.running) }
     }
 
     fn head(&self) -> Vec<Cell> {
@@ -69,8 +68,8 @@ impl<'a> Columns<'a> {
         cells.into_iter().map(|cell| cell.toned(Tone::Faint)).collect()
     }
 
-    fn row(&self, placed: Placed) -> Vec<Cell> {
-        let Placed { process, usage, device } = placed;
+    fn row(&self, joined: JoinedUsage) -> Vec<Cell> {
+        let JoinedUsage { process, usage, device } = joined;
         let index = device.and_then(|device| device.nvml_index);
         let mut cells = vec![
             Cell::text(self.names.process(process)),
@@ -86,8 +85,8 @@ impl<'a> Columns<'a> {
             Some((_, counter)) if process.running => Cell::size(counter.live_bytes),
             _ => Cell::figure(if self.now { "ended" } else { "" }).toned(Tone::Faint),
         });
-        let held_bytes = placed.need_bytes().max(usage.peak_bytes(&Layer::DRIVER)).max(usage.peak_bytes(&Layer::NVML));
-        cells.push(match placed.capacity_bytes() {
+        let held_bytes = joined.need_bytes().max(usage.peak_bytes(&Layer::DRIVER)).max(usage.peak_bytes(&Layer::NVML));
+        cells.push(match joined.capacity_bytes() {
             _ if self.commands => Cell::text(wording::short_command(&process.command)),
             Some(capacity_bytes) => Cell::bar(held_bytes, capacity_bytes),
             None => Cell::default(),

@@ -3,9 +3,8 @@
 use std::cmp::Reverse;
 
 use super::{categories, holdings};
-use crate::format::{Counter, Layer, Placed, Process, Site, Usage};
+use crate::format::{Counter, JoinedUsage, Layer, Process, Site, Usage};
 use crate::sites::{Holding, is_on_programs_thread};
-use crate::sorting::Sort;
 use crate::text::Size;
 use crate::text::layout::{Cell, Layout, Tone};
 use crate::wording::Names;
@@ -15,49 +14,49 @@ const MOST_ROWS: usize = 8;
 /// How the names start of the threads on which PyTorch runs the backward pass.
 const AUTOGRAD_THREAD: &str = "pt_autograd";
 
-pub fn layers(layout: &mut Layout, placed: Placed, names: Names) {
-    let layers = wording::in_layer_order(&placed.usage.layers);
+pub fn layers(layout: &mut Layout, joined: JoinedUsage, names: Names) {
+    let layers = wording::in_layer_order(&joined.usage.layers);
     let largest_bytes = layers.iter().map(|(_, counter)| counter.peak_bytes).max().unwrap_or(0);
-    let card = placed.device.filter(|_| !names.several_hosts).map_or("", |device| &device.name);
-    let running = placed.process.running;
+    let card = joined.device.filter(|_| !names.several_hosts).map_or("", |device| &device.name);
+    let running = joined.process.running;
     let faint = |text: String| Cell::figure(text).toned(Tone::Faint);
 
     let mut rows = vec![vec![
-        Cell::text(format!("{}  {card}", wording::capitalized(&names.usage(placed))).trim_end()),
+        Cell::text(format!("{}  {card}", wording::capitalized(&names.usage(joined))).trim_end()),
         faint(if running { "now" } else { "" }.to_owned()),
         faint("peak".to_owned()),
-        faint(placed.capacity_bytes().map_or_else(String::new, |bytes| format!("of {}", Size(bytes)))),
+        faint(joined.capacity_bytes().map_or_else(String::new, |bytes| format!("of {}", Size(bytes)))),
     ]];
     for (layer, counter) in layers {
         rows.push(vec![
             Cell::text(layer.title()),
             if running { Cell::size(counter.live_bytes) } else { Cell::default() },
-            Cell::figure(wording::peak(placed.usage, layer, counter)).toned(Tone::Strong),
-            Cell::bar(counter.peak_bytes, placed.capacity_bytes().unwrap_or(largest_bytes)),
+            Cell::figure(wording::peak(joined.usage, layer, counter)).toned(Tone::Strong),
+            Cell::bar(counter.peak_bytes, joined.capacity_bytes().unwrap_or(largest_bytes)),
         ]);
     }
     layout.gap();
     layout.titled_table(rows);
 }
 
-pub fn details(layout: &mut Layout, placed: Placed) {
-    let usage = placed.usage;
+pub fn details(layout: &mut Layout, joined: JoinedUsage) {
+    let usage = joined.usage;
     let Some((main, _)) = usage.main_layer() else { return };
     if contents::are_telling(usage, main) {
-        categories::write(layout, placed, main);
+        categories::write(layout, joined, main);
         breakdowns(layout, usage, Some(main));
     } else {
-        if let Some(moment) = wording::peak_moment(placed, main) {
+        if let Some(moment) = wording::peak_moment(joined, main) {
             layout.gap();
             layout.say(2, Tone::Plain, format_args!("The peak came {moment}."));
         }
         breakdowns(layout, usage, None);
     }
     sites(layout, "Held at the peak", usage, main, |site| site.at_peak_bytes);
-    if placed.process.running && usage.sites_of(main).any(|site| site.live_bytes != site.at_peak_bytes) {
+    if joined.process.running && usage.sites_of(main).any(|site| site.live_bytes != site.at_peak_bytes) {
         sites(layout, "Held now", usage, main, |site| site.live_bytes);
     }
-    threads(layout, placed, main);
+    threads(layout, joined, main);
     regions(layout, usage, main);
 }
 
@@ -90,15 +89,15 @@ fn has_own_threads(process: &Process, layer: &Layer) -> bool {
     let are_several = tids.next().is_some_and(|first| tids.any(|tid| tid != first));
 
     let stacks = || process.devices.iter().flat_map(|usage| usage.sites_of(layer)).map(|site| &site.stack);
-    let is_python = layer.is_framework() && stacks().flatten().any(|frame| frame.library.is_none());
+    let is_python = layer.is_pool() && stacks().flatten().any(|frame| frame.library.is_none());
     are_several && (!is_python || stacks().any(|stack| is_on_programs_thread(stack)))
 }
 
-fn threads(layout: &mut Layout, placed: Placed, layer: &Layer) {
-    if !has_own_threads(placed.process, layer) {
+fn threads(layout: &mut Layout, joined: JoinedUsage, layer: &Layer) {
+    if !has_own_threads(joined.process, layer) {
         return;
     }
-    let rows = placed.usage.threads.iter().filter_map(|thread| {
+    let rows = joined.usage.threads.iter().filter_map(|thread| {
         let Counter { peak_bytes, .. } = thread.layers.get(layer)?;
         Some((*peak_bytes, thread.name.as_str(), thread.tid.map_or_else(String::new, |tid| format!("tid {tid}"))))
     });
@@ -118,7 +117,7 @@ fn peaks(layout: &mut Layout, title: &str, mut peaks: Vec<(u64, &str, String)>) 
     if peaks.is_empty() {
         return;
     }
-    peaks.order_by_key(|(bytes, ..)| Reverse(*bytes));
+    peaks.sort_by_key(|(bytes, ..)| Reverse(*bytes));
     let shown = peaks.iter().take(MOST_ROWS);
     let rows = shown
         .map(|(bytes, name, remark)| vec![Cell::size(*bytes), Cell::text(name), Cell::text(remark).toned(Tone::Faint)]);

@@ -12,6 +12,8 @@ const CODE: usize = 0xc0de_0000;
 const GLOBAL_BYTES: u64 = 16 << 20;
 
 const LAUNCH_STREAM_OFFSET: usize = 32;
+/// The size of a cluster that every card supports. It also stands for how many clusters run at once.
+const CLUSTER_COUNT: i32 = 8;
 const LAZY_LOADING: u32 = 2;
 
 fn launch(stream: usize, per_thread: bool) -> Outcome {
@@ -69,6 +71,18 @@ export! {
     {
         blocks.put(216).and(threads.put(1024))
     }
+
+    fn cuOccupancyMaxActiveClusters @ 11070 | cuOccupancyMaxPotentialClusterSize @ 11070 (count: Pointer<i32>) {
+        count.put(CLUSTER_COUNT)
+    }
+
+    // A tensor map is 128 bytes that only a kernel reads.
+    fn cuTensorMapEncodeTiled @ 12000 | cuTensorMapEncodeIm2col @ 12000 | cuTensorMapEncodeIm2colWide @ 12080
+        (map: Pointer<[u8; 128]>)
+    {
+        map.put([0; 128])
+    }
+    fn cuTensorMapReplaceAddress @ 12000 | cuLogsRegisterCallback @ 12090 () { Ok(()) }
 
     fn cuLaunchKernel @ 4000 | cuLaunchKernel_ptsz @ 7000 | cuLaunchCooperativeKernel @ 9000
         | cuLaunchCooperativeKernel_ptsz @ 9000 (

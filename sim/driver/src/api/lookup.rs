@@ -19,7 +19,10 @@ fn look_up(name: Pointer<u8>, version: i32, flags: u64) -> Outcome<(*const (), u
     require(flags < 4 && version <= CUDA_VERSION)?;
     let name = name.text()?;
     let entries = super::TABLES.iter().copied().flatten();
-    let mut variants = entries.filter(|entry| entry.name.split('_').next() == Some(name)).peekable();
+    let is_variant = |entry: &&Entry| entry.name.split('_').next() == Some(name);
+    // The listed functions have no version, so they count only where no variant is simulated.
+    let listed = if entries.clone().any(|entry| is_variant(&entry)) { &[] } else { super::listed::ENTRIES };
+    let mut variants = entries.chain(listed).filter(is_variant).peekable();
     let status = if variants.peek().is_some() { VERSION_TOO_OLD } else { UNKNOWN_NAME };
     let allowed =
         |entry: &&Entry| entry.version <= version && (flags & WANTS_PER_THREAD != 0 || !abi::is_per_thread(entry.name));

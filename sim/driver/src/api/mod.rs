@@ -6,6 +6,7 @@ mod copies;
 mod devices;
 mod graphs;
 mod kernels;
+mod listed;
 mod lookup;
 mod memory;
 mod pointers;
@@ -13,7 +14,6 @@ mod pools;
 mod sharing;
 mod simulator;
 mod streams;
-mod unsupported;
 mod virtual_memory;
 
 use crate::abi::Entry;
@@ -31,6 +31,5 @@ const TABLES: &[&[Entry]] = &[
     pools::ENTRIES,
     sharing::ENTRIES,
     streams::ENTRIES,
-    unsupported::ENTRIES,
     virtual_memory::ENTRIES,
 ];

@@ -19,6 +19,11 @@ extern "C" fn gpualloc_sim_count(ordinal: i32, kind: u32, live_bytes: Pointer<u6
 }
 
 #[unsafe(no_mangle)]
+extern "C" fn gpualloc_sim_kernels_run() -> u64 {
+    driver().map_or(0, |_| contents::kernels_run())
+}
+
+#[unsafe(no_mangle)]
 extern "C" fn gpualloc_sim_note(note: Pointer<u8>) {
     let _ = note.text().map(notes::write);
 }

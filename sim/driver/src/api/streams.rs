@@ -1,18 +1,21 @@
 //! Streams and events.
 
-use std::time::Instant;
-
 use crate::abi::{Error, Outcome, Pointer, require};
 use crate::state::context::{self, CONTEXTS, Context};
 use crate::state::handles::Handles;
 use crate::state::stream::{Identity, NON_BLOCKING, STREAMS, Stream, resolve};
-use crate::state::{capture, pool};
+use crate::state::{capture, contents, pool};
+
+/// Every kernel takes this long, so that whatever a program chooses by timing is the same in each run. Tuners repeat a
+/// kernel for a fixed time, so a shorter one would only make them slower.
+const KERNEL_MS: f32 = 1.0;
 
 static EVENTS: Handles<Event> = Handles::new(9, Error::InvalidHandle);
 
 #[derive(Clone, Copy, Default)]
 struct Event {
-    recorded_at: Option<Instant>,
+    /// How many kernels the process had run.
+    recorded_at: Option<u64>,
     capture: Option<usize>,
 }
 
@@ -93,7 +96,7 @@ export! {
         | cuEventRecordWithFlags_ptsz @ 11010 (event: usize, handle: usize)
     {
         let capture = capture::submit(resolve(handle, PER_THREAD)?)?.map(|state| state.id);
-        EVENTS.with(event, |event| *event = Event { recorded_at: Some(Instant::now()), capture })
+        EVENTS.with(event, |event| *event = Event { recorded_at: Some(contents::kernels_run()), capture })
     }
     fn cuEventQuery @ 2000 (event: usize) { EVENTS.get(event).and_then(|_| capture::unsafe_call()) }
     fn cuEventSynchronize @ 2000 (event: usize) {
@@ -101,6 +104,6 @@ export! {
     }
     fn cuEventElapsedTime @ 2000 | cuEventElapsedTime_v2 @ 12080 (milliseconds: Pointer<f32>, start: usize, end: usize) {
         let time = |event| EVENTS.get(event)?.recorded_at.ok_or(Error::InvalidHandle);
-        milliseconds.put(time(end)?.saturating_duration_since(time(start)?).as_secs_f32() * 1000.0)
+        milliseconds.put(time(end)?.saturating_sub(time(start)?).max(1) as f32 * KERNEL_MS)
     }
 }

@@ -27,6 +27,7 @@ struct Contents {
     total_bytes: usize,
     /// Whether any memory should hold something that was never computed or kept.
     lossy: bool,
+    kernels_run: u64,
     shadows: Shadows,
 }
 
@@ -56,7 +57,7 @@ fn repeat_into(buffer: &mut [u8], pattern: &[u8], skipped: usize) {
 
 impl Contents {
     const fn new() -> Self {
-        Self { pieces: BTreeMap::new(), total_bytes: 0, lossy: false, shadows: Shadows::new() }
+        Self { pieces: BTreeMap::new(), total_bytes: 0, lossy: false, kernels_run: 0, shadows: Shadows::new() }
     }
 
     fn overlapping(&self, start: u64, end: u64) -> impl Iterator<Item = (u64, &Piece)> {
@@ -166,10 +167,15 @@ pub fn detach(address: u64, values: usize) {
     lock(&CONTENTS).shadows.detach(address, values);
 }
 
+pub fn kernels_run() -> u64 {
+    lock(&CONTENTS).kernels_run
+}
+
 pub fn run_kernel(device: &Device) {
     let mut contents = lock(&CONTENTS);
     contents.pieces.clear();
     (contents.total_bytes, contents.lossy) = (0, true);
+    contents.kernels_run += 1;
     drop(contents);
     device.note_launch();
 }

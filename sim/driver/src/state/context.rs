@@ -109,7 +109,8 @@ impl Context {
         let mut usage = lock(&self.usage);
         if usage.overhead.is_none() {
             // A small MIG instance must have room for more than its context.
-            let bytes = device::driver()?.machine.description.context_bytes.min(self.device.total_bytes / 8);
+            let most_bytes = self.device.card.instance.map_or(u64::MAX, |_| self.device.total_bytes / 8);
+            let bytes = device::driver()?.machine.description.context_bytes.min(most_bytes);
             usage.overhead = Some(Resident::take(self.device, bytes)?);
         }
         usage.count += 1;

@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, OnceLock};
 
-use gpualloc_sim_machine::{Card, Faults, Machine, Seat};
+use gpualloc_sim_machine::{Card, Faults, Machine, ProcessSlot};
 
 use super::charge::Counts;
 use super::heap::Heap;
@@ -34,7 +34,7 @@ pub struct Device {
     pub card: Card,
     pub total_bytes: u64,
     capacity_bytes: u64,
-    seat: &'static Seat,
+    slot: &'static ProcessSlot,
     pub counts: Counts,
     pub heap: Mutex<Heap>,
 }
@@ -48,8 +48,8 @@ fn start() -> Outcome<Driver> {
     let (machine, faults) = (Machine::find().ok_or(Error::NoDevice)?, Faults::read());
     let cards = visible::cards(&machine, &faults);
     let instance = cards.first().ok_or(Error::NoDevice)?.instance;
-    let seat = machine.ledger().and_then(|ledger| ledger.join(instance)).ok_or(Error::OutOfMemory)?;
-    let seat: &Seat = Box::leak(Box::new(seat));
+    let slot = machine.ledger().and_then(|ledger| ledger.join(instance)).ok_or(Error::OutOfMemory)?;
+    let slot: &ProcessSlot = Box::leak(Box::new(slot));
     let devices = cards.into_iter().zip(0..).map(|(card, ordinal)| {
         let total_bytes = machine.total_bytes(card, &faults);
         Device {
@@ -57,7 +57,7 @@ fn start() -> Outcome<Driver> {
             card,
             total_bytes: total_bytes.saturating_sub(machine.reserved_bytes(card, &faults)),
             capacity_bytes: total_bytes.saturating_sub(machine.unavailable_bytes(card, &faults)),
-            seat,
+            slot,
             counts: Counts::default(),
             heap: Mutex::new(Heap::of_device(ordinal)),
         }
@@ -81,7 +81,7 @@ pub fn device(ordinal: i32) -> Outcome<&'static Device> {
 
 impl Device {
     pub fn take(&self, bytes: u64) -> bool {
-        bytes == 0 || self.seat.take(self.card, bytes, self.capacity_bytes)
+        bytes == 0 || self.slot.take(self.card, bytes, self.capacity_bytes)
     }
 
     /// Takes back what pools keep before it gives up.
@@ -94,14 +94,14 @@ impl Device {
     }
 
     pub fn give_back(&self, bytes: u64) {
-        self.seat.give_back(self.card, bytes);
+        self.slot.give_back(self.card, bytes);
     }
 
     pub fn free_bytes(&self) -> u64 {
-        self.capacity_bytes.saturating_sub(self.seat.ledger.used_bytes(self.card))
+        self.capacity_bytes.saturating_sub(self.slot.ledger.used_bytes(self.card))
     }
 
     pub fn note_launch(&self) {
-        self.seat.note_launch(self.card);
+        self.slot.note_launch(self.card);
     }
 }

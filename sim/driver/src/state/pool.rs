@@ -13,7 +13,7 @@ use crate::abi::{Error, Location, Outcome, Properties, require};
 const GROWTH_BYTES: u64 = 32 << 20;
 
 pub static POOLS: Handles<Arc<Pool>> = Handles::new(2, Error::InvalidValue);
-static PLACES: Mutex<Vec<Place>> = Mutex::new(Vec::new());
+static PLACES: Mutex<Vec<LocationPools>> = Mutex::new(Vec::new());
 
 pub struct Pool {
     pub properties: Properties,
@@ -33,7 +33,7 @@ pub struct Figures {
 }
 
 /// The pools of one location and allocation type.
-pub struct Place {
+pub struct LocationPools {
     properties: Properties,
     pub default: usize,
     pub current: usize,
@@ -59,7 +59,7 @@ pub fn destroy(handle: usize) -> Outcome {
     POOLS.remove(handle).map(|pool| pool.trim(0))
 }
 
-pub fn at<R>(location: Location, allocation_type: u32, action: impl FnOnce(&mut Place) -> R) -> Outcome<R> {
+pub fn at<R>(location: Location, allocation_type: u32, action: impl FnOnce(&mut LocationPools) -> R) -> Outcome<R> {
     device::driver()?;
     let properties = Properties { allocation_type, handle_types: 0, location };
     let mut places = lock(&PLACES);
@@ -67,7 +67,7 @@ pub fn at<R>(location: Location, allocation_type: u32, action: impl FnOnce(&mut 
         return Ok(action(place));
     }
     let default = create(properties, false)?;
-    let mut place = Place { properties, default, current: default };
+    let mut place = LocationPools { properties, default, current: default };
     let result = action(&mut place);
     places.push(place);
     Ok(result)

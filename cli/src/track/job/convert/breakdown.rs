@@ -4,27 +4,27 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use gpualloc_model::OpaquePool;
-use gpualloc_report::sorting::Sort;
 use gpualloc_report::{Breakdown, Layer, Library, Share, total};
-use gpualloc_stats::read::{self, CounterSet, Module, ParentUsage};
+use gpualloc_stats::read::{self, CounterSet, ParentUsage};
 
-use super::{layer, used};
+use super::context::{layer, used};
+use super::version;
 use crate::track::job::samples::Samples;
 use crate::track::job::symbols::library_name;
 
 const UNKNOWN_LIBRARY: &str = "(unknown)";
 
-pub fn owner(module: Option<&Module>) -> String {
-    module.map_or(UNKNOWN_LIBRARY.into(), library_name)
+pub fn owner(library: Option<&read::Library>) -> String {
+    library.map_or(UNKNOWN_LIBRARY.into(), library_name)
 }
 
 pub fn library_of(site: &read::Site) -> Option<String> {
-    let module = site.library.as_deref()?;
+    let library = site.library.as_deref()?;
     Some(match site.stack.first() {
         Some(read::Frame::Python { code, .. }) if code.file.ends_with(OpaquePool::NUMBA_FILE) => {
             OpaquePool::NUMBA_LIBRARY.to_owned()
         }
-        _ => library_name(module),
+        _ => library_name(library),
     })
 }
 
@@ -32,20 +32,24 @@ pub fn libraries(driver: &CounterSet) -> Vec<Library> {
     let mut by_name: BTreeMap<String, Library> = BTreeMap::new();
     for site in &driver.sites {
         let entry = by_name.entry(library_of(site).unwrap_or_else(|| UNKNOWN_LIBRARY.into()));
-        let library = entry.or_insert_with_key(|name| Library { name: name.clone(), ..Library::default() });
+        let library = entry.or_insert_with_key(|name| {
+            let of_pool = site.library.as_deref().filter(|_| Layer::pooled_by(name).is_some());
+            let version = of_pool.and_then(|library| version::of_library(&library.path));
+            Library { name: name.clone(), version, ..Library::default() }
+        });
         library.live_bytes = library.live_bytes.saturating_add(site.live_bytes);
         library.reclaimed_bytes = library.reclaimed_bytes.saturating_add(site.reclaimed_bytes);
         library.at_peak_bytes = library.at_peak_bytes.saturating_add(site.at_peak_bytes);
     }
     let mut libraries: Vec<Library> = by_name.into_values().collect();
-    libraries.order_by_key(|library| Reverse(library.at_peak_bytes));
+    libraries.sort_by_key(|library| Reverse(library.at_peak_bytes));
     libraries
 }
 
 pub fn breakdowns(counter_sets: &[CounterSet], samples: Option<&Samples>) -> Vec<Breakdown> {
-    let has_framework = used(counter_sets).any(|counter_set| layer(counter_set).is_framework());
+    let has_framework = used(counter_sets).any(|counter_set| layer(counter_set).is_pool());
     let chosen = used(counter_sets).filter(|counter_set| {
-        if has_framework { layer(counter_set).is_framework() } else { layer(counter_set) == Layer::DRIVER }
+        if has_framework { layer(counter_set).is_pool() } else { layer(counter_set) == Layer::DRIVER }
     });
     chosen.map(|counter_set| breakdown(counter_set, samples)).collect()
 }
@@ -57,9 +61,9 @@ fn breakdown(counter_set: &CounterSet, samples: Option<&Samples>) -> Breakdown {
         None if layer == Layer::DRIVER => {
             let split = Split::of_opaque_pools(counter_set);
             let in_use_bytes = peak_bytes.saturating_sub(split.other_libraries_bytes);
-            (split, in_use_bytes, peak_bytes, counter_set.kept_at_peak)
+            (split, in_use_bytes, peak_bytes, counter_set.record.kept_at_peak)
         }
-        None => (Split::default(), peak_bytes, peak_bytes, counter_set.kept_at_peak),
+        None => (Split::default(), peak_bytes, peak_bytes, counter_set.record.kept_at_peak),
     };
     let taken_bytes = driver_bytes.saturating_add(kept.most_bytes);
     // Beneath a pool that sits on another pool, what `driver` held at that instant is not known.
@@ -89,12 +93,12 @@ impl Split {
         let shares = parent_usage
             .libraries
             .iter()
-            .map(|(module, bytes)| Share { name: owner(module.as_deref()), bytes: *bytes });
+            .map(|(library, bytes)| Share { name: owner(library.as_deref()), bytes: *bytes });
         let (own, mut other_libraries): (Vec<_>, Vec<_>) =
             shares.partition(|share| Layer::pooled_by(&share.name).as_ref() == Some(framework));
         let own_bytes = total(own.iter().map(|share| share.bytes));
         // A parent that is a pool itself may not tell which library asked it.
-        let on_pool = framework.parent().is_some_and(|parent| parent.is_framework());
+        let on_pool = framework.parent().is_some_and(|parent| parent.is_pool());
         let least_bytes = own_bytes.max(if on_pool { in_use_bytes } else { 0 });
         let pool_bytes = parent_usage.pool_bytes.unwrap_or(least_bytes).min(parent_usage.total_bytes);
         let other_libraries_bytes = parent_usage.total_bytes - pool_bytes;
@@ -103,7 +107,7 @@ impl Split {
         let outside_pool =
             own.into_iter().next().map(|share| Share { bytes: own_bytes.saturating_sub(pool_bytes), ..share });
         other_libraries.extend(outside_pool);
-        other_libraries.order_by_key(|share| Reverse(share.bytes));
+        other_libraries.sort_by_key(|share| Reverse(share.bytes));
         let mut unnamed_bytes = other_libraries_bytes;
         for share in other_libraries.iter_mut().rev() {
             share.bytes = share.bytes.min(unnamed_bytes);

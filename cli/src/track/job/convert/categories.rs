@@ -3,10 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use gpualloc_report::sorting::Sort;
 use gpualloc_report::{Categories, Category, CategoryUsage, Layer, Module, total};
 use gpualloc_stats::layout::CATEGORIES;
-use gpualloc_stats::read::{CounterSet, Site, SiteShare, Snapshot};
+use gpualloc_stats::read::{CounterSet, SiteShare, Snapshot};
 
 /// More than gradients are ever accumulated over.
 const MOST_PASSES_OF_A_STEP: u64 = 1024;
@@ -23,8 +22,8 @@ pub fn has_categories(counter_set: &CounterSet) -> bool {
 pub fn shows_training(snapshot: &Snapshot) -> bool {
     let mut all = snapshot.devices.iter().flat_map(|device| &device.counter_sets).flat_map(shares);
     let of_training = [Category::Activations, Category::Gradients, Category::Optimizer];
-    let may_be_one_step = snapshot.passes <= MOST_PASSES_OF_A_STEP;
-    snapshot.steps > 0 || may_be_one_step && all.any(|share| of_training.contains(&category_of(share)))
+    let may_be_one_step = snapshot.header.passes <= MOST_PASSES_OF_A_STEP;
+    snapshot.header.steps > 0 || may_be_one_step && all.any(|share| of_training.contains(&category_of(share)))
 }
 
 /// In a layer that has categories, a block without one counts as `other`, so that they add up.
@@ -35,15 +34,6 @@ pub fn category_of(share: &SiteShare) -> Category {
 /// Now or at the peak, whichever is more.
 pub fn held_bytes(share: &SiteShare) -> u64 {
     share.at_peak_bytes.max(share.live_bytes)
-}
-
-/// That of the blocks which a site keeps, or else of most that it has made.
-pub fn main_category(site: &Site) -> Category {
-    let weight = |category: &Category| {
-        let own = || site.shares.iter().filter(|share| category_of(share) == *category);
-        (total(own().map(held_bytes)), total(own().map(|share| share.allocs)))
-    };
-    Category::ALL.into_iter().max_by_key(weight).unwrap_or(Category::Other)
 }
 
 /// In the order of [`Category::ALL`].
@@ -70,18 +60,18 @@ pub fn categories(counter_sets: &[CounterSet]) -> Vec<CategoryUsage> {
 
 /// Those that held anything at the peak, largest first.
 pub fn modules(counter_sets: &[CounterSet]) -> Vec<Module> {
-    let mut parts: BTreeMap<_, Categories<u64>> = BTreeMap::new();
+    let mut by_module: BTreeMap<_, Categories<u64>> = BTreeMap::new();
     for share in counter_sets.iter().flat_map(shares).filter(|share| share.at_peak_bytes > 0) {
-        if let Some(part) = &share.part {
-            let bytes = parts.entry(part).or_default().entry(category_of(share).into()).or_default();
+        if let Some(module) = &share.module {
+            let bytes = by_module.entry(module).or_default().entry(category_of(share).into()).or_default();
             *bytes = bytes.saturating_add(share.at_peak_bytes);
         }
     }
-    let mut modules: Vec<Module> = parts
+    let mut modules: Vec<Module> = by_module
         .into_iter()
-        .map(|(part, at_peak_bytes)| Module { path: part.path.clone(), class: part.class.clone(), at_peak_bytes })
+        .map(|(module, at_peak_bytes)| Module { path: module.path.clone(), class: module.class.clone(), at_peak_bytes })
         .collect();
-    modules.order_by_cached_key(|module| Reverse(total(module.at_peak_bytes.values().copied())));
+    modules.sort_by_cached_key(|module| Reverse(total(module.at_peak_bytes.values().copied())));
     modules
 }
 

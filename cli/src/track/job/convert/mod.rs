@@ -2,43 +2,49 @@
 
 mod breakdown;
 mod categories;
+mod context;
 mod failure;
-mod growth;
+mod histories;
 mod holders;
+mod keepers;
 mod sites;
 mod usage;
+mod version;
 mod warnings;
 
-use gpualloc_report::{Device, Frame, Layer, Open, Phase, Process, Usage, Uuid, Warning};
-use gpualloc_stats::job::SEGMENT_PREFIX;
-use gpualloc_stats::layout::{Moment, Progress};
-use gpualloc_stats::read::{self, CounterSet, Snapshot};
+use context::Context;
+use gpualloc_report::{Device, Process, Usage, Warning, judge_process};
+use gpualloc_stats::job::FILE_PREFIX;
+use gpualloc_stats::layout::Progress;
+use gpualloc_stats::rank::Rank;
+use gpualloc_stats::read::{self, Snapshot};
 use serde::{Deserialize, Serialize};
-pub use usage::OTHER_THREADS;
-pub use warnings::{about_job, state_lost};
+pub use warnings::{about_job, state_lost, unknown_python};
 
 use super::cells::Cells;
-use super::member::Member;
+use super::member::{Member, uuid};
 use super::sources::Sources;
 use super::symbols::Symbols;
 use super::{Description, Detail, Folder, clock};
-use crate::simulate::Machine;
+use crate::system::simulation::Simulation;
 
 pub struct Source<'a> {
-    /// Of the segment.
+    /// The name of the process's stats file.
     pub name: &'a str,
     pub member: &'a Member,
     pub job: &'a Description,
     pub folder: Option<&'a Folder>,
-    pub machine: Option<&'a Machine>,
+    pub simulation: Option<&'a Simulation>,
     /// Naming frames is most of the work, and is wasted on a process that will be folded.
     pub with_stacks: bool,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Entry {
-    /// By rank, then by start.
-    pub order: (Option<u32>, u64, u32),
+    /// Its start, and then its PID.
+    pub order: (u64, u32),
+    /// Its node and its rank there, if its launcher told no more than that.
+    pub rank_on_node: Option<(u32, u32)>,
     /// None if it has used no device.
     pub process: Option<Process>,
     /// Each with the bytes of its UUID. The monitor takes them, and keeps one of each.
@@ -53,14 +59,8 @@ impl Entry {
             return self.clone();
         }
         let totals = |usage: &Usage| {
-            let Usage { uuid, ordinal, layers, last_alloc_s, .. } = usage;
-            Usage {
-                uuid: uuid.clone(),
-                ordinal: *ordinal,
-                layers: layers.clone(),
-                last_alloc_s: *last_alloc_s,
-                ..Usage::default()
-            }
+            let (ordinal, last_alloc_s, uuid) = (usage.ordinal, usage.last_alloc_s, usage.uuid.clone());
+            Usage { uuid, ordinal, layers: usage.layers.clone(), last_alloc_s, ..Usage::default() }
         };
         let process = self.process.as_ref().map(|process| Process {
             id: process.id.clone(),
@@ -69,56 +69,16 @@ impl Entry {
             layers: process.layers.clone(),
             sites: Vec::new(),
             growth: Vec::new(),
+            possible_growth: Vec::new(),
+            growth_verdict: None,
+            histories: Vec::new(),
             settings: process.settings.clone(),
             doubts: process.doubts.clone(),
             devices: process.devices.iter().map(totals).collect(),
             ..*process
         });
-        Self { process, devices: self.devices.clone(), warnings: self.warnings.clone(), order: self.order }
+        Self { process, devices: self.devices.clone(), warnings: self.warnings.clone(), ..*self }
     }
-}
-
-/// What the conversion of one process shares.
-struct Context<'a> {
-    job: &'a Description,
-    /// None if stacks are left out.
-    symbols: Option<&'a Symbols>,
-    sources: Sources,
-    cells: Cells<'a>,
-    detail: Detail,
-    started_ns: u64,
-    /// Its end, or now.
-    until_ns: u64,
-    /// It has steps. A program that only infers never ends one, and is not said to be in its first.
-    trains: bool,
-    /// Its steps and passes so far.
-    progress: Progress,
-}
-
-impl Context<'_> {
-    fn frames(&self, stack: &[read::Frame]) -> Vec<Frame> {
-        let mut frames = self.symbols.map(|symbols| symbols.frames(stack)).unwrap_or_default();
-        self.sources.add_text(&mut frames, stack);
-        self.cells.name(&mut frames);
-        frames
-    }
-
-    fn step_and_phase(&self, moment: Moment) -> (Option<u64>, Option<Open<Phase>>) {
-        (self.trains.then(|| moment.step()), moment.phase().map(Open::from))
-    }
-
-    fn seconds(&self, at_ns: u64) -> f64 {
-        self.job.seconds(at_ns.clamp(self.started_ns, self.until_ns))
-    }
-}
-
-fn layer(counter_set: &CounterSet) -> Layer {
-    Layer::named(&counter_set.layer)
-}
-
-/// A counter set is also made for a first allocation that fails.
-fn used(counter_sets: &[CounterSet]) -> impl Iterator<Item = &CounterSet> {
-    counter_sets.iter().filter(|counter_set| counter_set.totals.allocs != 0 || counter_set.totals.peak_bytes != 0)
 }
 
 pub fn entry(source: &Source, detail: Detail, symbols: &mut Symbols) -> Entry {
@@ -142,12 +102,20 @@ fn convert(source: &Source, snapshot: &Snapshot, running: bool, detail: Detail, 
     }
     let symbols = source.with_stacks.then_some(&*symbols);
     let now_ns = clock::now_ns();
-    let started_ns = snapshot.started_ns.min(now_ns);
-    let exit_figures = snapshot.exit_figures.filter(|_| !running);
-    let until_ns = exit_figures.map_or(now_ns, |exit_figures| exit_figures.ended_ns.clamp(started_ns, now_ns));
-    let progress = Progress { steps: snapshot.steps, passes: snapshot.passes, ..Progress::default() };
+    let started_ns = snapshot.header.started_ns.min(now_ns);
+    // Only a process that exits normally leaves its last figures.
+    let last = Some(&snapshot.header).filter(|header| !running && header.ended_ns != 0);
+    let until_ns = last.map_or(now_ns, |header| header.ended_ns.clamp(started_ns, now_ns));
+    let counter_sets = snapshot.devices.iter().flat_map(|device| &device.counter_sets).chain(&snapshot.counter_sets);
+    let last_stretch =
+        counter_sets.filter_map(|one| one.stretches.last().copied()).max_by_key(|end| end.process_allocs);
     let context = Context {
-        progress,
+        latest: Progress {
+            steps: snapshot.header.steps,
+            passes: snapshot.header.passes,
+            ..last_stretch.unwrap_or_default()
+        },
+        step_ends: &snapshot.step_ends,
         job,
         symbols,
         sources: Sources::new(job.started_at),
@@ -158,62 +126,58 @@ fn convert(source: &Source, snapshot: &Snapshot, running: bool, detail: Detail, 
         trains: categories::shows_training(snapshot),
     };
 
-    let at_exit = exit_figures
-        .map(|exit_figures| (exit_figures.rss_bytes, exit_figures.peak_rss_bytes))
-        .filter(|&(_, peak)| peak != 0);
-    let notes = source.machine.map(|machine| machine.notes(snapshot.pid)).unwrap_or_default();
+    let at_exit = last.map(|header| (header.rss_bytes, header.peak_rss_bytes)).filter(|&(_, peak)| peak != 0);
     let (rss_bytes, peak_rss_bytes) = member.resident_bytes_after(at_exit).unzip();
+    let on_host = if detail == Detail::Everything { &snapshot.counter_sets[..] } else { &[] };
+    let sites = context.sites(on_host);
     let mut process = Process {
-        id: format!("{}:{}:{}", job.host, snapshot.pid, source.name.trim_start_matches(SEGMENT_PREFIX)),
+        id: format!("{}:{}:{}", job.host, snapshot.header.pid as u32, source.name.trim_start_matches(FILE_PREFIX)),
         host: job.host.clone(),
-        pid: snapshot.pid,
-        ppid: snapshot.ppid,
+        pid: snapshot.header.pid as u32,
+        ppid: snapshot.header.ppid as u32,
         command: snapshot.command.clone(),
-        rank: snapshot.rank,
+        rank: snapshot.rank.and_then(|rank| rank.global(None)),
         running,
         folded: false,
         started_s: job.seconds(started_ns),
         ended_s: (!running).then(|| job.seconds(until_ns)),
-        steps: Some(snapshot.steps).filter(|steps| *steps > 0),
+        steps: Some(snapshot.header.steps).filter(|steps| *steps > 0),
         rss_bytes,
         peak_rss_bytes,
         layers: context.counters(&snapshot.counter_sets),
-        sites: if detail == Detail::Everything { context.sites(&snapshot.counter_sets) } else { Vec::new() },
-        growth: if detail == Detail::Everything { context.growth(&snapshot.counter_sets) } else { Vec::new() },
+        histories: context.histories(on_host, &sites),
+        sites: sites.all,
         settings: snapshot
             .settings
             .iter()
             .filter_map(|one| one.split_once('='))
             .map(|(a, b)| (a.into(), b.into()))
             .collect(),
-        doubts: Vec::new(),
         devices: snapshot
             .devices
             .iter()
             .map(|device| context.usage(device, member.samples.get(&uuid(device))))
             .collect(),
+        ..Process::default()
     };
-    if source.machine.is_some() {
-        process.doubts = notes.doubts(&process);
-    }
+    // This cannot wait for the whole job's report, since a process that is folded loses its histories.
+    judge_process(&mut process);
     let used_cuda = !process.devices.is_empty() || !process.layers.is_empty();
-    let mut warnings = warnings::about_process(snapshot, &process, &notes);
+    let mut warnings = warnings::about_process(snapshot, &process);
+    warnings.extend(source.simulation.and_then(|simulation| (simulation.annotate)(&mut process)));
     warnings.iter_mut().for_each(|warning| warning.process = used_cuda.then(|| process.id.clone()));
     let describe = |device: &read::Device| {
-        let (host, name, total_bytes) = (job.host.clone(), device.name.clone(), device.total_bytes);
-        (Device { uuid: uuid(device), host, name, total_bytes, ..Device::default() }, device.uuid)
+        let (host, name, total_bytes) = (job.host.clone(), device.name.clone(), device.record.total_bytes);
+        (Device { uuid: uuid(device), host, name, total_bytes, ..Device::default() }, device.record.uuid)
     };
     Entry {
-        order: (snapshot.rank, snapshot.started_ns, snapshot.pid),
+        order: (snapshot.header.started_ns, snapshot.header.pid as u32),
+        rank_on_node: match snapshot.rank {
+            Some(Rank::OnNode { node, local }) => Some((node, local)),
+            _ => None,
+        },
         process: used_cuda.then_some(process),
         devices: snapshot.devices.iter().map(describe).collect(),
         warnings,
     }
-}
-
-/// As NVML spells it. The driver gives only the bytes, and names a slice such as "NVIDIA A100 MIG 1g.5gb".
-pub fn uuid(device: &read::Device) -> Uuid {
-    let hex = format!("{:032x}", u128::from_be_bytes(device.uuid));
-    let kind = if device.name.contains(" MIG ") { "MIG" } else { "GPU" };
-    Uuid([kind, &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-"))
 }

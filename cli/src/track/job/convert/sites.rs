@@ -1,39 +1,56 @@
 //! The report's sites: one for each stack and category.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
+use std::{mem, ptr};
 
-use gpualloc_report::sorting::Sort;
 use gpualloc_report::{Category, Frame, Largest, Layer, Open, Site, folded_path, total};
 use gpualloc_stats::read::{self, CounterSet, SiteShare};
 
-use super::Context;
 use super::breakdown::library_of;
 use super::categories::{category_of, has_categories, held_bytes};
+use super::context::Context;
+
+pub struct Sites {
+    /// Two calls on one line are one site. The largest at the peak come first.
+    pub all: Vec<Site>,
+    indexes: HashMap<*const read::Site, usize>,
+}
+
+impl Sites {
+    /// Of the site that has most of its blocks.
+    pub fn index_of(&self, site: &read::Site) -> Option<usize> {
+        self.indexes.get(&ptr::from_ref(site)).copied()
+    }
+}
 
 impl Context<'_> {
-    /// Two calls on one line are one site. The largest at the peak come first.
-    pub(super) fn sites(&self, counter_sets: &[CounterSet]) -> Vec<Site> {
-        let mut sites = Vec::new();
+    pub(super) fn sites(&self, counter_sets: &[CounterSet]) -> Sites {
+        let mut sites: Vec<(Site, Vec<*const read::Site>)> = Vec::new();
         for counter_set in counter_sets {
             let categorised = has_categories(counter_set);
             for site in &counter_set.sites {
-                sites.extend(self.site_by_category(Layer::named(&counter_set.layer), site, categorised));
+                let mut source = vec![ptr::from_ref(site)];
+                let by_category = self.site_by_category(Layer::named(&counter_set.layer), site, categorised);
+                sites.extend(by_category.into_iter().map(|one| (one, mem::take(&mut source))));
             }
         }
         fn identity(site: &Site) -> (&Layer, &Option<String>, &Option<Open<Category>>, &[Frame]) {
             (&site.layer, &site.library, &site.category, &site.stack)
         }
-        sites.order_by(|a, b| identity(a).cmp(&identity(b)));
-        sites.dedup_by(|later, kept| {
+        sites.sort_by(|(a, _), (b, _)| identity(a).cmp(&identity(b)));
+        sites.dedup_by(|(later, later_sources), (kept, sources)| {
             let same = identity(later) == identity(kept);
             if same {
                 kept.add(later);
+                sources.append(later_sources);
             }
             same
         });
-        sites.order_by_key(|site| Reverse((site.at_peak_bytes, site.live_bytes)));
-        sites
+        sites.sort_by_key(|(site, _)| Reverse((site.at_peak_bytes, site.live_bytes)));
+        let indexes =
+            sites.iter().enumerate().flat_map(|(index, (_, sources))| sources.iter().map(move |one| (*one, index)));
+        Sites { indexes: indexes.collect(), all: sites.into_iter().map(|(site, _)| site).collect() }
     }
 
     fn site_by_category(&self, layer: Layer, site: &read::Site, categorised: bool) -> Vec<Site> {
@@ -53,16 +70,16 @@ impl Context<'_> {
                 live_blocks: Some(sum(|share| share.live_blocks)),
                 category: categorised.then(|| category.into()),
                 module: common_module(&shares),
-                largest: site.largest.as_ref().filter(may_hold).map(|largest| Largest {
-                    bytes: largest.bytes,
-                    shape: largest.shape.clone(),
-                    dtype: largest.dtype.clone(),
-                }),
+                largest: site.largest.as_ref().filter(may_hold).map(largest),
                 stack: stack.clone(),
             }
         };
         group_by_category(&site.shares).into_iter().enumerate().map(convert).collect()
     }
+}
+
+pub fn largest(found: &read::Largest) -> Largest {
+    Largest { bytes: found.bytes, shape: found.shape.clone(), dtype: found.dtype.clone() }
 }
 
 /// Largest first. A category that holds nothing, now or at the peak, joins the first: most blocks are temporaries
@@ -74,7 +91,7 @@ fn group_by_category(shares: &[SiteShare]) -> Vec<(Category, Vec<&SiteShare>)> {
     }
     let bytes = |shares: &[&SiteShare]| total(shares.iter().copied().map(held_bytes));
     let mut groups: Vec<_> = groups.into_iter().collect();
-    groups.order_by_key(|(_, shares)| Reverse(bytes(shares)));
+    groups.sort_by_key(|(_, shares)| Reverse((bytes(shares), total(shares.iter().map(|share| share.allocs)))));
     while let Some((_, empty)) = (groups.len() > 1).then(|| groups.pop_if(|(_, shares)| bytes(shares) == 0)).flatten() {
         groups[0].1.extend(empty);
     }
@@ -84,7 +101,7 @@ fn group_by_category(shares: &[SiteShare]) -> Vec<(Category, Vec<&SiteShare>)> {
 /// The path of the module that has all that these shares hold, or the folded path of several that differ by an index.
 fn common_module(shares: &[&SiteShare]) -> Option<String> {
     let holding = shares.iter().filter(|share| held_bytes(share) > 0);
-    let paths: Vec<&str> = holding.map(|share| Some(share.part.as_ref()?.path.as_str())).collect::<Option<_>>()?;
+    let paths: Vec<&str> = holding.map(|share| Some(share.module.as_ref()?.path.as_str())).collect::<Option<_>>()?;
     let first = *paths.first()?;
     if paths.iter().all(|path| *path == first) {
         return Some(first.to_owned());

@@ -2,23 +2,25 @@
 
 use std::collections::BTreeMap;
 
+use gpualloc_report::findings::keepers::latest_searches;
 use gpualloc_report::{Counter, Layer, Layers, PoolUse, Region, RegionPeak, StepEnd, Thread, Timeline, Usage};
 use gpualloc_stats::layout::Counts;
 use gpualloc_stats::read::{self, CounterSet};
 
 use super::breakdown::{breakdowns, libraries};
-use super::{Context, categories, layer, used};
+use super::context::{Context, layer, used};
+use super::{categories, keepers};
 use crate::track::job::Detail;
+use crate::track::job::fold::OTHER_THREADS;
+use crate::track::job::member::uuid;
 use crate::track::job::samples::Samples;
-
-pub const OTHER_THREADS: &str = "(other threads)";
 
 impl Context<'_> {
     pub(super) fn usage(&self, device: &read::Device, samples: Option<&Samples>) -> Usage {
         let counter_sets = &device.counter_sets;
         let mut usage = Usage {
-            uuid: super::uuid(device),
-            ordinal: device.ordinal,
+            uuid: uuid(device),
+            ordinal: device.record.ordinal as u32,
             layers: self.counters(counter_sets),
             last_alloc_s: counter_sets
                 .iter()
@@ -39,38 +41,34 @@ impl Context<'_> {
         if self.detail != Detail::Everything {
             return usage;
         }
-        let failures = self.failures(device, samples);
-        Usage {
+        let sites = self.sites(counter_sets);
+        let failures = self.failures(device, samples, &sites);
+        let usage = Usage {
+            searches: self.searches(counter_sets, &sites),
             threads: self.threads(counter_sets),
             libraries: device.counter_set(Layer::DRIVER.name()).map(libraries).unwrap_or_default(),
-            sites: self.sites(counter_sets),
+            histories: self.histories(counter_sets, &sites),
+            sites: sites.all,
             modules: categories::modules(counter_sets),
-            growth: self.growth(counter_sets),
             pool_use: pool_use(counter_sets),
             exported: self.exported(counter_sets),
             breakdowns: breakdowns(counter_sets, samples),
-            failures_dropped: device.failures.saturating_sub(failures.len() as u64),
+            failures_dropped: device.record.failures.saturating_sub(failures.len() as u64),
             failures,
             regions: regions(counter_sets),
             timeline: self.timeline(counter_sets, samples),
             ..usage
-        }
+        };
+        Usage { keepers: keepers::of(latest_searches(&usage)), ..usage }
     }
 
     pub(super) fn counters(&self, counter_sets: &[CounterSet]) -> Layers<Counter> {
         let counter = |counter_set: &CounterSet| {
-            let (counter, CounterSet { limit_bytes, reclaimed_bytes, .. }) =
-                (self.counter(counter_set, &counter_set.totals), counter_set);
-            let frees = counter.frees.filter(|_| !counter_set.polled);
-            let (peak_step, peak_phase) = self.step_and_phase(counter_set.peak_moment);
-            Counter {
-                frees,
-                peak_step,
-                peak_phase,
-                limit_bytes: *limit_bytes,
-                reclaimed_bytes: *reclaimed_bytes,
-                ..counter
-            }
+            let (counter, record) = (self.counter(counter_set, &counter_set.totals), &counter_set.record);
+            let (frees, reclaimed_bytes) = (counter.frees.filter(|_| record.polled == 0), record.reclaimed_bytes);
+            let (peak_step, peak_phase) = self.step_and_phase(record.peak_moment);
+            let limit_bytes = Some(record.limit_bytes).filter(|&bytes| bytes != 0);
+            Counter { frees, peak_step, peak_phase, limit_bytes, reclaimed_bytes, ..counter }
         };
         used(counter_sets).map(|counter_set| (layer(counter_set), counter(counter_set))).collect()
     }
@@ -82,7 +80,7 @@ impl Context<'_> {
             peak_at_s: Some(self.seconds(counts.peak_at_ns)),
             allocs: Some(counts.allocs),
             frees: Some(counts.frees),
-            exact: counter_set.exact,
+            exact: counter_set.record.inexact == 0,
             ..Counter::default()
         }
     }
@@ -127,21 +125,12 @@ impl Context<'_> {
                 .chain(sampled)
                 .collect(),
             categories: categories::timeline(counter_sets, elapsed_ns),
-            steps: self.step_ends(counter_sets),
+            steps: self
+                .step_ends
+                .iter()
+                .map(|end| StepEnd { step: end.step, ended_s: self.seconds(end.at_ns) })
+                .collect(),
         }
-    }
-
-    /// From the stretches of the layer that allocates most often, which end with steps where they can.
-    fn step_ends(&self, counter_sets: &[CounterSet]) -> Vec<StepEnd> {
-        let Some(busiest) = counter_sets.iter().max_by_key(|set| set.stretches.last().map(|end| end.allocs)) else {
-            return Vec::new();
-        };
-        // A stretch ends within a step if an allocation fails, or if the step is so long that it has several.
-        let at_failure = |at_ns: u64| busiest.failures.iter().any(|failure| failure.progress.at_ns == at_ns);
-        let stretches: Vec<_> = busiest.stretches.iter().filter(|end| !at_failure(end.at_ns)).collect();
-        let by_step = stretches.chunk_by(|a, b| a.steps == b.steps);
-        let ends = by_step.filter_map(|run| run.first().filter(|end| run.len() == 1 && end.steps > 0));
-        ends.map(|end| StepEnd { step: end.steps, ended_s: self.seconds(end.at_ns) }).collect()
     }
 }
 
@@ -153,7 +142,8 @@ fn at_least_driver(sampled: Counter, driver: Option<&Counter>) -> Counter {
 }
 
 fn pool_use(counter_sets: &[CounterSet]) -> Option<PoolUse> {
-    let known = counter_sets.iter().map(|counter_set| counter_set.pool_use).find(|one| *one != Default::default())?;
+    let known =
+        counter_sets.iter().map(|counter_set| counter_set.record.pool_use).find(|one| *one != Default::default())?;
     let gpualloc_stats::layout::PoolUse { streams, graph_pools, shared_graph_pools, expandable } = known;
     Some(PoolUse { streams, graph_pools, shared_graph_pools, expandable_segments: expandable != 0 })
 }

@@ -8,12 +8,18 @@ use gpualloc_report::{Layer, Process, Report, Usage, Warning, WarningCode};
 use gpualloc_stats::layout::Note;
 use gpualloc_stats::read::Snapshot;
 
-use crate::simulate::Notes;
-
 pub fn state_lost() -> Warning {
     let message = "the folder for live state was full, unwritable or removed, so some processes may be uncounted; \
                    set GPUALLOC_DIR to another";
     Warning::new(WarningCode::StateUnavailable, message)
+}
+
+pub fn unknown_python(version: &str) -> Warning {
+    let message = format!(
+        "this Python ({version}) is unknown to gpualloc, so its lines, steps and categories are not seen, though totals \
+         are exact; use CPython 3.9 to 3.15 with the GIL, or upgrade gpualloc"
+    );
+    Warning::new(WarningCode::UnknownPython, message)
 }
 
 pub fn damaged(error: &io::Error, process: Option<&Process>) -> Warning {
@@ -47,7 +53,7 @@ pub fn about_job(report: &Report, left: Vec<u32>) -> Vec<Warning> {
     warnings
 }
 
-pub fn about_process(snapshot: &Snapshot, process: &Process, simulated: &Notes) -> Vec<Warning> {
+pub fn about_process(snapshot: &Snapshot, process: &Process) -> Vec<Warning> {
     let mut warnings: Vec<Warning> = snapshot.notes.iter().map(|(note, subject)| noted(*note, subject)).collect();
     if snapshot.torn {
         warnings.push(Warning::new(
@@ -60,7 +66,6 @@ pub fn about_process(snapshot: &Snapshot, process: &Process, simulated: &Notes) 
     }
     warnings.extend(stray_contexts(snapshot, process));
     warnings.extend(process.devices.iter().filter_map(out_of_memory));
-    warnings.extend(simulated.warning());
     warnings
 }
 
@@ -80,10 +85,7 @@ fn noted(note: Note, subject: &str) -> Warning {
         ),
         Note::TooManyThreads => (WarningCode::TooManyThreads, "later threads share one row; totals are exact".into()),
         Note::TooManySites => (WarningCode::TooManySites, "later call sites share one row; totals are exact".into()),
-        Note::UnknownPython => (
-            WarningCode::UnknownPython,
-            format!("no Python stacks for this Python ({subject}); they need CPython 3.9 to 3.14 with the GIL"),
-        ),
+        Note::UnknownPython => return unknown_python(subject),
         Note::NoFrameworkStats => (
             WarningCode::LayerMissing,
             format!("{framework} keeps no memory stats with this allocator, so there is no {layer} layer; see driver"),
@@ -117,8 +119,10 @@ fn stray_contexts(snapshot: &Snapshot, process: &Process) -> Option<Warning> {
     let allocates =
         |usage: &Usage| usage.layers.keys().any(|layer| *layer != Layer::NVML) || !usage.failures.is_empty();
     let devices = snapshot.devices.iter().zip(&process.devices);
-    let strays: Vec<&Usage> =
-        devices.filter(|(raw, usage)| raw.has_context && !allocates(usage)).map(|(_, usage)| usage).collect();
+    let strays: Vec<&Usage> = devices
+        .filter(|(raw, usage)| raw.record.has_context != 0 && !allocates(usage))
+        .map(|(_, usage)| usage)
+        .collect();
     let names = strays.iter().map(|usage| match usage.layers.get(&Layer::NVML) {
         Some(nvml) => format!("cuda:{} ({})", usage.ordinal, Size(nvml.peak_bytes)),
         None => format!("cuda:{}", usage.ordinal),

@@ -86,7 +86,19 @@ class Cursor {
       onpointercancel: endDrag,
       ondblclick: () => this.timeline.zoomTo(null),
     });
-    this.moveTo(this.index);
+    this.moveTo(this.indexInView());
+  }
+
+  // A cursor that a zoom has left outside the chart goes to the highest interval inside it.
+  indexInView() {
+    const { timeline } = this;
+    const [from, to] = timeline.window();
+    const isInView = (index) => timeline.times[index] < to && timeline.times[index + 1] > from;
+    const kept = [this.index, this.peakIndex].find((index) => index != null && isInView(index));
+    if (kept != null) return kept;
+    const { values } = timeline.main ?? timeline.layers[0];
+    const inView = [...timeline.times.keys()].filter(isInView);
+    return inView.reduce((highest, index) => (values[index] > values[highest] ? index : highest));
   }
 
   press(event) {
@@ -128,11 +140,12 @@ class Cursor {
     const moment = peak ? peak.join(", ") : this.step(from, to);
     this.when.textContent = `${time(from)} to ${time(to)}${moment && ` · ${moment}`}`;
     for (const [series, figure] of this.figures) {
-      const isStale = series.samples != null && series.samples[this.index] == null;
-      Object.assign(figure, { textContent: size(series.values[this.index]), className: isStale ? "stale" : "" });
-      figure.title = isStale ? "No sample fell in this interval, so this is the one before" : "";
+      const bytes = series.values[this.index];
+      const isSampled = bytes != null && (series.samples == null || series.samples[this.index] != null);
+      const instead = bytes == null ? "no sample" : `${size(bytes)} (older sample)`;
+      Object.assign(figure, { textContent: isSampled ? size(bytes) : instead, className: isSampled ? "" : "stale" });
     }
-    const figures = timeline.layers.map((layer) => `${layer.name} ${size(layer.values[this.index])}`);
+    const figures = timeline.layers.map((layer) => `${layer.name} ${this.figures.get(layer).textContent}`);
     timeline.holder.ariaValueNow = this.index;
     timeline.holder.ariaValueText = [this.when.textContent, ...figures].join(", ");
   }
@@ -143,7 +156,8 @@ class Cursor {
     if (!steps.length) return "";
     const before = steps.findLast(([, at]) => at <= from)?.[0] ?? 0;
     const last = steps.find(([, at]) => at >= to)?.[0];
-    if (last == null) return before ? `after step ${count(before)}` : "";
+    if (before === steps.at(-1)[0]) return `after step ${count(before)}`;
+    if (last == null) return `from step ${count(before + 1)} on`;
     if (last === before + 1) return before ? `step ${count(last)}` : "up to step 1";
     return `within steps ${count(before + 1)} to ${count(last)}`;
   }

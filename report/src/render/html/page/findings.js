@@ -27,10 +27,11 @@ function titled(title, ...content) {
 }
 
 // One that the program survived has the same account, folded away.
-function failureNotice({ headline, survived, explanation, state, categories, pool, trail, holders }) {
+function failureNotice({ headline, survived, explanation, keepers, state, categories, pool, trail, holders }) {
   const asker = trail.map((label) => ["", "", place(label.place), label.detail]);
   const account = [
     explanation && el("div.finding", {}, findingBody(explanation)),
+    keepers && titled(`What kept the memory ${keepers.moment}`, keeperTree(keepers)),
     titled("The card at that moment", stackedBar(state)),
     categories.length && titled("In use at that moment", stackedBar(categories)),
     pool && poolMap(pool),

@@ -4,7 +4,7 @@ const ROW_HEIGHT = 22;
 // As parts of the graph's width. Zooming in shows what is narrower, and lets Tab reach it.
 const NARROWEST = 0.002;
 const NARROWEST_FOR_TAB = 0.02;
-const MOST_FOUND_ROWS = 100;
+const MOST_ROWS = 100;
 
 class Flame {
   // `choices` outlives this graph, so that they hold for every rank.
@@ -19,7 +19,9 @@ class Flame {
     this.scroller = el("div.scroll.tall", {}, this.graph);
     this.status = el("p.status", {});
     this.sites = el("div", { id: "sites" });
-    this.element = card("flame", "Who held it", this.controls(), this.scroller, this.status, this.sites);
+    this.scope = el("span", { id: "scope" });
+    const caption = el("p.caption", {}, this.tally, this.scope);
+    this.element = card("flame", "Who held it", this.controls(), this.scroller, this.status, caption, this.sites);
     this.build();
   }
 
@@ -32,8 +34,17 @@ class Flame {
     return this.choices.by === "module" && this.layer.modules != null;
   }
 
+  get moment() {
+    return this.isByModule ? "peak" : this.choices.moment;
+  }
+
+  // The box that is zoomed into.
+  get focus() {
+    return this.tree.boxes[this.zooms.get(this.source) ?? 0];
+  }
+
   get search() {
-    return this.choices.search.trim().toLowerCase();
+    return this.choices.search.trim();
   }
 
   controls() {
@@ -47,16 +58,17 @@ class Flame {
     const groupings = ["line", "module"].map((by) => [by, `By ${by}`]);
     const moments = Object.entries({ peak: "At the peak", live: this.view.running ? "Now" : "At the end" });
     this.grouping = chooser("Grouping", groupings, choices.by, set("by"));
+    this.moments = chooser("Moment", moments, choices.moment, set("moment"));
+    this.onlyPeak = el("span.hint", {}, "Modules are known only at the peak");
     this.forLines = [
-      chooser("Moment", moments, choices.moment, set("moment")),
       checkbox("Fold wrappers", choices.folds, set("folds")),
       checkbox("Only my code", choices.ownOnly, set("ownOnly")),
     ];
     const oninput = (event) => set("search")(event.target.value);
     return [
-      this.tally,
-      ...this.forLines.slice(1),
-      this.forLines[0],
+      ...this.forLines,
+      this.onlyPeak,
+      this.moments,
       this.grouping,
       names.length > 1 && chooser("Layer", names, this.layer.name, set("layer")),
       el("input", { type: "search", placeholder: "Search", ariaLabel: "Search", value: choices.search, oninput }),
@@ -64,26 +76,38 @@ class Flame {
   }
 
   build() {
-    const { layer, search, isByModule } = this;
-    const { moment, folds, ownOnly } = isByModule ? { moment: "peak" } : this.choices;
+    const { layer, moment, isByModule } = this;
+    const { folds, ownOnly } = isByModule ? {} : this.choices;
     const isHidden = ({ kind }) => (ownOnly ? !["own", "heading"].includes(kind) : folds && kind === "wrapper");
-    const matches = ({ name, location, text }) =>
-      search !== "" && [name, location, text].some((words) => words?.toLowerCase().includes(search));
     this.source = isByModule ? layer.modules : layer.flame;
-    this.tree = new Tree(this.source, this.frames, moment, isHidden, matches);
+    this.tree = new Tree(this.source, this.frames, moment, isHidden, frameMatcher(this.search));
 
     this.grouping.hidden = layer.modules == null;
     for (const control of this.forLines) control.hidden = isByModule;
-    this.tally.textContent = search && `${this.share(this.tree.foundBytes)} matches`;
-    const sites = search || isByModule ? this.tree.sites(search !== "", MOST_FOUND_ROWS) : layer.sites[moment];
-    const titles = isByModule ? ["Module, without its children", "Class"] : undefined;
-    this.sites.replaceChildren(sites.length ? siteTable(sites, layer.colour, titles) : "");
+    this.onlyPeak.hidden = !isByModule;
+    const [atPeak, later] = this.moments.children;
+    atPeak.ariaPressed = moment === "peak";
+    Object.assign(later, { ariaPressed: moment !== "peak", disabled: isByModule });
     this.draw();
+    this.list();
+  }
+
+  // The table and the tally of matches are of the box that is zoomed into, as the graph is.
+  list() {
+    const { layer, search, focus, isByModule } = this;
+    const isZoomed = focus !== this.tree.root;
+    const { bytes, sites } = this.tree.within(focus, search !== "", MOST_ROWS);
+    this.tally.textContent = search && `${size(bytes)} (${percent(bytes, focus.bytes)}) matches `;
+    this.scope.textContent = isZoomed ? `${search ? "within" : "Within"} ${focus.frame.name}` : "";
+    // The report's own rows also count allocations, and have the stacks that were too small for the graph.
+    const rows = search || isZoomed || isByModule ? sites : layer.sites[this.moment];
+    const titles = isByModule ? ["Module, without its children", "Class"] : undefined;
+    this.sites.replaceChildren(rows.length ? siteTable(rows, layer.colour, titles) : "");
   }
 
   // Boxes come largest first, which is the order in which Tab visits them.
   draw() {
-    const focus = this.tree.boxes[this.zooms.get(this.source) ?? 0];
+    const { focus } = this;
     const above = [];
     for (let node = focus.parent; node; node = node.parent) above.unshift(node);
     this.buttons = new Map(above.map((node, depth) => [node, this.box(node, depth, 0, 1, ".above")]));
@@ -118,6 +142,7 @@ class Flame {
       onclick: () => {
         this.zooms.set(this.source, node.id);
         this.draw();
+        this.list();
         this.buttons.get(node).focus({ preventScroll: true });
       },
     };

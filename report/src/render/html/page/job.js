@@ -28,7 +28,7 @@ function heading() {
       el(
         "p.hint",
         {},
-        [job.outcome, job.steps, job.host, job.started].filter((part) => part).join(" · "),
+        el("span.facts", {}, [job.outcome, job.steps, job.host, job.started].filter((part) => part).join(" · ")),
         job.simulated && el("span.badge", {}, "simulated GPUs"),
       ),
     ),
@@ -53,6 +53,7 @@ function show(index) {
   shown = new View(job.rows[index], embedded(`view-${index}`), frameTable, choices);
   viewHolder.replaceChildren(shown.element);
   shown.timeline.draw();
+  fitTables();
   chosen = index;
   markChosen();
 }
@@ -87,5 +88,12 @@ document.body.append(
 if (job.rows.length) show(chosen);
 revealChosen();
 prefersDark.addEventListener("change", () => shown?.timeline.draw());
-addEventListener("resize", () => shown?.timeline.resize());
+addEventListener("resize", () => {
+  shown?.timeline.resize();
+  fitTables();
+});
+onPrint(() => {
+  shown?.timeline.draw();
+  fitTables();
+});
 addEventListener("hashchange", () => rowInAddress() != null && show(rowInAddress()));

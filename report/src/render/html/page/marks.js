@@ -72,18 +72,22 @@ class Marks {
     return true;
   }
 
-  // A step's number stands above the chart, just before the line at which it ended.
+  // A step's number stands above the chart: over its middle if both its ends are drawn, or else just before its end.
   steps() {
-    let previous = -Infinity;
+    let previous = { step: 0, x: -Infinity };
     for (const [step, at] of this.view.timeline.steps.filter(([, at]) => this.isInView(at))) {
       const x = this.x(at);
-      if (x - previous < CLOSEST_STEPS) continue;
-      this.line([x, -6], [x, this.height], "faint", [1, 3]);
-      const words = `${previous === -Infinity ? "step " : ""}${count(step)}`;
-      const element = this.labels.appendChild(el("span.step", {}, words));
+      if (x - previous.x < CLOSEST_STEPS) continue;
+      const element = this.labels.appendChild(el("span.step", {}, `${previous.step ? "" : "step "}${count(step)}`));
       const width = element.offsetWidth + 2;
-      if (!this.put(element, Math.max(x - width, -LABEL_GAP), -20, width, 18)) element.remove();
-      previous = x;
+      const isWhole = previous.step > 0 && previous.step === step - 1;
+      const left = Math.min(x - width, isWhole ? (previous.x + x - width) / 2 : Infinity);
+      if (!this.put(element, left, -20, width, 18)) {
+        element.remove();
+        continue;
+      }
+      this.line([x, -6], [x, this.height], "faint", [1, 3]);
+      previous = { step, x };
     }
   }
 

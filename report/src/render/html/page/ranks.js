@@ -14,9 +14,8 @@ function rankCard() {
     ...layers.map((layer) => [`${layer} peak`, "figure"]),
   ];
   const cells = (row) => {
-    const peaks = new Map(row.peaks);
-    const fill = row.capacity && meter(Math.max(0, ...peaks.values()), row.capacity, "taken");
-    const sizes = layers.map((layer) => size(peaks.get(layer)));
+    const fill = row.capacity && meter(Math.max(0, ...row.peaks.map(([, bytes]) => bytes)), row.capacity, "taken");
+    const sizes = layers.map((layer) => row.peaks.find(([name]) => name === layer)?.[2] ?? size(null));
     return [el("button.link", {}, row.process), host(row), row.device, ...sizes, fill, command(row)];
   };
   const grid = el("div", {});
@@ -26,16 +25,19 @@ function rankCard() {
     const rows = listed.map((index) => cells(job.rows[index]));
     const rest = found.length - listed.length;
     const more = rest ? el("p.hint", {}, `Search for any of ${count(rest)} more.`) : "";
-    grid.replaceChildren(table([...columns, ["Of the card", "text"], ["Command", "code"]], rows), more);
+    grid.replaceChildren(table([...columns, ["Of the card", "text.bar"], ["Command", "code"]], rows), more);
     grid.querySelectorAll("tbody tr").forEach((line, place) => {
       Object.assign(line, { id: `row-${listed[place]}`, onclick: () => choose(listed[place]) });
     });
     markChosen();
   };
-  const filter = (event) => list(event.target.value.trim().toLowerCase());
+  const filter = (event) => {
+    list(event.target.value.trim().toLowerCase());
+    fitTables();
+  };
   list("");
   const controls = [
-    el("span.hint", {}, "Choose a row to see it below"),
+    el("span.hint.for-screen", {}, "Choose a row to see it below"),
     job.rows.length > 10 &&
       el("input", { type: "search", placeholder: "Rank or host", ariaLabel: "Rank or host", oninput: filter }),
   ];

@@ -7,21 +7,34 @@ const OPEN_PART = 0.1;
 // empty throughout are left out.
 function table(columns, rows, kind = "plain") {
   const used = columns.map((_, column) => rows.some((row) => row[column]));
+  const cell = (tag, content, [title, classes]) => {
+    const element = el(`${tag}.${classes}`, {}, content);
+    element.dataset.title = title;
+    return element;
+  };
   const line = (tag, cells) =>
     el(
       "tr",
       {},
-      cells.map((cell, column) => used[column] && el(`${tag}.${columns[column][1]}`, {}, cell)),
+      cells.map((content, column) => used[column] && cell(tag, content, columns[column])),
     );
   const titles = columns.map(([title]) => title);
   const body = rows.map((row) => line("td", row));
   return el("div.scroll", {}, el(`table.${kind}`, {}, el("thead", {}, line("th", titles)), el("tbody", {}, body)));
 }
 
+// A plain table whose columns do not fit gets a few lines for each row. It is measured, since its columns vary.
+function fitTables() {
+  const tables = [...document.querySelectorAll("table.plain")];
+  for (const table of tables) table.classList.remove("stacked");
+  const tooWide = tables.filter((table) => table.offsetWidth > table.parentElement.clientWidth);
+  for (const table of tooWide) table.classList.add("stacked");
+}
+
 // Such as "model.py:88". A long name may wrap, but never at or inside its line number.
 function place(words) {
   const [, start, end] = words.match(/^(.*?)(.{0,3}:\d+)?$/su);
-  return [start, end && el("span.unbroken", {}, end)];
+  return el("span.name", {}, start, end && el("span.unbroken", {}, end));
 }
 
 // Rows of a size, a subject and a detail, which goes beneath the subject on a narrow screen.
@@ -40,7 +53,7 @@ function siteTable(sites, colour, titles = ["Place", "Code"]) {
   const cells = (site, opener) => [
     size(site.bytes),
     meter(site.bytes, all, site.colour ?? colour),
-    [opener, ...place(site.place)],
+    [opener, place(site.place)],
     site.detail,
     count(site.allocs),
   ];

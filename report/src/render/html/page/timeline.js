@@ -5,6 +5,7 @@ const TIME_STEPS = [0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 
 );
 const SIZE_STEPS = Array.from({ length: 65 }, (_, power) => 2 ** power);
 const FEWEST_INTERVALS_IN_VIEW = 4;
+const STEPS_MARGIN_PART = 0.04;
 
 class Timeline {
   // `choices` outlives this chart, so that a zoom holds for every rank that it fits.
@@ -13,9 +14,10 @@ class Timeline {
     const { start, interval, series, categories } = view.timeline;
     const values = new Map(series);
     const drawn = view.layers.filter((layer) => values.get(layer.name)?.length);
+    const counted = (index) => Math.max(...["driver", view.main].map((name) => values.get(name)?.[index] ?? 0));
     this.layers = drawn.map((layer) => {
       const samples = values.get(layer.name);
-      return { ...layer, samples, values: withoutGaps(samples) };
+      return { ...layer, samples, values: layer.name === "nvml" ? carriedForward(samples, counted) : samples };
     });
     this.categories = categories.filter((category) => category.values.some((bytes) => bytes > 0));
     this.length = Math.max(0, ...this.layers.map((layer) => layer.values.length));
@@ -25,8 +27,6 @@ class Timeline {
     if (!(this.length > 0 && interval > 0 && start + interval > start && Math.abs(this.whole[1]) < 1e8)) return;
 
     this.main = this.layers.find((layer) => layer.name === view.main);
-    this.highest = Math.max(1, ...this.layers.map((layer) => layer.peak));
-    this.wholeCard = choices.wholeCard ?? (this.highest > capacity / 4 || view.failures.length > 0);
     this.holder = el("div.chart", {});
     this.cursor = new Cursor(this);
     this.element = card("timeline", "Timeline", this.controls(), this.holder, this.cursor.readout);
@@ -35,18 +35,19 @@ class Timeline {
   controls() {
     const button = (words, ariaLabel, onclick) => el("button", { ariaLabel, onclick }, words);
     const scale = (checked) => {
-      this.wholeCard = this.choices.wholeCard = checked;
+      this.choices.wholeCard = checked;
       this.draw();
     };
+    this.cardScale = checkbox("Scale to the card", false, scale);
     return [
       el("span.hint.for-mouse", {}, "Drag to zoom, or use the arrow keys, + and −"),
-      this.capacity && checkbox("Scale to the card", this.wholeCard, scale),
+      this.capacity && this.cardScale,
       el(
         "div.chooser",
         {},
         button("+", "Zoom in", () => this.zoomBy(0.5)),
         button("−", "Zoom out", () => this.zoomBy(2)),
-        this.view.timeline.steps.length > 1 && button("Steps", null, () => this.zoomToSteps()),
+        this.view.timeline.steps.length && button("Steps", null, () => this.zoomTo("steps")),
         button("Whole run", null, () => this.zoomTo(null)),
       ),
     ];
@@ -56,14 +57,16 @@ class Timeline {
     return clamp(Math.floor((seconds - this.whole[0]) / this.view.timeline.interval), 0, this.length - 1);
   }
 
-  // The times at the chart's two edges.
+  // The times at the chart's two edges. Each rank has its steps at times of its own.
   window() {
-    const [from, to] = (this.choices.window ?? this.whole).map((seconds) => clamp(seconds, ...this.whole));
-    return from < to ? [from, to] : this.whole;
+    const chosen = this.choices.window === "steps" ? this.stepsWindow() : this.choices.window;
+    const [from, to] = (chosen ?? this.whole).map((seconds) => clamp(seconds, ...this.whole));
+    return to - from >= this.view.timeline.interval ? [from, to] : this.whole;
   }
 
+  // To a pair of times, to "steps", or with null to the whole run.
   zoomTo(window) {
-    if (window) {
+    if (Array.isArray(window)) {
       const [first, last] = this.whole;
       const shortest = FEWEST_INTERVALS_IN_VIEW * this.view.timeline.interval;
       const length = Math.max(window[1] - window[0], shortest);
@@ -75,13 +78,17 @@ class Timeline {
     this.chart.batch(() => this.chart.setScale("x", { min, max }));
   }
 
-  // Starting up and ending can take most of a short run. The first steps are taken to be as long as the rest.
-  zoomToSteps() {
-    const { steps } = this.view.timeline;
-    const [[firstStep, firstEnd], [lastStep, lastEnd]] = [steps[0], steps.at(-1)];
-    const stepSeconds = (lastEnd - firstEnd) / Math.max(1, lastStep - firstStep);
-    const margin = stepSeconds * Math.max(1, lastStep / 20);
-    this.zoomTo([firstEnd - firstStep * stepSeconds - 2 * margin, lastEnd + margin]);
+  // Starting up and ending can take most of a short run. The first step's start is not recorded, and that step is often
+  // much the longest, so it is taken to begin with the first activation, or failing that with the first allocation.
+  stepsWindow() {
+    const { steps, interval } = this.view.timeline;
+    if (!steps.length) return null;
+    const [firstEnd, lastEnd] = [steps[0][1], steps.at(-1)[1]];
+    const firstUse = (series) => this.times[series?.values.findIndex((bytes) => bytes > 0)];
+    const starts = [this.categories.find(({ name }) => name === "activations"), this.main].map(firstUse);
+    const start = starts.find((seconds) => seconds < firstEnd) ?? this.whole[0];
+    const margin = Math.max(2 * interval, (lastEnd - start) * STEPS_MARGIN_PART);
+    return [start - margin, lastEnd + margin];
   }
 
   // Around the cursor.
@@ -118,6 +125,18 @@ class Timeline {
     return [...stack, ...lines.map(line)].map(([own, values]) => [{ ...own, paths, points: { show: false } }, values]);
   }
 
+  // The most bytes that the chart must have room for.
+  highest(series) {
+    const peaks = this.layers.filter((layer) => this.isShown(layer)).map((layer) => layer.peak);
+    const highest = Math.max(1, ...peaks, ...series.map(([, values]) => Math.max(...values)));
+    // Something is hidden to see the rest better, so the card then sets the scale only if the reader asks.
+    const hidesNothing = [...this.layers, ...this.categories].every((one) => this.isShown(one));
+    const isCardNear = highest > this.capacity / 4 || this.view.failures.length > 0;
+    const wholeCard = this.choices.wholeCard ?? (hidesNothing && isCardNear);
+    this.cardScale.control.checked = wholeCard;
+    return Math.max(highest, wholeCard ? (this.capacity ?? 0) : 0);
+  }
+
   draw() {
     if (!this.element) return;
     this.chart?.destroy();
@@ -127,8 +146,8 @@ class Timeline {
       grid: { stroke: themeColour("line"), width: 1 },
       ticks: { show: false },
     };
-    const top = Math.max(this.highest, this.wholeCard ? (this.capacity ?? 0) : 0) * 1.12;
     const [series, [min, max]] = [this.series(), this.window()];
+    const top = this.highest(series) * 1.12;
     const options = {
       width: this.holder.clientWidth,
       height: 300,
@@ -144,6 +163,8 @@ class Timeline {
       hooks: { draw: [(chart) => new Marks(this, chart).draw(), (chart) => this.cursor.attach(chart)] },
     };
     this.chart = new uPlot(options, [this.times, ...series.map(([, values]) => values)], this.holder);
+    // uPlot would put the drawing off until after Firefox has copied the page for printing.
+    this.chart.batch(() => {});
   }
 
   resize() {
@@ -151,9 +172,13 @@ class Timeline {
   }
 }
 
-// Between two samples, the earlier one stands.
-function withoutGaps(values) {
-  const last = values.findLastIndex((bytes) => bytes != null);
+// Between two samples the earlier one stands, until the bytes that were counted exactly show that it is out of date.
+function carriedForward(samples, countedAt) {
+  const last = samples.findLastIndex((bytes) => bytes != null);
   let latest = null;
-  return values.map((bytes, index) => (index > last ? null : (latest = bytes ?? latest)));
+  return samples.map((bytes, index) => {
+    latest = bytes ?? latest;
+    if (index > last || latest < countedAt(index)) latest = null;
+    return latest;
+  });
 }

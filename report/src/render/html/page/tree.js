@@ -3,16 +3,19 @@
 class Tree {
   // `isHidden` and `matches` are asked about frames. A frame that matches is never hidden.
   constructor({ nodes, ends }, frames, moment, isHidden, matches) {
-    Object.assign(this, { ends, frames, column: moment === "peak" ? 0 : 1, foundBytes: 0, isFound: [false] });
+    Object.assign(this, { ends, frames, column: moment === "peak" ? 0 : 1, isFound: [false] });
     this.root = { id: 0, frame: frames[nodes[1]], bytes: nodes[2 + this.column], children: new Map() };
     // For each node of the report, the box that stands for it. Hidden frames pass their children up, where those of
     // one name merge.
     this.boxes = [this.root];
+    // For each node, what none of its children holds.
+    this.ownBytes = [this.root.bytes];
     for (let at = 4; at < nodes.length; at += 4) {
       const [parent, frame, bytes] = [this.boxes[nodes[at]], frames[nodes[at + 1]], nodes[at + 2 + this.column]];
-      const [found, isInsideMatch] = [matches(frame), this.isFound[nodes[at]]];
-      this.isFound.push(found || isInsideMatch);
-      if (found && !isInsideMatch) this.foundBytes += bytes;
+      const found = matches(frame);
+      this.isFound.push(found || this.isFound[nodes[at]]);
+      this.ownBytes.push(bytes);
+      this.ownBytes[nodes[at]] -= bytes;
       if (!bytes || (isHidden(frame) && !found)) {
         this.boxes.push(parent);
         continue;
@@ -25,8 +28,18 @@ class Tree {
     }
   }
 
-  // Rows for `siteTable`. With `onlyFound` they are of the stacks that match, and add up to `foundBytes`.
-  sites(onlyFound, most) {
+  // The stacks that pass through a box, or with `onlyFound` those of them that match: their bytes, and rows for
+  // `siteTable` that add up to those.
+  within(focus, onlyFound, most) {
+    // A box comes after its parent.
+    const inside = new Set([focus]);
+    for (const box of this.boxes) if (inside.has(box.parent)) inside.add(box);
+    const counts = (node) => inside.has(this.boxes[node]) && (!onlyFound || this.isFound[node]);
+    const bytes = sum(this.ownBytes.filter((_, node) => counts(node)));
+    return { bytes, sites: this.sites(counts, bytes, most) };
+  }
+
+  sites(counts, allBytes, most) {
     const sites = new Map();
     const add = (rows, label, bytes) => {
       if (!rows.has(label)) rows.set(label, { ...this.frames[label], bytes: 0, parts: new Map() });
@@ -35,7 +48,7 @@ class Tree {
     };
     for (const [node, label, inside, ...figures] of this.ends) {
       const bytes = figures[this.column];
-      if (!bytes || (onlyFound && !this.isFound[node])) continue;
+      if (!bytes || !counts(node)) continue;
       const site = add(sites, label, bytes);
       if (inside != null) add(site.parts, inside, bytes);
     }
@@ -45,6 +58,6 @@ class Tree {
       return bytes > 0 ? [...shown, { place: rest, bytes }] : shown;
     };
     for (const site of sites.values()) site.inside = site.parts.size ? largest(site.parts, site.bytes, "the rest") : [];
-    return largest(sites, onlyFound ? this.foundBytes : this.root.bytes, "smaller ones");
+    return largest(sites, allBytes, "smaller ones");
   }
 }

@@ -9,18 +9,16 @@ class View {
       row.capacity && size(row.capacity),
       row.peakRss && `host memory at most ${size(row.peakRss)}`,
     ];
-    const tables = [threadCard(view, held), libraryCard(view, held), regionCard(view), failureCard(view)];
+    const title = el("h2", {}, row.name, el("span.hint", {}, about.filter((part) => part).join(" · ")));
+    const tiles = view.layers.map((layer) => tile(layer, row.capacity, view.running));
+    const tables = [regionCard(view), threadCard(view, held), libraryCard(view, held), failureCard(view)];
     this.element = el(
       "div",
       { id: "view" },
-      el("h2", {}, row.name, el("span.hint", {}, about.filter((part) => part).join(" · "))),
-      el(
-        "div.tiles",
-        {},
-        view.layers.map((layer) => tile(layer, row.capacity, view.running)),
-      ),
+      el("header", {}, title, el("div.tiles", {}, tiles)),
       this.timeline.element,
       view.categories && categoryCard(view.categories, held),
+      view.keepers.map(keeperCard),
       view.breakdowns.map(breakdownCard),
       new Flame(view, frames, choices.flame).element,
       el("div.columns", {}, tables),
@@ -30,7 +28,7 @@ class View {
 
 function tile(layer, capacity, running) {
   const onCard = capacity && layer.onDevice;
-  const remarks = [onCard && `${percent(layer.peak, capacity)} of the card`, running && `${size(layer.live)} now`];
+  const when = [`after ${time(layer.peakAt)}`, layer.peakMoment].filter((part) => part).join(", ");
   return el(
     "div.tile",
     {},
@@ -39,11 +37,11 @@ function tile(layer, capacity, running) {
       "div",
       {},
       el("b", {}, layer.peakText),
-      el("span.hint", {}, ["peak", ...remarks].filter((part) => part).join(" · ")),
+      el("span.hint", {}, `peak${onCard ? ` · ${percent(layer.peak, capacity)} of the card` : ""}`),
+      onCard && meter(layer.peak, capacity, layer.colour),
+      running && el("p", {}, `${size(layer.live)} now`),
+      layer.peakAt != null && el("p.hint", {}, `${running ? "peak " : ""}${when}`),
     ),
-    onCard && meter(layer.peak, capacity, layer.colour),
-    layer.peakAt != null &&
-      el("p.hint", {}, [`after ${time(layer.peakAt)}`, layer.peakMoment].filter((part) => part).join(", ")),
   );
 }
 
@@ -101,15 +99,16 @@ function libraryCard(view, held) {
 }
 
 function regionCard(view) {
-  const rows = view.layers.flatMap((layer) =>
-    layer.regions.map(([name, entered, peak]) => [name, layer.name, size(peak), count(entered)]),
-  );
-  const columns = [
-    ["Region", "code"],
-    ["Layer", "text"],
-    ["Peak", "figure"],
-    ["Times entered", "figure"],
-  ];
+  const layers = view.layers.filter((layer) => layer.regions.length);
+  const entries = new Map(layers.flatMap((layer) => layer.regions));
+  const peak = (layer, name) => layer.regions.find(([other]) => other === name)?.[2];
+  const rows = [...entries].map(([name, entered]) => [
+    name,
+    ...layers.map((layer) => size(peak(layer, name))),
+    count(entered),
+  ]);
+  const peaks = layers.map((layer) => [`${layer.name} peak`, "figure"]);
+  const columns = [["Region", "code"], ...peaks, ["Times entered", "figure"]];
   return rows.length && card("regions", "Regions", [], table(columns, rows));
 }
 
