@@ -13,11 +13,12 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from contenders import Arena, in_turns, over_starts
-from harness import environments, frameworks, programs
+from harness import environments, frameworks, llama, programs
 from harness.binary import BINARY, MIB
 
 HERE = Path(__file__).resolve().parent
 TORCH_LOOP = HERE / "torch_loop.py"
+EXAMPLES = HERE.parent / "examples"
 STARTS = 3
 WATCHED_S = 30
 
@@ -180,6 +181,30 @@ def beside(arena: Arena) -> Iterator[Row]:
     yield "`gpualloc run -o` beside the GPT-2 job", result
 
 
+def took_s(arena: Arena, *words: object) -> float:
+    began = time.perf_counter()
+    arena.gpualloc(*words, env={"GPUALLOC_SIM_VALUES": "1", "USE_HUB_KERNELS": "0"}, timeout=900)
+    return time.perf_counter() - began
+
+
+def fit(arena: Arena) -> Iterator[Row]:
+    command = environments.python("torch"), EXAMPLES / "train.py"
+    # It leaves the bytecode that an installed package has.
+    took_s(arena, "run", "--simulate", "l4", "--no-protect", "--", *command)
+    ways = ("run", "--simulate", "l4", "--", *command), ("fit", "--", *command, "--batch-size", "{}")
+    run, search = over_starts([took_s(arena, *way) for way in ways] for _ in range(STARTS))
+    yield "`fit` on three cards, for `examples/train.py`", f"{search / run:.1f} × one `run --simulate` ({run:.1f} s)"
+
+
+def fit_qlora(arena: Arena) -> Iterator[Row]:
+    model = llama.write(arena.gpualloc.folder / "llama")
+    command = environments.python("stack"), EXAMPLES / "finetune.py", "--model", model, "--batch-size"
+    took_s(arena, "run", "--simulate", "l4", "--no-protect", "--", *command, 1)
+    # Behind another program, tries cannot share their start.
+    shared, separate = (took_s(arena, "fit", "--on", "l4", "--", *way, *command, "{}") for way in ([], ["env"]))
+    yield "`fit` on one card, for QLoRA of Llama 8B", f"{shared / separate:.2f} × separate tries ({separate:.0f} s)"
+
+
 def status_bytes(pid: int, field: str) -> int:
     return int(re.findall(rf"{field}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) * 1024
 
@@ -202,6 +227,8 @@ GROUPS: dict[str, Callable[[Arena], Iterator[Row]]] = {
         driver,
         start,
         beside,
+        fit,
+        fit_qlora,
     )
 }
 

@@ -41,6 +41,11 @@ void gpualloc_sim_detach(uint64_t address, void *values);
 /* Calls the observer, in place of leaving a note, after each copy of inexact values to the host. */
 void gpualloc_sim_observe_reads(void (*observer)(void *buffer, uint64_t bytes));
 
+/* Returns 1 if this process has a context, or other memory on a card. */
+int gpualloc_sim_holds_memory(void);
+/* Lets the forked child of a process that held no memory go on with its driver and its notes. */
+void gpualloc_sim_take_over(void);
+
 #ifdef __cplusplus
 }
 #endif

@@ -113,16 +113,3 @@ class Handler(BaseHTTPRequestHandler):
         for chunk in file.chunks(begin, end) if self.command == "GET" else ():
             self.server.hub.sent_bytes += len(chunk)
             self.wfile.write(chunk)
-
-
-def safetensors(tensors):
-    """A file with tensors that are each a type and a shape, by name."""
-    header, end = {"__metadata__": {"format": "pt"}}, 0
-    for name, (kind, shape) in tensors.items():
-        size = int(re.sub(r"\D", "", kind)) // 8
-        for length in shape:
-            size *= length
-        header[name], end = {"dtype": kind, "shape": shape, "data_offsets": [end, end + size]}, end + size
-    text = json.dumps(header).encode()
-    text += b" " * (-len(text) % 8)
-    return File(len(text).to_bytes(8, "little") + text, 8 + len(text) + end)

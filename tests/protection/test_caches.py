@@ -4,7 +4,7 @@ import sys
 
 import pytest
 from harness import environments
-from machines import LANDLOCK, OVERLAY, simulate
+from harness.machines import LANDLOCK, OVERLAY, simulate
 
 EVERY_WAY = pytest.mark.parametrize(
     ("lacking", "flags"),

@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 from harness import programs, system
 from harness.binary import BINARY
+from harness.machines import LANDLOCK, MOUNTS_REFUSED, NEITHER, OVERLAY, OVERLAY_ALONE, both_methods
 from harness.processes import eventually, working_in
-from machines import LANDLOCK, MOUNTS_REFUSED, NEITHER, OVERLAY, OVERLAY_ALONE, both_methods
 
 FILES = ["overwritten", "appended", "truncated", "mapped", "renamed", "replaced", "deleted"]
 FILES += ["latest/deep/weights", "logs/today"]

@@ -2,7 +2,7 @@
 
 import pytest
 from harness import environments
-from machines import OVERLAY, both_methods, simulate
+from harness.machines import OVERLAY, both_methods, simulate
 from stand_in_hub import TOKEN, File
 
 READS_AND_WRITES = """import os, sys, urllib.request

@@ -10,7 +10,7 @@ import sys
 import pytest
 from harness import environments, programs, system
 from harness.binary import BINARY, GIB, MIB
-from machines import OVERLAY, both_methods, gpualloc_without, simulate
+from harness.machines import OVERLAY, both_methods, gpualloc_without, simulate
 
 SEEDS = [str(seed) for seed in range(int(os.environ.get("GPUALLOC_TEST_EDIT_SEEDS", 50)))]
 ALLOCATES = "import ctypes as c; c.CDLL('libcudart.so.13').cudaMalloc(c.byref(c.c_void_p()), c.c_size_t(512))"

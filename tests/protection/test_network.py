@@ -6,7 +6,7 @@ import urllib.request
 
 import pytest
 from harness import programs, system
-from machines import OVERLAY, both_methods, gpualloc_without
+from harness.machines import OVERLAY, both_methods, gpualloc_without
 
 NEAR, FAR = "198.51.100.1", "198.51.100.2"
 

@@ -4,10 +4,10 @@ import json
 import math
 
 import pytest
-from harness import environments, programs
+from harness import environments, llama, programs
 from harness.binary import GIB, MIB
-from machines import LANDLOCK, OVERLAY, simulate
-from stand_in_hub import File, safetensors
+from harness.machines import LANDLOCK, OVERLAY, simulate
+from stand_in_hub import File
 
 # For each tensor, whether its first byte is the Hub's.
 READS = """import sys, json, huggingface_hub as hub, safetensors.numpy
@@ -15,7 +15,7 @@ folder = hub.snapshot_download("a/b", allow_patterns="*.safetensors", **json.loa
 tensors = safetensors.numpy.load_file(f"{folder}/model.safetensors")
 print(*(tensors[name].tobytes()[0] for name in ("weight", "shape")))"""
 SPARSE, WHOLE = "0 1\n", "1 1\n"
-WEIGHTS = safetensors({"weight": ("F32", [2 * MIB]), "shape": ("I64", [2])})
+WEIGHTS = File(*llama.safetensors_header({"weight": ("F32", [2 * MIB]), "shape": ("I64", [2])}))
 
 
 @pytest.fixture
@@ -85,23 +85,9 @@ def test_a_model_of_the_real_hub_takes_the_same_memory_without_its_weights(gpual
 
 
 def test_a_llama_of_8_billion_weights_loads_on_a_small_host(gpualloc, hub):
-    width, inner, words, layers = 4096, 14336, 128256, 32
-    config = dict(model_type="llama", architectures=["LlamaForCausalLM"], dtype="bfloat16", num_key_value_heads=8)
-    config |= dict(hidden_size=width, intermediate_size=inner, vocab_size=words, num_hidden_layers=layers)
-    layer = {"input_layernorm": [width], "post_attention_layernorm": [width], "mlp.down_proj": [width, inner]}
-    layer |= {f"mlp.{name}_proj": [inner, width] for name in ("gate", "up")}
-    layer |= {f"self_attn.{name}_proj": [width // (4 if name in "kv" else 1), width] for name in "qkvo"}
-    shapes = {"model.embed_tokens": [words, width], "lm_head": [words, width], "model.norm": [width]}
-    shapes |= {f"model.layers.{number}.{name}": shape for number in range(layers) for name, shape in layer.items()}
-    shards = {f"{name}.weight": f"model-{number % 4}.safetensors" for number, name in enumerate(shapes)}
-    files = {"config.json": config, "model.safetensors.index.json": {"metadata": {}, "weight_map": shards}}
-    files = {name: File(json.dumps(content).encode()) for name, content in files.items()}
-    for shard in set(shards.values()):
-        names = (name for name in shapes if shards[f"{name}.weight"] == shard)
-        files[shard] = safetensors({f"{name}.weight": ("BF16", shapes[name]) for name in names})
-    hub.repositories["a/llama"] = files
+    hub.repositories["a/llama"] = {name: File(*file) for name, file in llama.files().items()}
 
     taken = loads(gpualloc, "a/llama", lacking=LANDLOCK)
     print(taken)
-    assert taken["allocated_bytes"] == pytest.approx(2 * sum(map(math.prod, shapes.values())), abs=MIB)
+    assert taken["allocated_bytes"] == pytest.approx(2 * sum(map(math.prod, llama.shapes().values())), abs=MIB)
     assert taken["host_bytes"] < 1.5 * GIB and hub.sent_bytes < MIB

@@ -11,7 +11,8 @@ use super::Question;
 use super::outcome::Ending;
 use super::question::Length;
 use super::search::OpenEnd;
-use super::tries::{Judged, Tries, Try};
+use super::trial::Setup;
+use super::tries::{Judged, Try};
 use super::values::Decision;
 use super::verdict::{self, Remark, Verdict};
 use crate::simulate::Shape;
@@ -55,7 +56,7 @@ pub struct CardAnswer {
     pub doubts: Vec<Doubt>,
     /// What the program did that qualifies the answer.
     pub warnings: Vec<Remark>,
-    tries: Vec<Try>,
+    tries: Vec<ShownTry>,
     /// Larger values than `largest` were not tried.
     #[serde(skip)]
     pub is_open_ended: bool,
@@ -63,6 +64,14 @@ pub struct CardAnswer {
     pub(super) shape: Shape,
     #[serde(skip)]
     pub best: Judged,
+}
+
+#[derive(Serialize)]
+struct ShownTry {
+    value: Option<u64>,
+    fits: bool,
+    peak_bytes: u64,
+    steps: u64,
 }
 
 #[derive(Serialize)]
@@ -78,9 +87,9 @@ pub struct TriedSetting {
 }
 
 impl Answer {
-    pub(super) fn new(question: &Question) -> Self {
+    pub(super) fn new(question: &Question, cards: Vec<CardAnswer>) -> Self {
         let command = question.command.words().iter().map(|word| word.to_string_lossy().into_owned()).collect();
-        Self { format: "gpualloc-fit", version: 1, command, cards: Vec::new(), smallest_card: None }
+        Self { format: "gpualloc-fit", version: 1, command, cards, smallest_card: None }
     }
 
     /// The card with the largest try that fitted, or else the smallest that did not. Among equals, the tightest fit or
@@ -99,9 +108,9 @@ impl Answer {
 }
 
 impl CardAnswer {
-    pub(super) fn new(tries: &Tries, Decision { best, open_end, is_smallest }: Decision) -> Self {
+    pub(super) fn new(setup: &Setup, tries: &[Try], Decision { best, open_end, is_smallest }: Decision) -> Self {
         let Judged { outcome, length, peak, .. } = &best;
-        let value = tries.question.command.has_value().then_some(best.value);
+        let value = setup.question.command.has_value().then_some(best.value);
         let unsure = match best.verdict {
             fitted if fitted.fits() => verdict::unseen(outcome, *length),
             open if open.is_open() => Vec::from_iter(about_miss(open, value, peak.managed_bytes)),
@@ -115,11 +124,13 @@ impl CardAnswer {
         let has_covered = outcome.ending == Ending::ByItself || outcome.seen.most(|one| one.epochs) > 0;
         let whole_job = verdict::is_complete(outcome) || (*length == Length::WholeJob && has_covered);
         let explanation = OutOfMemory::of(&outcome.report).and_then(|found| found.explanation());
+        let shown =
+            |&Try { value, verdict, peak_bytes, steps }| ShownTry { value, fits: verdict.fits(), peak_bytes, steps };
         let fitting = value.filter(|_| best.verdict.fits());
         Self {
-            card: tries.shape.name(),
-            total_bytes: tries.shape.card.total_bytes,
-            margin_bytes: tries.margin_bytes(),
+            card: setup.shape.name(),
+            total_bytes: setup.shape.card.total_bytes,
+            margin_bytes: setup.margin_bytes(),
             verdict,
             fits: verdict == CardVerdict::Yes,
             largest: fitting.filter(|_| !is_smallest),
@@ -133,10 +144,10 @@ impl CardAnswer {
                 .map(|found| Remark::new(found.kind, found.text())),
             setting: None,
             doubts: outcome.report.doubts().into_iter().cloned().collect(),
-            warnings: warnings(&tries.done, &best, value, open_end),
-            tries: tries.done.clone(),
+            warnings: warnings(tries, &best, value, open_end),
+            tries: tries.iter().map(shown).collect(),
             is_open_ended: open_end.is_some(),
-            shape: tries.shape.clone(),
+            shape: setup.shape.clone(),
             best,
         }
     }
@@ -174,7 +185,7 @@ fn about_miss(verdict: Verdict, value: Option<u64>, managed_bytes: u64) -> Optio
 fn warnings(tries: &[Try], best: &Judged, value: Option<u64>, open_end: Option<OpenEnd>) -> Vec<Remark> {
     let report = &best.outcome.report;
     let is_said = !best.verdict.fits() && best.verdict.is_open();
-    let smallest_miss = tries.iter().filter(|tried| !tried.fits && !is_said).min_by_key(|tried| tried.value);
+    let smallest_miss = tries.iter().filter(|tried| !tried.verdict.fits() && !is_said).min_by_key(|tried| tried.value);
     let mut all =
         Vec::from_iter(smallest_miss.and_then(|miss| about_miss(miss.verdict, miss.value, best.peak.managed_bytes)));
     if best.verdict == Verdict::FitsAtFirst {

@@ -9,6 +9,8 @@ use libc::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, c_int};
 use crate::track::launch::signals;
 
 const ENDING: [c_int; 6] = [SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2];
+/// What gpualloc sends its own forked copies. A user's signal might be one that they have inherited as ignored.
+pub const NO_LONGER_WANTED: c_int = libc::SIGSTKFLT;
 
 /// Zero, or the signal that came.
 static RECEIVED: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
@@ -26,7 +28,7 @@ impl Deferred {
         signals::set_ignored(SIGCHLD, false);
         // One that was ignored, as under `nohup`, stays so.
         let heeded: Vec<c_int> = ENDING.into_iter().filter(|&signal| !signals::set_ignored(signal, true)).collect();
-        for &signal in &heeded {
+        for &signal in heeded.iter().chain([&NO_LONGER_WANTED]) {
             signal_hook::flag::register_usize(signal, RECEIVED.clone(), signal as usize)?;
         }
         Ok(Self(heeded))

@@ -1,6 +1,8 @@
 //! `gpualloc fit`: runs a command on simulated cards, to learn whether it fits and with what largest value.
 
 mod answer;
+mod cards;
+mod forked;
 mod hang;
 mod host;
 mod interrupt;
@@ -8,6 +10,7 @@ mod margin;
 mod no_answer;
 mod outcome;
 mod peaks;
+mod program;
 mod progress;
 mod question;
 mod range;
@@ -15,12 +18,14 @@ mod remedies;
 mod render;
 mod search;
 mod seen;
+mod shared_start;
 mod template;
 mod trial;
 mod tries;
 mod values;
 mod verdict;
 mod watch;
+mod watcher;
 
 use anyhow::Result;
 
@@ -31,7 +36,6 @@ pub use self::question::Question;
 pub use self::range::Range;
 pub use self::render::{answer as render, cards as render_cards};
 pub use self::template::Template;
-use self::tries::Tries;
 use crate::protect::Protection;
 
 /// The answer for every card, or for those that came before a try which gave none.
@@ -40,15 +44,10 @@ pub fn answer(question: &Question) -> Result<(Answer, Option<NoAnswer>)> {
     let _interrupt = interrupt::Deferred::start()?;
     let protection = Protection::prepare(question.protection, question.command.words())?;
 
-    let mut answer = Answer::new(question);
-    let mut samples = Vec::new();
-    for shape in &question.cards {
-        let mut tries = Tries::new(question, shape.clone(), &protection);
-        match values::decide(&mut tries, &mut samples)? {
-            Ok(decision) => answer.cards.push(CardAnswer::new(&tries, decision)),
-            Err(no_answer) => return Ok((answer, Some(no_answer))),
-        }
+    let (cards, no_answer) = cards::search(question, &protection)?;
+    let mut answer = Answer::new(question, cards);
+    if no_answer.is_none() {
+        remedies::add(&mut answer, question, &protection)?;
     }
-    remedies::add(&mut answer, question, &protection)?;
-    Ok((answer, None))
+    Ok((answer, no_answer))
 }

@@ -3,9 +3,10 @@
 use gpualloc_report::sites::Label;
 use gpualloc_report::text::{Size, printable};
 use gpualloc_report::{Frame, WarningCode, findings, wording};
+use serde::{Deserialize, Serialize};
 
 use super::outcome::{Ending, Outcome, WHAT_A_STEP_IS};
-use super::trial::Trial;
+use super::trial::{Setup, Trial};
 use super::verdict::Reason;
 use crate::exit;
 
@@ -14,7 +15,9 @@ const FRAMES_SHOWN: usize = 6;
 const BATCH_NORM_ERROR: &str = "Expected more than 1 value per channel";
 const NO_SUCH_CARD_ERROR: &str = "invalid device ordinal";
 
+#[derive(Serialize, Deserialize)]
 pub struct NoAnswer {
+    pub(super) has_timed_out: bool,
     /// The last lines of the program's output.
     output: Vec<String>,
     /// What happened, and then what may explain it.
@@ -22,7 +25,7 @@ pub struct NoAnswer {
 }
 
 impl NoAnswer {
-    pub(super) fn new(reason: Reason, trial: &Trial, outcome: Outcome) -> Self {
+    pub(super) fn new(reason: Reason, setup: &Setup, trial: &Trial, outcome: Outcome) -> Self {
         let Outcome { ending, report, seen, output } = outcome;
         let what = match reason {
             Reason::Failed if ending != Ending::ByItself || report.succeeded() => format!(
@@ -37,7 +40,7 @@ impl NoAnswer {
             Reason::NoCuda => "ended without allocating any GPU memory".to_owned(),
             Reason::TimedOut => format!(
                 "was still running after {} (--timeout), and had taken {}",
-                wording::duration(trial.question.timeout.as_secs_f64()),
+                wording::duration(setup.question.timeout.as_secs_f64()),
                 wording::count(seen.steps as usize, "step")
             ),
         };
@@ -49,13 +52,13 @@ impl NoAnswer {
         }
         let lacks_cards = reason == Reason::Failed && output.contains(NO_SUCH_CARD_ERROR);
         if lacks_cards {
-            let (cards, id) = (wording::count(trial.machine_shape().count() as usize, "card"), &trial.shape.card.id);
+            let (cards, id) = (wording::count(setup.machine_shape().count() as usize, "card"), &setup.shape.card.id);
             sentences.push(format!("the simulated machine had {cards}; give each rank one, as in --on 8x{id}"));
         }
-        sentences.extend(trial.protection.possible_cause(Some(&output)));
-        let range = trial.question.range;
-        if reason == Reason::Failed && !lacks_cards && trial.question.command.has_value() {
-            if trial.words != trial.question.command.with(range.low) {
+        sentences.extend(setup.protection.possible_cause(Some(&output)));
+        let range = setup.question.range;
+        if reason == Reason::Failed && !lacks_cards && setup.question.command.has_value() {
+            if trial.words != setup.question.command.with(range.low) {
                 sentences.push("if it cannot take every value, choose those to try with --range".to_owned());
             } else if output.contains(BATCH_NORM_ERROR) {
                 sentences.push("batch normalization needs more than one sample; use --range 2..".to_owned());
@@ -65,7 +68,7 @@ impl NoAnswer {
             sentences.extend(findings::warnings(&report));
         }
         sentences.extend(report.doubts().iter().map(|doubt| format!("doubt: {}", doubt.message)));
-        Self { output: last_lines(&output), sentences }
+        Self { has_timed_out: reason == Reason::TimedOut, output: last_lines(&output), sentences }
     }
 
     pub fn tell(&self) {

@@ -2,12 +2,13 @@
 
 use gpualloc_report::findings::OutOfMemory;
 use gpualloc_report::{Device, JoinedUsage, Layer, Report, total};
+use serde::{Deserialize, Serialize};
 
 use super::search::Sample;
 use crate::simulate::Card;
 
 /// On the job's fullest card, with the contexts.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Peak {
     /// With managed memory, and without what a framework only kept in its cache.
     pub needed_bytes: u64,

@@ -2,15 +2,19 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Margin, Range, Template};
 use crate::protect;
 use crate::simulate::{Shape, World};
 
-/// By then a job has made its optimizer's state, and taken some steps beside that.
+/// By then a job has made its optimizer's state, and taken two steps beside that.
+pub const START_STEPS: u64 = 3;
+/// A whole job that fails before this has given no answer.
 pub const FIRST_STEPS: u64 = 10;
 
 /// How much of the job a try runs.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Length {
     /// The steps of `--steps`, and nothing after them counts.
     Asked(u64),
@@ -22,7 +26,7 @@ impl Length {
     pub fn steps(self) -> Option<u64> {
         match self {
             Self::Asked(steps) => Some(steps),
-            Self::Start => Some(FIRST_STEPS),
+            Self::Start => Some(START_STEPS),
             Self::WholeJob => None,
         }
     }

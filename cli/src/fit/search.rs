@@ -1,6 +1,8 @@
 //! Chooses the values to try. Peaks only suggest where to look: the answer is a value that fitted, where the value
 //! after it did not.
 
+use serde::{Deserialize, Serialize};
+
 use super::Range;
 
 /// From this many tries on, every other one ignores the peaks, which bounds the search however they mislead.
@@ -22,7 +24,7 @@ pub struct Sample {
 }
 
 /// Why a search ended with no value that is too large.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum OpenEnd {
     TopOfRange,
     NoEffect,
@@ -31,8 +33,7 @@ pub enum OpenEnd {
 pub struct Search {
     range: Range,
     room_bytes: u64,
-    /// From other cards. They serve until this one has two of its own.
-    borrowed: Vec<Sample>,
+    /// In rising order of value.
     samples: Vec<Sample>,
     /// Each value, and whether it fitted.
     tries: Vec<(u64, bool)>,
@@ -41,22 +42,28 @@ pub struct Search {
 }
 
 impl Search {
-    pub fn new(range: Range, room_bytes: u64, borrowed: Vec<Sample>) -> Self {
-        Self { range, room_bytes, borrowed, samples: Vec::new(), tries: Vec::new(), shortfall_bytes: 0 }
+    pub fn new(range: Range, room_bytes: u64) -> Self {
+        Self { range, room_bytes, samples: Vec::new(), tries: Vec::new(), shortfall_bytes: 0 }
     }
 
     pub fn record_fit(&mut self, value: u64, sample: Option<Sample>) {
         self.tries.push((value, true));
+        self.samples.retain(|earlier| earlier.value < value);
         self.samples.extend(sample);
+    }
+
+    /// For stricter tries, with which `value` has not fitted. The samples still suggest where to look.
+    pub fn start_again_below(&mut self, value: u64) {
+        (self.tries, self.shortfall_bytes) = (vec![(value, false)], 0);
+    }
+
+    pub fn ends_if_fitting(&self, value: u64) -> bool {
+        value == self.range.high || self.smallest_failing() == Some(value + 1)
     }
 
     pub fn record_miss(&mut self, value: u64, shortfall_bytes: u64) {
         self.tries.push((value, false));
         self.shortfall_bytes = shortfall_bytes;
-    }
-
-    pub fn samples(&self) -> &[Sample] {
-        &self.samples
     }
 
     fn largest_fitting(&self) -> Option<u64> {
@@ -99,7 +106,7 @@ impl Search {
         let has_failed = self.smallest_failing().is_some();
         let Some((lower, top)) = self.two_samples() else {
             // This would fill the card if all memory grew with the value, so it most likely fits.
-            let only = self.known().last().filter(|_| !has_failed)?;
+            let only = self.samples.last().filter(|_| !has_failed)?;
             let filling = only.value as f64 * self.room_bytes as f64 / only.taken_bytes.max(1) as f64;
             return Some((filling as u64).max((first - first.min(1)) * 2));
         };
@@ -128,19 +135,12 @@ impl Search {
         is_near.then(|| most.min(last.saturating_sub(back).max(first.midpoint(last))))
     }
 
-    /// By value.
-    fn known(&self) -> impl DoubleEndedIterator<Item = Sample> {
-        let borrowed = if self.samples.len() < 2 { &self.borrowed[..] } else { &[] };
-        let mut all: Vec<Sample> = borrowed.iter().chain(&self.samples).copied().collect();
-        all.sort_by_key(|sample| sample.value);
-        all.into_iter()
-    }
-
     /// The largest, and one far enough below it that rounding does not decide the slope.
     fn two_samples(&self) -> Option<(Sample, Sample)> {
-        let top = self.known().next_back()?;
-        let apart = self.known().rfind(|lower| lower.value < top.value && lower.value * 4 <= top.value * 3);
-        Some((apart.or_else(|| self.known().find(|lower| lower.value < top.value))?, top))
+        let top = self.samples.iter().copied().next_back()?;
+        let apart =
+            self.samples.iter().copied().rfind(|lower| lower.value < top.value && lower.value * 4 <= top.value * 3);
+        Some((apart.or_else(|| self.samples.iter().copied().find(|lower| lower.value < top.value))?, top))
     }
 }
 
@@ -151,8 +151,8 @@ mod tests {
     const GIB: f64 = (1_u64 << 30) as f64;
 
     /// Searches a program that needs `needed_gib(value)`. Its cache adds a tenth if it can, and `waste` if it cannot.
-    fn search(range: Range, room_gib: f64, waste: f64, borrowed: &[Sample], needed_gib: impl Fn(f64) -> f64) -> Search {
-        let mut search = Search::new(range, (room_gib * GIB) as u64, borrowed.to_vec());
+    fn search(range: Range, room_gib: f64, waste: f64, needed_gib: impl Fn(f64) -> f64) -> Search {
+        let mut search = Search::new(range, (room_gib * GIB) as u64);
         let fits = |value: u64| needed_gib(value as f64) * (1.0 + waste) <= room_gib;
         while let Some(value) = search.next() {
             assert!((range.low..=range.high).contains(&value) && search.tries.iter().all(|tried| tried.0 != value));
@@ -178,10 +178,9 @@ mod tests {
     fn a_batch_size_below_a_hundred_takes_at_most_eight_tries() {
         for waste in [0.0, 0.03, 0.06, 0.09, 0.12, 0.2] {
             let needed_gib = |batch: f64| (1.4 + 0.8 * batch).max(2.4);
-            let small = search(Range::default(), 22.0, waste, &[], needed_gib);
-            for large in [&small.samples[..], &[]].map(|known| search(Range::default(), 79.0, waste, known, needed_gib))
-            {
-                assert!(small.tries.len().max(large.tries.len()) <= 8, "{:?} {:?}", small.tries, large.tries);
+            for room_gib in [22.0, 79.0] {
+                let done = search(Range::default(), room_gib, waste, needed_gib);
+                assert!(done.tries.len() <= 8, "{:?}", done.tries);
             }
         }
     }
@@ -189,23 +188,20 @@ mod tests {
     #[test]
     fn any_rising_need_gets_the_exact_answer_in_a_bounded_number_of_tries() {
         let mut random = fastrand::Rng::with_seed(1);
-        let mut borrowed = Vec::new();
         for _ in 0..3000 {
             let (fixed, floor, waste) = (random.f64() * 20.0, random.f64() * 20.0, random.f64() * 0.3);
             let (slope, power) = (10_f64.powf(random.f64() * -3.0), [0.7, 1.0, 1.0, 2.0][random.usize(..4)]);
             let low = random.u64(..5);
             let range = Range { low, high: if random.bool() { low + random.u64(..500) } else { 1 << 24 } };
-            // What another program left is as misleading as samples can be.
-            let done = search(range, 24.0, waste, &borrowed, |value| (fixed + slope * value.powf(power)).max(floor));
+            let done = search(range, 24.0, waste, |value| (fixed + slope * value.powf(power)).max(floor));
             assert!(done.tries.len() <= 60, "{:?}", done.tries);
             assert!(done.open_end().is_none() || done.largest_fitting() == Some(range.high));
-            borrowed = if random.bool() { done.samples } else { Vec::new() };
         }
     }
 
     #[test]
     fn a_value_that_moves_no_peak_ends_the_search_soon() {
-        let done = search(Range::default(), 24.0, 0.0, &[], |_| 3.0);
+        let done = search(Range::default(), 24.0, 0.0, |_| 3.0);
         assert_eq!((done.open_end(), done.tries.len()), (Some(OpenEnd::NoEffect), 6), "{:?}", done.tries);
     }
 }

@@ -18,6 +18,11 @@ impl Template {
         self.with(0) != self.with(1)
     }
 
+    /// How many words there are from the first that has the number.
+    pub fn varying_words(&self) -> usize {
+        self.with(0).into_iter().zip(self.with(1)).skip_while(|(one, other)| one == other).count()
+    }
+
     pub fn with(&self, value: u64) -> Vec<OsString> {
         self.0.iter().map(|word| replace(word, &value.to_string())).collect()
     }

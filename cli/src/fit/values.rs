@@ -5,16 +5,18 @@
 
 use anyhow::Result;
 use gpualloc_report::findings::OutOfMemory;
+use serde::{Deserialize, Serialize};
 
 use super::no_answer::NoAnswer;
-use super::question::Length;
-use super::search::{OpenEnd, Sample, Search};
+use super::question::{Length, START_STEPS};
+use super::search::{OpenEnd, Search};
 use super::tries::{Judged, Tries};
-use super::{Range, peaks, verdict};
+use super::{peaks, verdict};
 
 /// How much larger each value is that is tried in case a larger one needs less.
 const RISE: u64 = 4;
 
+#[derive(Serialize, Deserialize)]
 pub struct Decision {
     /// The largest try that fitted, or else the smallest that did not.
     pub best: Judged,
@@ -35,38 +37,45 @@ macro_rules! answered {
     };
 }
 
-/// `samples` carries what was learnt on one card to the next.
-pub fn decide(tries: &mut Tries, samples: &mut Vec<Sample>) -> Answered<Decision> {
-    let (range, length) = (tries.question.range, tries.question.length());
+pub fn decide(tries: &mut Tries) -> Answered<Decision> {
+    let (range, length) = (tries.setup.question.range, tries.setup.question.length());
     let only = |best| Decision { best, open_end: None, is_smallest: false };
-    if !tries.question.command.has_value() {
+    if !tries.setup.question.command.has_value() {
         return Ok(tries.run(range.low, length)?.map(only));
     }
-    let mut search = Search::new(range, tries.room_bytes(), samples.clone());
+    let mut search = Search::new(range, tries.setup.room_bytes());
     let first = if length == Length::WholeJob { Length::Start } else { length };
     let mut best = answered!(largest(tries, &mut search, first, None));
-    samples.extend(search.samples());
-    if !best.verdict.fits() {
+    if !best.verdict.fits() && !has_started_whole(&best) {
         let smallest = smallest(tries, &best, length)?;
         return Ok(Ok(smallest.map_or_else(|| only(best), |best| Decision { is_smallest: true, ..only(best) })));
     }
-    if length == Length::WholeJob && !verdict::is_complete(&best.outcome) {
+    if best.length == Length::Start && !verdict::is_complete(&best.outcome) {
         best = answered!(tries.run(best.value, length));
     }
     if best.verdict.fits() {
         return Ok(Ok(Decision { open_end: search.open_end(), ..only(best) }));
     }
-    let mut search = Search::new(Range { high: best.value, ..range }, tries.room_bytes(), Vec::new());
-    search.record_miss(best.value, 0);
+    search.start_again_below(best.value);
     Ok(largest(tries, &mut search, length, Some(best))?.map(only))
+}
+
+fn has_started_whole(tried: &Judged) -> bool {
+    tried.length == Length::WholeJob && tried.outcome.seen.steps >= START_STEPS
 }
 
 fn largest(tries: &mut Tries, search: &mut Search, length: Length, mut best: Option<Judged>) -> Answered<Judged> {
     while let Some(value) = search.next() {
-        let tried = answered!(tries.run(value, length));
+        // If it starts, the whole job is next, so the two are one try.
+        let is_last = length == Length::Start && search.ends_if_fitting(value);
+        let tried = answered!(tries.run(value, if is_last { Length::WholeJob } else { length }));
+        if is_last && has_started_whole(&tried) {
+            search.record_fit(value, None);
+            return Ok(Ok(tried));
+        }
         let report = &tried.outcome.report;
         if tried.verdict.fits() {
-            search.record_fit(value, peaks::sample(value, report, &tries.shape.card, tries.room_bytes()));
+            search.record_fit(value, peaks::sample(value, report, &tries.setup.shape.card, tries.setup.room_bytes()));
         } else {
             search.record_miss(value, peaks::shortfall_bytes(report).unwrap_or(0));
         }
@@ -82,7 +91,7 @@ fn largest(tries: &mut Tries, search: &mut Search, length: Length, mut best: Opt
 /// are tried for as long as the request that fails gets smaller.
 fn smallest(tries: &mut Tries, lowest: &Judged, length: Length) -> Result<Option<Judged>> {
     let requested = |tried: &Judged| OutOfMemory::of(&tried.outcome.report).map(|found| found.failure.requested_bytes);
-    let (high, mut missed, mut bytes) = (tries.question.range.high, lowest.value, requested(lowest));
+    let (high, mut missed, mut bytes) = (tries.setup.question.range.high, lowest.value, requested(lowest));
     let mut best = loop {
         if missed == high || bytes.is_none() {
             return Ok(None);

@@ -2,14 +2,14 @@
 
 use gpualloc_report::findings::{self, OutOfMemory};
 use gpualloc_report::{JoinedUsage, wording};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::outcome::{Ending, Outcome};
 use super::peaks::Peak;
 use super::question::{FIRST_STEPS, Length};
 use super::seen::Evidence;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Verdict {
     Fits,
     /// It took the steps of `--steps`, and ran out in a later one before it was ended.
@@ -65,7 +65,6 @@ impl Verdict {
         if let Some(found) = OutOfMemory::of(report) {
             return Ok(Self::of_failure(outcome, &found, given.length));
         }
-        let has_failed = !seen.failed.is_empty() || (*ending == Ending::ByItself && !report.succeeded());
         // What happens after the steps does not count here, since it is chance how much of that a try gets to do.
         let has_steps = seen.steps >= given.length.steps().unwrap_or(FIRST_STEPS);
         let usages = report.usages();
@@ -76,7 +75,7 @@ impl Verdict {
             Ending::ForTheHost(_) if given.has_fitted && !has_steps => Ok(Self::TooLargeForHost),
             Ending::ForTheHost(_) if !has_steps => Err(Reason::HostMemory),
             Ending::AtTimeout(_) if !has_steps => Err(Reason::TimedOut),
-            _ if has_failed && (!has_steps || *ending == Ending::AfterItsSteps) => Err(Reason::Failed),
+            _ if has_failed(outcome) && (!has_steps || *ending == Ending::AfterItsSteps) => Err(Reason::Failed),
             // Without its cache PyTorch never asks again, so the program has.
             _ if retried.iter().any(is_pytorchs) => Ok(Self::CaughtRunningOut),
             _ if !retried.is_empty() => Ok(Self::Retried),
@@ -121,6 +120,10 @@ fn has_retried(joined: &JoinedUsage) -> bool {
     joined.usage.main_layer().is_some_and(|(layer, _)| !layer.is_pool()) && !joined.usage.failures.is_empty()
 }
 
+pub fn has_failed(Outcome { ending, report, seen, .. }: &Outcome) -> bool {
+    !seen.failed.is_empty() || (*ending == Ending::ByItself && !report.succeeded())
+}
+
 /// Whether it ran to its end with nothing left out.
 pub fn is_complete(outcome: &Outcome) -> bool {
     let Outcome { ending, report, seen, .. } = outcome;
@@ -151,7 +154,7 @@ pub fn unseen(outcome: &Outcome, length: Length) -> Vec<Remark> {
     let stop = match ending {
         Ending::AtTimeout(_) => Some("it reached --timeout, which you could raise".to_owned()),
         Ending::ForTheHost(_) => Some("it nearly exhausted this host's memory, and needs a larger one".to_owned()),
-        _ if !seen.failed.is_empty() || (*ending == Ending::ByItself && !report.succeeded()) => {
+        _ if has_failed(outcome) => {
             let error = output.lines().rfind(|line| line.contains("Error")).map(|line| format!(" ({})", line.trim()));
             Some(format!("it failed{}, perhaps since simulated values are zeros", error.unwrap_or_default()))
         }

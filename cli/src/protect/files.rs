@@ -14,7 +14,8 @@ use rustix::fs::OFlags;
 use super::layer::Layer;
 use super::notices::Notices;
 use super::overlays::Overlays;
-use super::redirect::{self, Redirect, View};
+use super::redirect::{self, Changes, Redirect, View};
+use super::rewind::{Snapshot, Tree};
 use super::supervisor::{Call, Reply, Trap};
 use super::{namespace, places, rules};
 use crate::system::protected;
@@ -91,6 +92,12 @@ pub struct FileCalls {
     redirect: Option<Redirect>,
 }
 
+/// The layer at one moment.
+pub struct SavedLayer {
+    snapshot: Snapshot,
+    changes: Changes,
+}
+
 impl FileCalls {
     pub fn new(method: &Method, layer: Layer, shared: &[PathBuf], queue: Option<&Path>, notices: Notices) -> Self {
         let shared: Vec<PathBuf> = shared.iter().map(|folder| places::resolved(folder)).collect();
@@ -124,9 +131,27 @@ impl FileCalls {
         Ok(())
     }
 
-    /// Once the program has ended.
-    pub fn finish(self) {
-        self.redirect.into_iter().for_each(|mut redirect| redirect.view.remove_stand_ins());
+    /// For when the program has ended or is paused.
+    pub fn finish(&mut self) {
+        self.redirect.iter_mut().for_each(|redirect| redirect.view.remove_stand_ins());
+    }
+
+    pub fn save(&mut self) -> Option<SavedLayer> {
+        self.finish();
+        let snapshot = Tree { root: self.layer.root(), is_lasting: &|path| self.layer.is_lasting(path) }.snapshot()?;
+        Some(SavedLayer { snapshot, changes: self.redirect.as_ref().map(|it| it.view.changes()).unwrap_or_default() })
+    }
+
+    /// Gives whether the paused process `pid` sees its files as they were.
+    pub fn rewind(&mut self, pid: u32, to: &SavedLayer) -> bool {
+        self.finish();
+        let tree = Tree { root: self.layer.root(), is_lasting: &|path| self.layer.is_lasting(path) };
+        let Some(Redirect { view, .. }) = &mut self.redirect else {
+            return tree.rewind_overlay(format!("/proc/{pid}/root").as_ref(), &to.snapshot);
+        };
+        let is_back = tree.rewind(&to.snapshot);
+        view.rewind(&to.changes);
+        is_back
     }
 }
 

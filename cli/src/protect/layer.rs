@@ -16,6 +16,8 @@ use super::scratch::remove_tree;
 /// Copying a file of this size takes long enough to be worth a notice.
 const LARGE_BYTES: u64 = 64 << 20;
 pub const MORE_ROOM: &str = "set TMPDIR to a folder on a larger disk";
+/// With these, an overlay's folder hides or replaces the real one's files.
+pub const OVERLAY_MARKS: [&str; 3] = ["user.overlay.opaque", "trusted.overlay.opaque", "trusted.overlay.redirect"];
 
 #[derive(Clone)]
 pub struct Layer {
@@ -89,18 +91,24 @@ impl Layer {
         Ok(())
     }
 
+    /// Whether a path within the layer is bytecode, a new download or a large plain copy. Those serve later programs too.
+    pub fn is_lasting(&self, path: &Path) -> bool {
+        let Some(real) = self.name_of(path) else { return false };
+        let is_download = || self.downloads.iter().any(|folder| real.starts_with(folder));
+        let is_new_file = || path.symlink_metadata().is_ok_and(|it| it.is_file() || it.is_symlink()) && !real.exists();
+        is_bytecode(&real) || (is_download() && is_new_file()) || is_large_plain_copy(path, &real)
+    }
+
     /// Removes from `folder` all but new downloads and large copies. `real` is the folder that it lies over.
     fn forget_changes(&self, folder: &Path, real: &Path, is_kept: bool) {
         let _ = fs::set_permissions(folder, Permissions::from_mode(0o700));
-        // An overlay's marks would go on hiding or replacing the real folder's files.
-        for name in ["user.overlay.opaque", "trusted.overlay.opaque", "trusted.overlay.redirect"] {
+        for name in OVERLAY_MARKS {
             let _ = rustix::fs::lremovexattr(folder, name);
         }
         for path in entries(folder) {
             let real = real.join(path.file_name().unwrap_or_default());
             let is_new = fs::symlink_metadata(&real).is_err();
-            let is_bytecode = path.ends_with("__pycache__") && real.parent().is_some_and(Path::is_dir);
-            let is_kept = is_kept || is_bytecode || self.downloads.contains(&real);
+            let is_kept = is_kept || is_bytecode(&real) || self.downloads.contains(&real);
             let marks_deletion = fs::symlink_metadata(&path).is_ok_and(|found| found.file_type().is_char_device());
             if is_real_folder(&path) && (is_new || is_real_folder(&real)) {
                 self.forget_changes(&path, &real, is_kept);
@@ -112,6 +120,10 @@ impl Layer {
             }
         }
     }
+}
+
+fn is_bytecode(folder: &Path) -> bool {
+    folder.ends_with("__pycache__") && folder.parent().is_some_and(Path::is_dir)
 }
 
 /// A copy starts with its original's time, so one that still has it was opened for writing and never written.

@@ -10,6 +10,7 @@ mod notices;
 mod overlays;
 mod places;
 mod redirect;
+mod rewind;
 mod rules;
 mod scratch;
 mod serving;
@@ -30,7 +31,7 @@ use self::layer::Layer;
 use self::network::ClosedNetwork;
 use self::notices::{Notices, Unread};
 pub use self::scratch::{Scratch, remove_tree};
-pub use self::serving::Pending;
+pub use self::serving::{Pending, SavedFiles, Serving};
 use self::supervisor::{Filter, Handover, Trap};
 use crate::machine::queue::Queue;
 use crate::simulate::Machine;
@@ -150,6 +151,15 @@ impl Protection {
         &self.scratch
     }
 
+    /// Whether the program's writes go to this one's layer, so that it may run beside another.
+    pub fn has_own_layer(&self) -> bool {
+        self.method.is_some()
+    }
+
+    pub fn free_bytes(&self) -> u64 {
+        self.layer.free_bytes().unwrap_or(0)
+    }
+
     /// What a command writes here is there for the next one too.
     pub fn lasting_folder(&self) -> PathBuf {
         self.scratch.path().join(SHARED)
@@ -163,7 +173,7 @@ impl Protection {
         let shared = self.lasting_folder();
         command.envs(caches::COMPILED.map(|name| (name, shared.join("caches").join(name))));
         command.env(SHARED_VARIABLE, &shared).envs(self.flags.weights.then_some((WEIGHTS_VARIABLE, "1")));
-        let mut pending = Pending::default();
+        let mut pending = Pending { temporary: self.scratch.path().join(TEMPORARY), ..Pending::default() };
         let mut traps = Vec::new();
         if let Some(method) = &self.method {
             let files = self.protect_files(method, command, job, machine);

@@ -48,6 +48,7 @@ const PYTHON: &[(&str, &str)] = python_files![
     "gpualloc_sim/reads.py",
     "gpualloc_sim/seen.py",
     "gpualloc_sim/shadows.py",
+    "gpualloc_sim/shared_start.py",
     "gpualloc_sim/trainers.py",
     "gpualloc_sim/values.py",
     "gpualloc_sim/weights.py",

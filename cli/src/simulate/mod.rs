@@ -116,6 +116,10 @@ impl Machine {
         embedded::place(&self.folder.join(MARGIN_FILE), bytes.to_string().as_bytes())
     }
 
+    pub fn forget_notes(&self) {
+        notes::remove(&self.folder, &self.run);
+    }
+
     pub fn nvml_path(&self) -> &Path {
         &self.nvml
     }

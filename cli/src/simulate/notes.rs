@@ -138,6 +138,10 @@ fn modified(path: &Path) -> Option<SystemTime> {
     fs::symlink_metadata(path).and_then(|found| found.modified()).ok()
 }
 
+pub fn remove(folder: &Path, run: &str) {
+    let _ = fs::remove_file(folder.join(format!("{NOTES}{run}")));
+}
+
 pub fn remove_old(folder: &Path) {
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
         let is_left = entry.file_name().to_str().is_some_and(|name| {

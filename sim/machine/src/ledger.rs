@@ -8,8 +8,8 @@ use std::fs::{File, OpenOptions};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::time::{SystemTime, UNIX_EPOCH};
 use std::{io, mem, ptr, slice};
 
@@ -62,6 +62,10 @@ impl Ledger {
 
     /// Takes a slot until this process ends or execs. A process uses at most one MIG instance.
     pub fn join(self, instance: Option<u32>) -> Option<ProcessSlot> {
+        Some(ProcessSlot { number: self.take_slot(instance)?.into(), ledger: self })
+    }
+
+    fn take_slot(&self, instance: Option<u32>) -> Option<usize> {
         let number = match open(&self.path) {
             None => 0,
             Some(file) => {
@@ -76,7 +80,7 @@ impl Ledger {
         let owner = u64::from(std::process::id()) | (instance.map_or(0, |instance| u64::from(instance) + 1) << 32);
         self.column(OWNERS)[number].store(owner, SeqCst);
         self.column(HEADER)[0].fetch_max(number as u64 + 1, SeqCst);
-        Some(ProcessSlot { ledger: self, number })
+        Some(number)
     }
 
     /// None if the slot is taken.
@@ -141,12 +145,21 @@ impl Ledger {
 /// This process's place in the ledger.
 pub struct ProcessSlot {
     pub ledger: Ledger,
-    number: usize,
+    number: AtomicUsize,
 }
 
 impl ProcessSlot {
     fn held(&self, card: Card) -> &AtomicU64 {
-        &self.ledger.column(FIRST_CARD + card.index)[self.number]
+        &self.ledger.column(FIRST_CARD + card.index)[self.number.load(Relaxed)]
+    }
+
+    pub fn held_bytes(&self, card: Card) -> u64 {
+        self.held(card).load(SeqCst)
+    }
+
+    /// For a forked child, which has inherited its parent's. Gives whether there was a free one.
+    pub fn take_own(&self, instance: Option<u32>) -> bool {
+        self.ledger.take_slot(instance).inspect(|&number| self.number.store(number, Relaxed)).is_some()
     }
 
     /// Makes no system call unless the card seems full.

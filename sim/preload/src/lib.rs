@@ -5,6 +5,7 @@
 //! by name at the start. It loads them locally, so that no program sees a symbol that it did not ask for.
 
 mod exits;
+mod forks;
 mod marked_tensors;
 mod network;
 mod next;

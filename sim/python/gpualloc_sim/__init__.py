@@ -111,3 +111,5 @@ def start() -> None:
         actions["torch.distributed.distributed_c10d"] = later("world", "mirror_process_groups")
         actions["torch.distributed.checkpoint.default_planner"] = later("world", "accept_partial_checkpoints")
     sys.meta_path.insert(0, AfterImport(actions))
+    if offer := os.environ.pop("GPUALLOC_SIM_SHARED_START", None):
+        later("shared_start", "start")(offer)

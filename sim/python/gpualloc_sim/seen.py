@@ -36,13 +36,14 @@ class Evidence:
         self.is_enough = False
         # By kind: what was not seen and is known to differ, and what would settle it.
         self.unseen: dict[str, str] = {}
-        self.saved = ""
+        self.saved = "", ""
 
     def save(self) -> None:
         """The try may be killed at any moment, so each change is saved at once."""
         fields = {name: value for name, value in vars(self).items() if name not in ("steps", "saved")}
-        if (text := json.dumps(fields)) != self.saved:
-            self.saved, path = text, os.path.join(os.environ["GPUALLOC_SIM_MACHINE"], f"seen-{os.getpid()}")
+        path, text = os.path.join(os.environ["GPUALLOC_SIM_MACHINE"], f"seen-{os.getpid()}"), json.dumps(fields)
+        if (path, text) != self.saved:
+            self.saved = path, text
             with open(f"{path}.new", "w") as file:
                 file.write(text)
             os.replace(f"{path}.new", path)

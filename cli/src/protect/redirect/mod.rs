@@ -25,7 +25,7 @@ use self::repeat::repeat;
 pub use self::table::traps;
 use self::table::{Action, Buffer, Follow, Name};
 use self::view::Source;
-pub use self::view::View;
+pub use self::view::{Changes, View};
 use super::notices::Notices;
 use super::supervisor::{Call, Reply};
 

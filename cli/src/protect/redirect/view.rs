@@ -30,12 +30,14 @@ pub enum Source {
     Shared,
 }
 
+pub type Changes = HashMap<PathBuf, Source>;
+
 pub struct View {
     pub layer: Layer,
     shared: Vec<PathBuf>,
     queue: Option<PathBuf>,
     /// Those that are `Both` or `Layer`. The latter holds for all beneath the path too.
-    changed: HashMap<PathBuf, Source>,
+    changed: Changes,
     /// The folders that [`Self::listing`] has filled with stand-ins.
     listed: HashSet<PathBuf>,
 }
@@ -51,6 +53,17 @@ impl View {
             }
         }
         view
+    }
+
+    /// For [`Self::rewind`].
+    pub fn changes(&self) -> Changes {
+        self.changed.clone()
+    }
+
+    /// Once the layer has been brought back to when it had those changes.
+    pub fn rewind(&mut self, changes: &Changes) {
+        *self = Self::new(self.layer.clone(), self.shared.clone(), self.queue.clone());
+        self.changed.extend(changes.clone());
     }
 
     pub fn source(&self, path: &Path) -> Source {

@@ -28,8 +28,7 @@ pub fn includes(pid: u32) -> bool {
 
 /// The topmost of those that are running. Every other one descends from these.
 pub fn running() -> Vec<u32> {
-    // The process that answers for a simulated program's cuDNN is gpualloc's own, and ends just after that program.
-    let runs =
-        |pid| Status::of(pid).is_some_and(|status| !status.zombie && status.name != gpualloc_sim_cudnn::ANSWERER);
+    // The process that answers for a simulated program's cuDNN is gpualloc's own, as is a start that `fit` has paused.
+    let runs = |pid| Status::of(pid).is_some_and(|status| !status.zombie && !status.name.starts_with("gpualloc-"));
     pids::own_children().into_iter().filter(|&pid| is_of_command(pid) && runs(pid)).collect()
 }

@@ -139,6 +139,17 @@ impl Folder {
         flock(&self.handle, FlockOperation::NonBlockingLockShared).is_err() || self.stats_file_names().any(runs)
     }
 
+    /// Readies it for another run, once no process is counting in it.
+    pub fn forget_counts(&self) -> Result<()> {
+        for entry in fs::read_dir(self.file(""))?.flatten() {
+            if ![DESCRIPTION, SOCKET].iter().any(|name| entry.file_name() == *name) {
+                fs::remove_file(entry.path())?;
+            }
+        }
+        File::create_new(self.file(WHOLE))?;
+        Ok(())
+    }
+
     pub fn remove(&self) {
         let _ = fs::remove_dir_all(&self.path);
     }

@@ -2,7 +2,7 @@
 
 use crate::abi::Pointer;
 use crate::state::contents::{self, OBSERVER, Observer};
-use crate::state::device::driver;
+use crate::state::device::{self, driver};
 use crate::state::shadows::Shadow;
 use crate::state::{charge, lock, notes};
 
@@ -60,4 +60,15 @@ extern "C" fn gpualloc_sim_observe_reads(observer: Option<Observer>) {
     if driver().is_ok() {
         *lock(&OBSERVER) = observer;
     }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn gpualloc_sim_holds_memory() -> i32 {
+    device::holds_memory().into()
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn gpualloc_sim_take_over() {
+    device::take_over();
+    notes::take_over();
 }

@@ -75,6 +75,19 @@ pub fn driver() -> Outcome<&'static Driver> {
     started.filter(|driver| driver.usable.load(Relaxed)).ok_or(Error::NotInitialized)
 }
 
+/// A context counts too.
+pub fn holds_memory() -> bool {
+    driver().is_ok_and(|driver| driver.devices.iter().any(|device| device.slot.held_bytes(device.card) > 0))
+}
+
+/// Gives a forked child the driver of a parent that held no memory. No real driver allows that.
+pub fn take_over() {
+    if let Some(Ok(driver)) = DRIVER.get() {
+        let first = &driver.devices[0];
+        driver.usable.store(first.slot.take_own(first.card.instance), Relaxed);
+    }
+}
+
 pub fn device(ordinal: i32) -> Outcome<&'static Device> {
     driver()?.devices.get(ordinal as usize).ok_or(Error::InvalidDevice)
 }

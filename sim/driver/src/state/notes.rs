@@ -27,3 +27,9 @@ pub fn write(note: &str) {
     let _ = file.and_then(|mut file| file.write_all(line.as_bytes()));
     written.insert(note.to_owned());
 }
+
+/// For a forked child that goes on in its parent's place.
+pub fn take_over() {
+    let inherited = std::mem::take(&mut *lock(&WRITTEN));
+    inherited.iter().for_each(|note| write(note));
+}

@@ -1,6 +1,7 @@
 """Machines that allow more or less protection, each named by what `programs/without.c` takes away."""
 
 import pytest
+
 from harness import programs
 from harness.binary import BINARY
 
