@@ -1,4 +1,4 @@
-/* Regions for C and C++: named stretches of a program, each with its own peak of GPU memory.
+/* For C and C++: regions, which are named stretches of a program with their own peaks of GPU memory, and pools.
  *
  * Copy this file into your project. There is nothing of gpualloc's to link; before glibc 2.34, add -ldl.
  * In a program that `gpualloc run` did not start, and on systems other than Linux, the calls do nothing.
@@ -62,6 +62,25 @@ static inline void gpualloc_step(void) {
     void (*step)(void);
     if (gpualloc_find_("gpualloc_v1_step", &cache, &step)) {
         step();
+    }
+}
+
+/* For a library with a pool of its own: call this once it has handed out a block. `name` becomes a layer. It has up to 32
+ * letters, digits, '-', '_' and '.', and a process may use four. `device` is a CUDA ordinal. */
+static inline void gpualloc_pool_allocated(const char *name, int device, const void *address, size_t bytes) {
+    static void *cache;
+    void (*allocated)(const char *, int, const void *, size_t);
+    if (gpualloc_find_("gpualloc_v1_pool_allocated", &cache, &allocated)) {
+        allocated(name, device, address, bytes);
+    }
+}
+
+/* Call it before the block can be handed out again. */
+static inline void gpualloc_pool_freed(const char *name, int device, const void *address) {
+    static void *cache;
+    void (*freed)(const char *, int, const void *);
+    if (gpualloc_find_("gpualloc_v1_pool_freed", &cache, &freed)) {
+        freed(name, device, address);
     }
 }
 

@@ -19,7 +19,7 @@ pub struct Block {
     pub(crate) counter_set: u16,
     pub(crate) owner: Owner,
     /// Of a segment of a pool.
-    pub(crate) arena: Arena,
+    pub arena: Arena,
 }
 
 impl Block {

@@ -1,6 +1,7 @@
 //! One layer on one device: its lock, and all that an event changes under it.
 
 use alloc::vec::Vec;
+use core::ffi::CStr;
 
 use gpualloc_model::{Category, Layer};
 use gpualloc_stats::field;
@@ -18,6 +19,7 @@ pub struct CounterSet {
     pub number: usize,
     pub record: Id,
     pub layer: Layer,
+    pub name: &'static CStr,
     pub device: Option<Ordinal>,
     /// Its sites name the library that asked, so that a pool can be told from its neighbours.
     pub wants_library: bool,
@@ -53,9 +55,12 @@ impl CounterSet {
         number: usize,
         device: Option<(Ordinal, Id, [u8; 16])>,
         layer: Layer,
+        name: &'static CStr,
     ) -> Option<Self> {
-        let writer = CounterSetWriter::new(stats, device.map_or(Id::NONE, |(_, record, _)| record), layer.name())?;
+        let writer =
+            CounterSetWriter::new(stats, device.map_or(Id::NONE, |(_, record, _)| record), name.to_str().ok()?)?;
         let record = writer.id();
+        stats.set(record, field!(CounterSet.layer_number), layer as u64);
         let other_threads = stats.append(ThreadRow { counter_set: record, ..Default::default() })?;
         let shared = device.filter(|_| layer == Layer::Driver);
         let tallies = heap::collect(shared.into_iter().flat_map(|(.., uuid)| Tally::join_all(stats, uuid)))?;
@@ -72,7 +77,7 @@ impl CounterSet {
             stream_pools: StreamPools::default(),
         });
         let (device, wants_library) = (device.map(|device| device.0), !layer.is_pool() || layer.is_parent());
-        Some(Self { number, record, layer, device, wants_library, tallies, other_threads, state })
+        Some(Self { number, record, layer, name, device, wants_library, tallies, other_threads, state })
     }
 
     /// Gives the live bytes after it.

@@ -1,5 +1,6 @@
 //! All that one process counts in, and the making of its devices and counter sets on first use.
 
+use core::ffi::CStr;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -22,6 +23,8 @@ pub struct Process {
     pub(crate) ledger: Ledger,
     counts: Counts,
     making: Lock<()>,
+    /// Those of [`Layer::NAMED`].
+    pool_names: [OnceRef<'static, &'static CStr>; Layer::NAMED.len()],
     devices: &'static [OnceRef<'static, Device>],
     /// By device and layer, after the counter sets that belong to no device.
     counter_sets: &'static [OnceRef<'static, CounterSet>],
@@ -57,9 +60,27 @@ impl Process {
             ledger: Ledger::new()?,
             counts: Counts::default(),
             making: Lock::default(),
+            pool_names: Default::default(),
             devices: heap::collect((0..MAX_DEVICES).map(|_| OnceRef::new()))?.leak(),
             counter_sets: heap::collect((0..MAX_COUNTER_SETS).map(|_| OnceRef::new()))?.leak(),
         })
+    }
+
+    /// The layers that the program has named, in the order in which it did.
+    pub fn named_pools(&self) -> impl Iterator<Item = (Layer, &'static CStr)> {
+        Layer::NAMED.into_iter().zip(self.pool_names.iter().filter_map(|slot| slot.get().copied()))
+    }
+
+    /// The layer of that name, which is given one if it has none. None if all are taken.
+    pub fn name_pool(&self, name: &CStr) -> Option<Layer> {
+        let copy = || CStr::from_bytes_with_nul(heap::collect(name.to_bytes_with_nul().iter().copied())?.leak()).ok();
+        let has_name =
+            |slot: &OnceRef<'static, &'static CStr>| slot.get().or_else(|| self.make(slot, copy)) == Some(&name);
+        Layer::NAMED.into_iter().zip(&self.pool_names).find(|(_, slot)| has_name(slot)).map(|(layer, _)| layer)
+    }
+
+    pub fn layer_name(&self, layer: Layer) -> &'static CStr {
+        self.named_pools().find(|(named, _)| *named == layer).map_or(layer.c_name(), |(_, name)| name)
     }
 
     /// Of the devices that have been used.
@@ -178,7 +199,9 @@ impl Process {
             None => None,
         };
         let number = counter_set_number(ordinal, layer);
-        self.make(self.counter_sets.get(number)?, || CounterSet::new(self.stats, number, device, layer))
+        self.make(self.counter_sets.get(number)?, || {
+            CounterSet::new(self.stats, number, device, layer, self.layer_name(layer))
+        })
     }
 
     fn make<T>(&self, slot: &OnceRef<'static, T>, make: impl FnOnce() -> Option<T>) -> Option<&'static T> {

@@ -1,5 +1,10 @@
 //! The ways of measuring a process's memory. A new pool needs one row here.
 
+use crate::Category;
+
+/// Of a pool that the program names.
+pub const MOST_NAME_BYTES: usize = 32;
+
 pub struct About {
     /// What it measures, as the summary says it.
     pub title: &'static str,
@@ -23,6 +28,9 @@ pub struct Pool {
 }
 
 impl Pool {
+    /// All that is known of a pool that the program names.
+    pub const NAMED: Self = Self::of("", Layer::Driver, &[]);
+
     const fn of(owner: &'static str, parent: Layer, libraries: &'static [&'static str]) -> Self {
         Self { owner, parent, libraries, limit_setting: None, fragmentation_setting: None, on_demand_setting: None }
     }
@@ -65,6 +73,11 @@ layers! {
         on_demand_setting: Some("TF_FORCE_GPU_ALLOW_GROWTH=true"),
         ..Pool::of("TensorFlow", Layer::Driver, &["libtensorflow_"])
     };
+    Ggml = "ggml", "ggml buffers (as llama.cpp logs them)", Pool::of("ggml", Layer::Driver, &["libggml-cuda"]);
+    FirstNamed = "(first named)", "", Pool::NAMED;
+    SecondNamed = "(second named)", "", Pool::NAMED;
+    ThirdNamed = "(third named)", "", Pool::NAMED;
+    FourthNamed = "(fourth named)", "", Pool::NAMED;
     Driver = "driver", "taken from the driver";
     Nvml = "nvml", "whole process (nvidia-smi, sampled)";
     Graph = "graph", "captured in CUDA graphs";
@@ -73,6 +86,22 @@ layers! {
 }
 
 impl Layer {
+    /// A process gives these to the pools that its program names, and they go by those names outside it.
+    pub const NAMED: [Self; 4] = [Self::FirstNamed, Self::SecondNamed, Self::ThirdNamed, Self::FourthNamed];
+
+    pub fn built_in() -> impl Iterator<Item = Self> {
+        Self::ALL.into_iter().filter(|layer| !Self::NAMED.contains(layer))
+    }
+
+    /// Whether a program may give a pool this name, which must serve in a flag, a metric and a logger's key.
+    pub fn is_free_name(name: &str) -> bool {
+        let is_plain = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || b"-_.".contains(&byte);
+        (1..=MOST_NAME_BYTES).contains(&name.len())
+            && name.bytes().all(is_plain)
+            && Self::named(name).is_none()
+            && Category::named(name).is_none()
+    }
+
     pub fn pool(self) -> Option<&'static Pool> {
         self.about().pool.as_ref()
     }

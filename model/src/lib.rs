@@ -53,10 +53,10 @@ mod layer;
 mod opaque_pool;
 mod warning;
 
-pub use category::{Category, Phase};
+pub use category::{Category, Phase, TRANSFORMERS_CACHES, makes_kv_cache};
 pub use cause::Cause;
 pub use growth::{GrowthVerdict, Uncertainty};
 pub use keeper::{KeeperKind, Occasion, WasteKind};
-pub use layer::{About, Layer, Pool};
+pub use layer::{About, Layer, MOST_NAME_BYTES, Pool};
 pub use opaque_pool::OpaquePool;
 pub use warning::WarningCode;

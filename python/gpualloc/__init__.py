@@ -9,11 +9,12 @@ from types import ModuleType
 from ._devices import Gpu, Occupant, PickedGpu, devices, pick
 from ._errors import Error, NotTrackedError
 from ._keepers import keepers
+from ._pools import track_cupy, track_rmm
 from ._regions import Peak, Region, region
 from ._scalars import scalars
 from ._stats import load, stats
 from ._synchronize import synchronize
-from ._tracker import is_tracked, step
+from ._tracker import is_tracked, pool_allocated, pool_freed, step
 from ._watch import Watch, watch
 from .report import Keeper, Process, Report
 
@@ -34,11 +35,15 @@ __all__ = [
     "keepers",
     "load",
     "pick",
+    "pool_allocated",
+    "pool_freed",
     "region",
     "scalars",
     "stats",
     "step",
     "synchronize",
+    "track_cupy",
+    "track_rmm",
     "watch",
 ]
 

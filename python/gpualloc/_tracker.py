@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import os
 import struct
 from typing import NamedTuple, Optional
 
@@ -44,6 +45,9 @@ def _library() -> ctypes.CDLL | None:
         library.gpualloc_v1_figures.argtypes = (ctypes.c_void_p, ctypes.c_size_t)
         library.gpualloc_v1_figures.restype = ctypes.c_size_t
         library.gpualloc_v1_failures.restype = ctypes.c_uint64
+    if hasattr(library, "gpualloc_v1_pool_freed"):
+        library.gpualloc_v1_pool_freed.argtypes = (ctypes.c_char_p, ctypes.c_int, ctypes.c_void_p)
+        library.gpualloc_v1_pool_allocated.argtypes = (*library.gpualloc_v1_pool_freed.argtypes, ctypes.c_size_t)
     return library
 
 
@@ -59,6 +63,20 @@ def step() -> None:
         library.gpualloc_v1_step()
 
 
+def pool_allocated(name: str, device: int, address: int, size_bytes: int) -> None:
+    """Counts a block that a pool has handed out, in the layer `name`. It does nothing in an untracked process."""
+    library = _library()
+    if library is not None:
+        library.gpualloc_v1_pool_allocated(name.encode(), device, address, size_bytes)
+
+
+def pool_freed(name: str, device: int, address: int) -> None:
+    """Call it before the pool can hand the block out again."""
+    library = _library()
+    if library is not None:
+        library.gpualloc_v1_pool_freed(name.encode(), device, address)
+
+
 def require() -> ctypes.CDLL:
     library = _library()
     if library is None:
@@ -69,11 +87,14 @@ def require() -> ctypes.CDLL:
     return library
 
 
-@functools.cache
+_layers: dict[str, bool] = {}
+# A child names its pools anew.
+os.register_at_fork(after_in_child=_layers.clear)
+
+
 def layers() -> dict[str, bool]:
-    """Whether each layer is a pool, innermost first. Without `nvml`, which is sampled from outside the process."""
-    library, is_pool = _library(), ctypes.c_bool()
-    found: dict[str, bool] = {}
+    """Whether each layer is a pool: innermost first, then the program's own. `nvml` is sampled from outside."""
+    library, is_pool, found = _library(), ctypes.c_bool(), _layers
     if library is not None:
         library.gpualloc_v1_layer.restype = ctypes.c_char_p
         while name := library.gpualloc_v1_layer(ctypes.c_size_t(len(found)), ctypes.byref(is_pool)):

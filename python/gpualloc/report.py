@@ -111,6 +111,7 @@ class Breakdown:
     unattributed_bytes: Optional[int]
     other_libraries: list[Share]
     stream_pools_bytes: int = 0
+    outside_pools_bytes: Optional[int] = None
 
 
 @dataclass(frozen=True)
@@ -273,6 +274,7 @@ class PoolUse:
     graph_pools: int
     shared_graph_pools: int
     expandable_segments: bool
+    graph_pool_bytes: int = 0
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,11 @@ int gpualloc_sim_count(int ordinal, enum gpualloc_sim_kind kind, uint64_t *live_
 
 /* How many kernels this process has launched. */
 uint64_t gpualloc_sim_kernels_run(void);
+/* And how many it has captured in graphs. */
+uint64_t gpualloc_sim_kernels_captured(void);
+
+/* Takes memory from a card as a context does, or gives it back if `bytes` is negative. Returns 0 if there is no room. */
+int gpualloc_sim_hold(int ordinal, int64_t bytes);
 
 /* Writes a note for the CLI about something that the simulator gets wrong: "KIND" or "KIND PLACE". */
 void gpualloc_sim_note(const char *note);

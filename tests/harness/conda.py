@@ -1,5 +1,6 @@
 """Packages from conda-forge: other versions of Python, and NVIDIA's real driver."""
 
+import os
 import subprocess
 import sys
 
@@ -14,7 +15,10 @@ def prefix(name, *packages):
     def make(folder):
         print(f"Fetching {' '.join(packages)} from conda-forge", file=sys.stderr)
         command = [micromamba, "create", "--yes", "--quiet", "--prefix", folder, "--channel", "conda-forge", *packages]
-        subprocess.run(command, check=True, stdout=sys.stderr, timeout=900)
+        # A build for CUDA is offered only where a driver is found, or is claimed.
+        subprocess.run(
+            command, check=True, stdout=sys.stderr, timeout=900, env=os.environ | {"CONDA_OVERRIDE_CUDA": "12.9"}
+        )
 
     return cached(name, " ".join(packages), make)
 

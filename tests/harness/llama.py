@@ -2,6 +2,7 @@
 
 import json
 import re
+import struct
 
 CONFIG = dict(
     architectures=["LlamaForCausalLM"],
@@ -17,6 +18,24 @@ CONFIG = dict(
 )
 SMALL = dict(hidden_size=1024, intermediate_size=2048, vocab_size=4096, num_hidden_layers=2, num_attention_heads=8)
 SHARDS = 4
+# How GGUF packs a number, and its code for the type.
+NUMBERS = {int: ("<II", 4), float: ("<If", 6)}
+GGUF_SIZES = {
+    "block_count": "num_hidden_layers",
+    "embedding_length": "hidden_size",
+    "feed_forward_length": "intermediate_size",
+    "attention.head_count": "num_attention_heads",
+    "attention.head_count_kv": "num_key_value_heads",
+    "vocab_size": "vocab_size",
+}
+GGUF_NAMES = {
+    "model.embed_tokens": "token_embd",
+    "lm_head": "output",
+    "model.norm": "output_norm",
+    "model.layers": "blk",
+}
+GGUF_NAMES |= {"input_layernorm": "attn_norm", "post_attention_layernorm": "ffn_norm", "self_attn.o": "attn_output"}
+GGUF_NAMES |= {"self_attn.": "attn_", "mlp.": "ffn_", "_proj": ""}
 
 
 def safetensors_header(tensors):
@@ -69,3 +88,31 @@ def write(folder, **changes):
             file.write(start)
             file.truncate(size)
     return folder
+
+
+def write_gguf(path):
+    """Llama 8B in Q4_0, with no vocabulary."""
+
+    def text(words):
+        return struct.pack("<Q", len(words)) + words.encode()
+
+    def value(it):
+        return struct.pack("<I", 8) + text(it) if isinstance(it, str) else struct.pack(*NUMBERS[type(it)], it)
+
+    facts = {"general.architecture": "llama", "tokenizer.ggml.model": "none", "llama.context_length": 8192}
+    facts |= {f"llama.{name}": CONFIG[key] for name, key in GGUF_SIZES.items()}
+    facts["llama.attention.layer_norm_rms_epsilon"] = 1e-5
+    head = b"GGUF" + struct.pack("<IQQ", 3, len(shapes()), len(facts))
+    head += b"".join(text(key) + value(it) for key, it in facts.items())
+    offset = 0
+    for name, shape in shapes().items():
+        for theirs, own in GGUF_NAMES.items():
+            name = name.replace(theirs, own)
+        # Vectors are float32. Matrices take 18 bytes for each 32 weights.
+        kind, size = (0, 4 * shape[0]) if len(shape) == 1 else (2, shape[0] * shape[1] // 32 * 18)
+        head += text(name) + struct.pack(f"<I{len(shape)}QIQ", len(shape), *reversed(shape), kind, offset)
+        offset += size
+    with open(path, "wb") as file:
+        file.write(head)
+        file.truncate(len(head) + 32 + offset)
+    return path

@@ -1,5 +1,5 @@
 import pytest
-from stand_in_hub import TOKEN, Hub
+from harness.stand_in_hub import TOKEN, Hub
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
 import pytest
 from harness import environments
 from harness.machines import OVERLAY, both_methods, simulate
-from stand_in_hub import TOKEN, File
+from harness.stand_in_hub import TOKEN, File
 
 READS_AND_WRITES = """import os, sys, urllib.request
 from huggingface_hub import HfApi, snapshot_download

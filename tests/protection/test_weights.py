@@ -7,7 +7,7 @@ import pytest
 from harness import environments, llama, programs
 from harness.binary import GIB, MIB
 from harness.machines import LANDLOCK, OVERLAY, simulate
-from stand_in_hub import File
+from harness.stand_in_hub import File
 
 # For each tensor, whether its first byte is the Hub's.
 READS = """import sys, json, huggingface_hub as hub, safetensors.numpy

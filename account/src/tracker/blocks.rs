@@ -80,6 +80,7 @@ impl Tracker<'_> {
         if booking.owner == Owner::STREAM_POOL {
             state.change_stream_pools(process.stats, |pools| pools.used_bytes += bytes);
         }
+        let is_drivers_peak = booking.layer == Layer::Driver && next_bytes > state.writer.totals().peak_bytes;
         self.before_rise(counter_set, &mut state, next_bytes, booking);
         let live_bytes = counter_set.apply(&mut state, thread_row, row, Change::Alloc(bytes), now_ns)?;
         let (made_by, found) = (state.writer.changes(), state.rows.row(row)?);
@@ -94,6 +95,9 @@ impl Tracker<'_> {
         drop(state);
 
         counter_set.tallies.iter().for_each(|tally| tally.raise_peak(live_bytes, now_ns));
+        if is_drivers_peak {
+            self.record_pools(counter_set);
+        }
         if booking.estimated {
             process.stats.set(counter_set.record, field!(CounterSet.inexact), 1u64);
         }

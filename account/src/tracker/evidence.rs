@@ -53,6 +53,11 @@ impl Tracker<'_> {
         true
     }
 
+    /// The segments that are no mappings. None if there is no memory.
+    pub fn plain_segments(&self) -> Option<impl Iterator<Item = Block>> {
+        Some(self.process.ledger.live(|block| block.arena != Arena::NONE)?.into_iter().map(|(_, block)| block))
+    }
+
     /// The block at this address has been shared with another process. That is noted only of a pool's segment.
     pub fn exported(&self, address: u64) -> Option<()> {
         let Some(block) = self.find(Key::address(address)).filter(|block| block.arena != Arena::NONE) else {

@@ -30,7 +30,7 @@ impl Tracker<'_> {
                 each(Figure { name, device: counter_set.device, peak_bytes, live_bytes })
             };
             if totals.peak_bytes != 0 {
-                give(counter_set.layer.c_name(), (totals.peak_bytes, totals.live_bytes));
+                give(counter_set.name, (totals.peak_bytes, totals.live_bytes));
             }
             for (category, bytes) in Category::ALL.into_iter().zip(categories.into_iter().flatten()) {
                 give(category.c_name(), bytes);

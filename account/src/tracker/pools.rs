@@ -1,7 +1,8 @@
 //! What is particular to a layer that is a pool: its own figures, and the memory beneath it at its peak.
 
+use gpualloc_model::{Category, Layer};
 use gpualloc_stats::field;
-use gpualloc_stats::layout::{ParentUsage, PoolUse, UNKNOWN};
+use gpualloc_stats::layout::{CATEGORIES, ParentUsage, PoolUse, UNKNOWN};
 use gpualloc_stats::write::Change;
 
 use super::Tracker;
@@ -53,6 +54,26 @@ impl Tracker<'_> {
     pub(super) fn before_rise(&self, counter_set: &CounterSet, state: &mut State, bytes: u64, booking: Booking) {
         if bytes > state.writer.totals().peak_bytes {
             self.record_peak(counter_set, state, bytes, booking);
+        }
+    }
+
+    /// The driver's layer has reached a new peak. Its lock must be free, since a pool's comes first.
+    #[cold]
+    pub(super) fn record_pools(&self, driver: &CounterSet) {
+        let layers = Layer::ALL.into_iter().take_while(|layer| *layer < Layer::FirstNamed);
+        let pools = layers.filter_map(|layer| self.process.existing_counter_set(driver.device, layer));
+        let add = |a: [u64; CATEGORIES], b: [u64; CATEGORIES]| {
+            let mut sums = a.into_iter().zip(b).map(|(a, b)| a.saturating_add(b));
+            core::array::from_fn(|_| sums.next().unwrap_or(0))
+        };
+        let in_use = |pool: &CounterSet| {
+            let state = pool.state.lock();
+            let all_other =
+                || Category::ALL.map(|one| u64::from(one == Category::Other) * state.writer.totals().live_bytes);
+            if state.categories.is_some() { state.bytes_by_category() } else { all_other() }
+        };
+        if let Some(bytes) = pools.map(in_use).reduce(add) {
+            self.process.stats.set(driver.record, field!(CounterSet.pools_at_peak), bytes);
         }
     }
 

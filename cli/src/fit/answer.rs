@@ -47,6 +47,8 @@ pub struct CardAnswer {
     pub smallest: Option<u64>,
     pub peak_bytes: u64,
     taken_bytes: u64,
+    /// Of a server.
+    pub kv_cache_tokens: Option<u64>,
     pub seen: SeenOfJob,
     /// Why the verdict is "unsure", and what would settle it.
     pub unsure: Vec<Remark>,
@@ -126,27 +128,31 @@ impl CardAnswer {
         let explanation = OutOfMemory::of(&outcome.report).and_then(|found| found.explanation());
         let shown =
             |&Try { value, verdict, peak_bytes, steps }| ShownTry { value, fits: verdict.fits(), peak_bytes, steps };
+        let refusal = outcome.engine.refusal.as_ref().map(|reason| Remark::new("refused", reason));
+        let has_whole_card =
+            outcome.report.devices.iter().any(|device| device.total_bytes == setup.shape.card.total_bytes);
         let fitting = value.filter(|_| best.verdict.fits());
         Self {
             card: setup.shape.name(),
             total_bytes: setup.shape.card.total_bytes,
-            margin_bytes: setup.margin_bytes(),
+            margin_bytes: if has_whole_card { 0 } else { setup.margin_bytes() },
             verdict,
             fits: verdict == CardVerdict::Yes,
             largest: fitting.filter(|_| !is_smallest),
             smallest: fitting.filter(|_| is_smallest),
             peak_bytes: peak.needed_bytes,
             taken_bytes: peak.taken_bytes,
+            kv_cache_tokens: outcome.engine.kv_cache_tokens.filter(|_| best.verdict.fits()),
             seen: SeenOfJob { steps: outcome.seen.steps, whole_job: whole_job && verdict == CardVerdict::Yes },
             unsure,
-            cause: explanation
-                .filter(|_| verdict == CardVerdict::No)
-                .map(|found| Remark::new(found.kind, found.text())),
+            cause: refusal
+                .or(explanation.map(|found| Remark::new(found.kind, found.text())))
+                .filter(|_| verdict == CardVerdict::No),
             setting: None,
             doubts: outcome.report.doubts().into_iter().cloned().collect(),
             warnings: warnings(tries, &best, value, open_end),
             tries: tries.iter().map(shown).collect(),
-            is_open_ended: open_end.is_some(),
+            is_open_ended: open_end.is_some() && outcome.engine.longest_context != value,
             shape: setup.shape.clone(),
             best,
         }
@@ -164,7 +170,7 @@ fn about_miss(verdict: Verdict, value: Option<u64>, managed_bytes: u64) -> Optio
         Size(managed_bytes)
     );
     let (code, message) = match verdict {
-        Verdict::Fits | Verdict::FitsAtFirst | Verdict::RanOut => return None,
+        Verdict::Fits | Verdict::FitsAtFirst | Verdict::RanOut | Verdict::Refused => return None,
         Verdict::CaughtRunningOut => {
             ("caught-out-of-memory", "it ran out of memory and went on, which does not count as fitting")
         }
@@ -197,6 +203,12 @@ fn warnings(tries: &[Try], best: &Judged, value: Option<u64>, open_end: Option<O
     }
     if open_end == Some(OpenEnd::NoEffect) {
         all.push(Remark::new("no-effect", "the peak does not rise with {}, so the search was given up"));
+    }
+    if best.verdict.fits() && value.is_some() && best.outcome.engine.longest_context == value {
+        all.push(Remark::new(
+            "model-limit",
+            "that is the longest context that the model takes, so the limit is not memory",
+        ));
     }
     let growing = findings::findings(report).into_iter().find(|finding| finding.kind == "growing");
     all.extend(growing.map(|growing| Remark::new(growing.kind, growing.title)));

@@ -2,6 +2,7 @@
 
 mod answer;
 mod cards;
+mod engine;
 mod forked;
 mod hang;
 mod host;

@@ -26,7 +26,7 @@ pub struct NoAnswer {
 
 impl NoAnswer {
     pub(super) fn new(reason: Reason, setup: &Setup, trial: &Trial, outcome: Outcome) -> Self {
-        let Outcome { ending, report, seen, output } = outcome;
+        let Outcome { ending, report, seen, engine, output } = outcome;
         let what = match reason {
             Reason::Failed if ending != Ending::ByItself || report.succeeded() => format!(
                 "had a process on the GPU ({}) that crashed or was killed, and not for lack of GPU memory",
@@ -50,6 +50,7 @@ impl NoAnswer {
             sentences.push(where_it_stood(stack));
             sentences.extend((seen.steps == 0).then(|| format!("if it was training: {WHAT_A_STEP_IS}")));
         }
+        sentences.extend(engine.error.map(|error| format!("its engine failed with {error}")));
         let lacks_cards = reason == Reason::Failed && output.contains(NO_SUCH_CARD_ERROR);
         if lacks_cards {
             let (cards, id) = (wording::count(setup.machine_shape().count() as usize, "card"), &setup.shape.card.id);

@@ -3,6 +3,7 @@
 use gpualloc_report::{Frame, Report};
 use serde::{Deserialize, Serialize};
 
+use super::engine::Engine;
 use super::seen::Seen;
 
 pub const WHAT_A_STEP_IS: &str = "only the steps of a PyTorch optimizer are seen, so call gpualloc.step() after \
@@ -14,6 +15,7 @@ pub struct Outcome {
     pub report: Report,
     /// As it stood before the try was ended.
     pub seen: Seen,
+    pub engine: Engine,
     /// The end of what it wrote to stdout and stderr.
     pub output: String,
 }
@@ -22,6 +24,8 @@ pub struct Outcome {
 pub enum Ending {
     ByItself,
     AfterItsSteps,
+    /// A serving engine was ready, or had refused.
+    OnEnginesWord,
     /// It ran out of memory, and was still running well after that. If it ran out `again`, it had caught the error.
     AfterRunningOut {
         again: bool,

@@ -55,7 +55,9 @@ fn in_use_bytes(joined: &JoinedUsage) -> u64 {
         return usage.peak_bytes(&Layer::DRIVER);
     };
     let breakdown = usage.breakdowns.iter().find(|breakdown| breakdown.layer == *layer);
-    total([counter.peak_bytes, breakdown.map_or(0, |breakdown| breakdown.other_libraries_bytes)])
+    let with_outside = usage.breakdowns.iter().filter(|breakdown| breakdown.outside_pools_bytes.is_some());
+    let at_own_peak = total([counter.peak_bytes, breakdown.map_or(0, |breakdown| breakdown.other_libraries_bytes)]);
+    with_outside.map(|breakdown| breakdown.in_use_bytes).fold(at_own_peak, u64::max)
 }
 
 /// By how much the card was too small for the request that failed.

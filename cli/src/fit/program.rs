@@ -5,13 +5,14 @@ use std::io::{self, PipeReader, Read};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
-use std::{env, thread};
+use std::{env, fs, thread};
 
 use anyhow::{Context, Result};
 use gpualloc_report::Exit;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::process::{self, Signal, WaitOptions};
 
+use super::engine::{self, Engine};
 use super::question::Length;
 use super::shared_start::SharedStart;
 use super::trial::Setup;
@@ -28,13 +29,15 @@ const OUTPUT_KEPT_BYTES: usize = 16 << 10;
 const THREADS_VARIABLE: &str = "OMP_NUM_THREADS";
 
 /// Set unless the user has set them.
-const DEFAULTS: [(&str, &str); 3] = [
+const DEFAULTS: [(&str, &str); 4] = [
     // Output that is still in a buffer is lost when the try is ended.
     ("PYTHONUNBUFFERED", "1"),
     // Every try would show in the user's project as a run.
     ("WANDB_MODE", "disabled"),
     // A model that is built on the host then takes huge pages, which are quicker to fill.
     ("THP_MEM_ALLOC_ENABLE", "1"),
+    // `llama-cli` says when it is ready only at this level.
+    ("LLAMA_LOG_VERBOSITY", "3"),
 ];
 
 /// The command and all that descends from it. It is for a process of its own, since it ends every child that that has.
@@ -45,6 +48,8 @@ pub struct Program {
     /// None once it is closed.
     output: Option<PipeReader>,
     pub tail: Vec<u8>,
+    /// As far as the output tells.
+    pub engine: Engine,
     /// None if tries may not share their start.
     shared: Option<SharedStart>,
     /// As the kernel knows the command, also in a later try that was forked from it.
@@ -80,6 +85,7 @@ impl Program {
             exit: None,
             output,
             tail: Vec::new(),
+            engine: Engine::default(),
             shared,
             first_words,
             machine,
@@ -98,7 +104,11 @@ impl Program {
     }
 
     /// Starts another try, after [`Self::rewind`].
-    pub fn again(mut self, words: &[OsString]) -> Result<Self> {
+    pub fn again(mut self, setup: &Setup, words: &[OsString]) -> Result<Self> {
+        // An engine takes the margin away.
+        self.machine.keep_free(setup.margin_bytes())?;
+        let _ = fs::remove_file(self.machine.folder().join(engine::FILE));
+        self.engine = Engine::default();
         let run_id = std::mem::take(&mut self.description.run_id);
         self.description = Description::starting_now(words, true);
         (self.description.run_id, self.exit, self.tail) = (run_id, None, Vec::new());
@@ -129,7 +139,11 @@ impl Program {
                 self.output = None;
                 return;
             };
+            let line_start = |text: &[u8]| text.iter().rposition(|&byte| byte == b'\n').map_or(0, |at| at + 1);
+            let unheard = line_start(&self.tail);
             self.tail.extend(&chunk[..size]);
+            let lines = String::from_utf8_lossy(&self.tail[unheard..line_start(&self.tail)]);
+            lines.lines().for_each(|line| self.engine.hear(line));
             self.tail.drain(..self.tail.len().saturating_sub(OUTPUT_KEPT_BYTES));
         }
     }

@@ -64,6 +64,7 @@ impl Progress {
             Verdict::Fits if self.length == Length::Start => format!("starts in {}", Size(peak_bytes)),
             Verdict::Fits | Verdict::FitsAtFirst => format!("fits in {}", Size(peak_bytes)),
             Verdict::RanOut => "out of memory".to_owned(),
+            Verdict::Refused => "too little memory, by the server's own word".to_owned(),
             Verdict::CaughtRunningOut => "out of memory, though it went on".to_owned(),
             Verdict::DidNotTrain => "took no step".to_owned(),
             Verdict::Retried => "asked again after a refusal".to_owned(),

@@ -1,13 +1,15 @@
 //! Tries what could turn a "no" into a "yes" with no change to the program: a setting, or a larger card.
 
 use anyhow::Result;
+use gpualloc_report::Category;
 use gpualloc_report::findings::OutOfMemory;
 
 use super::answer::{Answer, CardAnswer, CardVerdict, TriedSetting};
+use super::outcome::Outcome;
 use super::question::Question;
 use super::trial::Setup;
 use super::tries::{Judged, Tries};
-use super::verdict;
+use super::verdict::{self, Verdict};
 use crate::protect::Protection;
 use crate::simulate::Card;
 
@@ -19,8 +21,10 @@ pub fn add(answer: &mut Answer, question: &Question, protection: &Protection) ->
         let setup = Setup { setting: Some(setting.clone()), ..Setup::new(question, card.shape.clone(), protection) };
         card.setting = Some(TriedSetting { setting, fits: fitting(&setup, card.best.value)?.is_some() });
     }
-    let ran_out =
-        |card: &&CardAnswer| card.verdict == CardVerdict::No && OutOfMemory::of(&card.best.outcome.report).is_some();
+    let ran_out = |card: &&CardAnswer| {
+        card.verdict == CardVerdict::No
+            && (card.best.verdict == Verdict::Refused || OutOfMemory::of(&card.best.outcome.report).is_some())
+    };
     if let Some(largest) = answer.cards.iter().filter(ran_out).max_by_key(|card| card.total_bytes) {
         answer.smallest_card = Some(smallest_card(largest, question, protection)?);
     }
@@ -32,15 +36,28 @@ fn smallest_card(failed: &CardAnswer, question: &Question, protection: &Protecti
     let setup_on = |card: &Card| Setup::new(question, failed.shape.with_card(card.clone()), protection);
     let mut cards: Vec<&Card> = Card::named().iter().filter(|card| card.total_bytes > failed.total_bytes).collect();
     cards.sort_by_key(|card| card.total_bytes);
+    // For cards from Blackwell on, vLLM compiles kernels with a toolkit that this machine need not have.
+    cards.retain(|card| {
+        failed.best.outcome.engine.context.is_none() || card.capability.parse().is_ok_and(|it: f64| it < 10.0)
+    });
     let Some(largest) = cards.pop() else { return Ok(None) };
     let Some(roomy) = fitting(&setup_on(largest), failed.best.value)? else { return Ok(None) };
-    let needed_bytes = roomy.peak.needed_bytes.saturating_sub(largest.context_bytes);
+    let needed_bytes =
+        roomy.peak.needed_bytes.saturating_sub(largest.context_bytes + spare_cache_bytes(&roomy.outcome));
     for setup in cards.into_iter().map(setup_on).filter(|setup| setup.room_bytes() >= needed_bytes) {
         if fitting(&setup, failed.best.value)?.is_some() {
             return Ok(Some(setup.shape.name()));
         }
     }
     Ok(Some(setup_on(largest).shape.name()))
+}
+
+/// What a server's cache has beyond one request of the longest context.
+fn spare_cache_bytes(Outcome { report, engine, .. }: &Outcome) -> u64 {
+    let categories = report.usages().into_iter().flat_map(|joined| &joined.usage.categories);
+    let bytes = categories.filter(|one| one.name == Category::KvCache).map(|one| one.at_peak_bytes).max().unwrap_or(0);
+    let needed_part = engine.context.zip(engine.kv_cache_tokens).map_or(1.0, |(one, all)| one as f64 / all as f64);
+    (bytes as f64 * (1.0 - needed_part)) as u64
 }
 
 /// The try, if it would get a "yes".

@@ -8,7 +8,7 @@ use gpualloc_report::{Report, wording};
 use super::answer::TriedSetting;
 use super::outcome::Ending;
 use super::question::Length;
-use super::verdict::{self, Remark};
+use super::verdict::{self, Remark, Verdict};
 use super::{Answer, CardAnswer, CardVerdict, Margin, Question};
 use crate::simulate::Card;
 
@@ -21,8 +21,15 @@ pub fn answer(question: &Question, answer: &Answer, style: Style) -> String {
     layout.say(0, Tone::Strong, format_args!("gpualloc fit: {command} (simulated GPUs{world})"));
     layout.gap();
     let has_value = question.command.has_value();
+    let is_server = answer.cards.iter().any(|card| card.kv_cache_tokens.is_some());
     let value_title = if answer.cards.iter().any(|card| card.smallest.is_some()) { "{}" } else { "largest {}" };
-    let titles = [if has_value { value_title } else { "" }, "peak", "of", "room left"];
+    let titles = [
+        if has_value { value_title } else { "" },
+        if is_server { "cache tokens" } else { "" },
+        "peak",
+        "of",
+        "room left",
+    ];
     let header = [Cell::text("card"), Cell::text("fits")].into_iter().chain(titles.map(Cell::figure));
     let mut rows = vec![header.map(|cell| cell.toned(Tone::Faint)).collect()];
     rows.extend(answer.cards.iter().map(row));
@@ -31,7 +38,17 @@ pub fn answer(question: &Question, answer: &Answer, style: Style) -> String {
     layout.gap();
     let fitted = |card: &CardAnswer| card.best.verdict.fits();
     remarks(&mut layout, answer, "seen", Tone::Faint, |card| Vec::from_iter(fitted(card).then(|| what_was_seen(card))));
-    if answer.cards.iter().any(fitted) {
+    if answer
+        .cards
+        .iter()
+        .any(|card| fitted(card) && card.best.outcome.engine.context.is_some() && card.margin_bytes == 0)
+    {
+        layout.say(
+            0,
+            Tone::Faint,
+            "The server fills its own share of a card. What it leaves is its margin, in place of --margin.",
+        );
+    } else if answer.cards.iter().any(fitted) {
         let margin = match question.margin {
             Margin::Bytes(bytes) => Size(bytes).to_string(),
             Margin::Percent(percent) => format!("{percent}% of each card"),
@@ -44,9 +61,14 @@ pub fn answer(question: &Question, answer: &Answer, style: Style) -> String {
     }
     let messages = |all: &[Remark]| all.iter().map(|remark| remark.message.clone()).collect();
     remarks(&mut layout, answer, "unsure", Tone::Caution, |card| messages(&card.unsure));
-    // The best card's failure follows in full.
+    // The best card's failure follows in full, where it has one.
+    let is_refused = best_card.best.verdict == Verdict::Refused;
     let causes = |card: &CardAnswer| {
-        card.cause.iter().filter(|_| card.card != best_card.card).map(|cause| cause.message.clone()).collect()
+        card.cause
+            .iter()
+            .filter(|_| card.card != best_card.card || is_refused)
+            .map(|cause| cause.message.clone())
+            .collect()
     };
     remarks(&mut layout, answer, "no", Tone::Plain, causes);
     remarks(&mut layout, answer, "setting", Tone::Plain, |card| {
@@ -98,7 +120,7 @@ fn row(card: &CardAnswer) -> Vec<Cell> {
     };
     if !card.best.verdict.fits() {
         let none = Cell::figure("");
-        return vec![name, verdict, none.clone(), none, Cell::size(card.total_bytes)];
+        return vec![name, verdict, none.clone(), none.clone(), none, Cell::size(card.total_bytes)];
     }
     let more = if card.is_open_ended || card.smallest.is_some() { " or more" } else { "" };
     vec![
@@ -106,11 +128,17 @@ fn row(card: &CardAnswer) -> Vec<Cell> {
         verdict,
         Cell::figure(card.largest.or(card.smallest).map_or_else(String::new, |value| format!("{value}{more}")))
             .toned(Tone::Strong),
+        Cell::figure(card.kv_cache_tokens.map(grouped).unwrap_or_default()).toned(Tone::Strong),
         Cell::size(card.peak_bytes),
         Cell::size(card.total_bytes),
         Cell::size(card.total_bytes.saturating_sub(card.peak_bytes)),
         Cell::bar(card.peak_bytes, card.total_bytes),
     ]
+}
+
+/// Such as `476,016`.
+fn grouped(number: u64) -> String {
+    if number < 1000 { number.to_string() } else { format!("{},{:03}", grouped(number / 1000), number % 1000) }
 }
 
 /// Each once, with its cards unless it holds for all.
@@ -129,6 +157,9 @@ fn remarks(layout: &mut Layout, answer: &Answer, kind: &str, tone: Tone, of: imp
 
 fn what_was_seen(card: &CardAnswer) -> String {
     let (outcome, steps) = (&card.best.outcome, wording::count(card.seen.steps as usize, "step"));
+    if outcome.ending == Ending::OnEnginesWord {
+        return "the server's start, until it was ready for requests".into();
+    }
     if verdict::is_complete(outcome) {
         return if card.seen.steps == 0 {
             "the whole program, which took no step".into()

@@ -39,11 +39,13 @@ pub struct Search {
     tries: Vec<(u64, bool)>,
     /// How much the request that failed lacked, in the smallest try that did not fit.
     shortfall_bytes: u64,
+    /// Where the program itself expects the answer.
+    advice: Option<u64>,
 }
 
 impl Search {
     pub fn new(range: Range, room_bytes: u64) -> Self {
-        Self { range, room_bytes, samples: Vec::new(), tries: Vec::new(), shortfall_bytes: 0 }
+        Self { range, room_bytes, samples: Vec::new(), tries: Vec::new(), shortfall_bytes: 0, advice: None }
     }
 
     pub fn record_fit(&mut self, value: u64, sample: Option<Sample>) {
@@ -55,6 +57,12 @@ impl Search {
     /// For stricter tries, with which `value` has not fitted. The samples still suggest where to look.
     pub fn start_again_below(&mut self, value: u64) {
         (self.tries, self.shortfall_bytes) = (vec![(value, false)], 0);
+    }
+
+    /// `highest` is the most that the program takes, whatever memory it has.
+    pub fn advise(&mut self, likely: Option<u64>, highest: Option<u64>) {
+        self.advice = likely.or(self.advice);
+        self.range.high = highest.map_or(self.range.high, |highest| highest.clamp(self.range.low, self.range.high));
     }
 
     pub fn ends_if_fitting(&self, value: u64) -> bool {
@@ -76,9 +84,9 @@ impl Search {
 
     pub fn open_end(&self) -> Option<OpenEnd> {
         let largest = self.largest_fitting().filter(|_| self.smallest_failing().is_none())?;
-        let is_far = !self.range.is_bounded() && largest >= self.range.low.max(1) * FLAT_LIMIT;
+        let is_far = self.advice.is_none() && !self.range.is_bounded() && largest >= self.range.low.max(1) * FLAT_LIMIT;
         let is_flat = self.two_samples().is_some_and(|(lower, top)| top.needed_bytes <= lower.needed_bytes);
-        (largest == self.range.high).then_some(OpenEnd::TopOfRange).or((is_far && is_flat).then_some(OpenEnd::NoEffect))
+        (largest >= self.range.high).then_some(OpenEnd::TopOfRange).or((is_far && is_flat).then_some(OpenEnd::NoEffect))
     }
 
     /// None when the answer is known.
@@ -89,7 +97,7 @@ impl Search {
             return None;
         }
         let is_trusted = self.tries.len() < TRUSTED_TRIES || self.tries.len() % 2 == 1;
-        let guess = if is_trusted { self.guess(first, last) } else { None };
+        let guess = if is_trusted { self.advice.or_else(|| self.guess(first, last)) } else { None };
         Some(guess.unwrap_or_else(|| self.blind_guess(first, last)).clamp(first, last))
     }
 

@@ -79,6 +79,11 @@ fn largest(tries: &mut Tries, search: &mut Search, length: Length, mut best: Opt
         } else {
             search.record_miss(value, peaks::shortfall_bytes(report).unwrap_or(0));
         }
+        // An engine fills its share whatever the context, so its peaks say nothing. It knows the answer nearly itself.
+        let engine = &tried.outcome.engine;
+        if engine.context == Some(value) {
+            search.advise(engine.likely_context, engine.longest_context);
+        }
         // Each try lies between the largest that has fitted and the smallest that has not.
         if tried.verdict.fits() || best.as_ref().is_none_or(|best| !best.verdict.fits()) {
             best = Some(tried);

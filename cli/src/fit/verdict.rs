@@ -15,6 +15,8 @@ pub enum Verdict {
     /// It took the steps of `--steps`, and ran out in a later one before it was ended.
     FitsAtFirst,
     RanOut,
+    /// A serving engine found too little memory, and said so.
+    Refused,
     /// It ran out and went on. It caught the error and may have skipped the batch, or it never read the JAX result that
     /// holds the error. Neither is a fit.
     CaughtRunningOut,
@@ -62,6 +64,9 @@ pub struct Circumstances {
 impl Verdict {
     pub fn of(outcome: &Outcome, peak: Peak, given: &Circumstances) -> Result<Self, Reason> {
         let Outcome { ending, report, seen, .. } = outcome;
+        if outcome.engine.refusal.is_some() {
+            return Ok(Self::Refused);
+        }
         if let Some(found) = OutOfMemory::of(report) {
             return Ok(Self::of_failure(outcome, &found, given.length));
         }
@@ -124,25 +129,24 @@ pub fn has_failed(Outcome { ending, report, seen, .. }: &Outcome) -> bool {
     !seen.failed.is_empty() || (*ending == Ending::ByItself && !report.succeeded())
 }
 
-/// Whether it ran to its end with nothing left out.
+/// Whether it ran to its end with nothing left out. A server's end is when it is ready.
 pub fn is_complete(outcome: &Outcome) -> bool {
-    let Outcome { ending, report, seen, .. } = outcome;
-    *ending == Ending::ByItself
-        && report.succeeded()
-        && seen.failed.is_empty()
-        && seen.most(|one| one.skipped_batches) == 0
+    let Outcome { ending, report, seen, engine, .. } = outcome;
+    let has_ended =
+        (*ending == Ending::ByItself && report.succeeded()) || (*ending == Ending::OnEnginesWord && engine.is_ready);
+    has_ended && !has_failed(outcome) && seen.most(|one| one.skipped_batches) == 0
 }
 
 /// For a try that fitted: what it did not see and is known to matter, each with what would settle it.
 pub fn unseen(outcome: &Outcome, length: Length) -> Vec<Remark> {
-    let Outcome { ending, report, seen, output } = outcome;
+    let Outcome { ending, report, seen, output, .. } = outcome;
     let judges_rest = !matches!(length, Length::Asked(_)) && !is_complete(outcome);
     let noted = seen.evidence.values().flat_map(|Evidence { unseen, .. }| unseen);
     let mut all: Vec<Remark> = Vec::new();
     for (code, message) in noted.filter(|(code, _)| judges_rest || *code == "no-steps") {
         all.extend(all.iter().all(|known| known.code != *code).then(|| Remark::new(code, message)));
     }
-    if let Some(pid) = seen.starting.first().filter(|_| *ending != Ending::ByItself) {
+    if let Some(pid) = seen.starting.first().filter(|_| ![Ending::ByItself, Ending::OnEnginesWord].contains(ending)) {
         let message =
             format!("process {pid} held memory, and had not begun its work; let it take a step, or end by itself");
         all.push(Remark::new("still-starting", message));

@@ -69,8 +69,11 @@ pub fn watch(
             && has_steps
             && started_at.get_or_insert_with(Instant::now).elapsed() < PATIENCE_AFTER_START;
         trial.progress.show(seen.steps, report.duration_s);
+        let engine = program.engine.clone().and_told(machine.folder());
         if program.reap() || program.differs() {
             break Ending::ByItself;
+        } else if engine.refusal.is_some() || (engine.is_ready && seen.steps == 0) {
+            break Ending::OnEnginesWord;
         } else if has_steps && !is_nearly_free {
             break Ending::AfterItsSteps;
         } else if let Some(held_bytes) = host::exhausting_bytes() {
@@ -88,14 +91,20 @@ pub fn watch(
         return Ok(None);
     }
     if ending != Ending::ByItself {
-        let message = format!("gpualloc fit ended it after {}", wording::count(seen.steps as usize, "step"));
+        let when = if ending == Ending::OnEnginesWord {
+            "its start".to_owned()
+        } else {
+            wording::count(seen.steps as usize, "step")
+        };
+        let message = format!("gpualloc fit ended it after {when}");
         monitor.warn(Warning::new(WarningCode::EndedByFit, message));
     }
     let mut report = monitor.report(Detail::Everything, Some(program.exit.unwrap_or_default()));
     for process in report.processes.iter_mut().filter(|process| process.command.ends_with(&program.first_words[1..])) {
         process.command.splice(process.command.len() + 1 - report.command.len().., report.command[1..].iter().cloned());
     }
-    Ok(Some(Outcome { ending, report, seen, output: String::from_utf8_lossy(&program.tail).into_owned() }))
+    let engine = program.engine.clone().and_told(machine.folder());
+    Ok(Some(Outcome { ending, report, seen, engine, output: String::from_utf8_lossy(&program.tail).into_owned() }))
 }
 
 fn has_run_enough(length: Length, seen: &Seen) -> bool {

@@ -70,7 +70,7 @@ fn serve(setup: &Setup, may_share: bool, channel: &mut Channel, is_unwanted: &dy
         let Ok(Some((value, length))) = request else { continue };
         let trial = setup.trial(value, length);
         let mut program = match paused.take() {
-            Some(program) => program.again(&trial.words)?,
+            Some(program) => program.again(setup, &trial.words)?,
             None => Program::start(setup, &trial.words, may_share)?,
         };
         let outcome = watch::watch(setup, &trial, &mut program, is_unwanted)?;

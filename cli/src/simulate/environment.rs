@@ -10,6 +10,8 @@ const DEFAULTS: &[(&str, &str)] = &[
     // A simulated machine is in no cloud, so nothing need ask a metadata service.
     ("TPU_SKIP_MDS_QUERY", "1"),
     ("NO_GCE_CHECK", "true"),
+    // It would tell its makers of a card that is not there.
+    ("VLLM_NO_USAGE_STATS", "1"),
 ];
 
 /// XLA would time kernels that do nothing, and record them in graphs that the simulated driver cannot build.

@@ -51,8 +51,11 @@ const PYTHON: &[(&str, &str)] = python_files![
     "gpualloc_sim/shared_start.py",
     "gpualloc_sim/trainers.py",
     "gpualloc_sim/values.py",
+    "gpualloc_sim/vllm_engine.py",
+    "gpualloc_sim/vllm_worker.py",
     "gpualloc_sim/weights.py",
-    "gpualloc_sim/world.py"
+    "gpualloc_sim/world.py",
+    "gpualloc_sim/wrapping.py"
 ];
 
 struct File {

@@ -54,6 +54,11 @@ const DOUBTS: &[(&str, &str)] = &[
          2 GiB, and up to 4 GiB after an all-to-all",
     ),
     (
+        "server-estimate",
+        "what vLLM's libraries and CUDA graphs take outside PyTorch is an estimate, a little above two published runs of \
+         Llama 8B on H100s; other models and cards may differ by some hundred MiB",
+    ),
+    (
         "mirrored-peer",
         "rank 0 exchanged data with single ranks, as a pipeline does; those ranks were not run, and may need more",
     ),

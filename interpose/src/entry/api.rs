@@ -5,7 +5,9 @@ use core::ffi::{CStr, c_char, c_int};
 use gpualloc_account::{Figure, Tracker};
 use gpualloc_model::Layer;
 
-use crate::frameworks::{jax, steps, torch};
+use crate::arch::{Outcome, define_enter};
+use crate::call::Call;
+use crate::frameworks::{jax, named, steps, torch};
 use crate::keepers::Trigger;
 use crate::process::{self, settings};
 
@@ -43,22 +45,50 @@ extern "C" fn gpualloc_v1_keepers() -> c_int {
     of_torch.or(of_jax).is_some().into()
 }
 
-/// The name of one of the layers that are counted in the process, innermost first, or null past the last. Also writes
-/// whether it is a pool.
+/// The name of one of the layers that are counted in the process, or null past the last: the built-in ones from the
+/// innermost, and then the program's own. Also writes whether it is a pool.
 #[unsafe(no_mangle)]
 extern "C" fn gpualloc_v1_layer(index: usize, is_pool: Option<&mut bool>) -> *const c_char {
-    let layer = Layer::ALL.into_iter().filter(|layer| *layer != Layer::Nvml).nth(index);
+    let built_in = Layer::built_in().filter(|layer| *layer != Layer::Nvml).map(|layer| (layer, layer.c_name()));
+    let found = built_in.chain(process::current().into_iter().flat_map(|process| process.named_pools())).nth(index);
     if let Some(is_pool) = is_pool {
-        *is_pool = layer.is_some_and(Layer::is_pool);
+        *is_pool = found.is_some_and(|(layer, _)| layer.is_pool());
     }
-    layer.map_or(core::ptr::null(), |layer| layer.c_name().as_ptr())
+    found.map_or(core::ptr::null(), |(_, name)| name.as_ptr())
+}
+
+// `gpualloc_v1_pool_allocated(name, device, address, bytes)`. It is entered as a hook is, to have its caller's stack.
+define_enter!(
+    #[unsafe(export_name = "gpualloc_v1_pool_allocated")]
+    enter_pool_allocated,
+    pool_allocated
+);
+
+extern "C" fn pool_allocated(call: &mut Call) -> Outcome {
+    let [name, device, address, bytes] = [0, 1, 2, 3].map(|index| call.argument::<u64>(index));
+    // SAFETY: the caller gives null or a string.
+    named::allocated(call, unsafe { text(name as *const c_char) }, device as i32, address, bytes);
+    Outcome { value: 0, jump: 0 }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn gpualloc_v1_pool_freed(name: *const c_char, _device: c_int, address: usize) {
+    // SAFETY: the caller gives null or a string.
+    named::freed(unsafe { text(name) }, address as u64);
+}
+
+/// # Safety
+/// It must be null, or a string that outlives the result.
+unsafe fn text<'a>(pointer: *const c_char) -> &'a CStr {
+    // SAFETY: the caller's promise.
+    if pointer.is_null() { c"" } else { unsafe { CStr::from_ptr(pointer) } }
 }
 
 /// Gives the region's handle, or 0 if it cannot be measured.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn gpualloc_v1_region_begin(name: *const c_char) -> u64 {
     // SAFETY: the caller gives null or a string.
-    let name = if name.is_null() { c"" } else { unsafe { CStr::from_ptr(name) } };
+    let name = unsafe { text(name) };
     jax::poll();
     process::count(|tracker| tracker.begin_region(name.to_bytes())).unwrap_or(0)
 }
@@ -101,7 +131,7 @@ unsafe fn read(handle: u64, end: bool, peaks: *mut Peak, capacity: usize) -> usi
     unsafe {
         write(peaks, capacity, |tracker, each| {
             tracker.read_region(handle, end, |layer, device, peak_bytes, live_bytes| {
-                each(Figure { name: layer.c_name(), device, peak_bytes, live_bytes });
+                each(Figure { name: tracker.process.layer_name(layer), device, peak_bytes, live_bytes });
             })
         })
     }

@@ -9,7 +9,7 @@ use super::{proc_address, unload};
 use crate::arch::{Outcome, define_enter, stub};
 use crate::call::Call;
 use crate::cuda::{arrays, contexts, graphs, linear, pools, runtime, virtual_memory};
-use crate::frameworks::{tensorflow, torch};
+use crate::frameworks::{ggml, tensorflow, torch};
 use crate::loader::Symbol;
 
 /// Defines `export`. Unit tests run inside this crate, and must not be hooked.
@@ -112,6 +112,11 @@ hooks! {
 
         _ZN3tsl12BFCAllocator13DeallocateRawEPv => tensorflow::deallocate,
         _ZN3tsl12BFCAllocatorD0Ev | _ZN3tsl12BFCAllocatorD1Ev | _ZN3tsl12BFCAllocatorD2Ev => tensorflow::destroy,
+
+        ggml_backend_buft_alloc_buffer => ggml::allocate,
+        ggml_backend_buffer_free => ggml::free,
+        ggml_backend_buffer_set_usage => ggml::set_usage,
+        ggml_backend_buffer_init_tensor => ggml::place_tensor,
     }
     Allocator {
         _ZN3tsl12BFCAllocator11AllocateRawEmm => tensorflow::allocate::<false>,

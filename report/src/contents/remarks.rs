@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Branch, branches};
-use crate::format::{Category, CategoryUsage, Largest, Site, Usage, folded_path, total};
+use crate::format::{Category, CategoryUsage, Largest, Layer, Site, Usage, folded_path, total};
 use crate::sites::{Label, package_function};
 use crate::text::Size;
 
@@ -21,6 +21,11 @@ pub fn remark(usage: &Usage, category: &CategoryUsage) -> Option<String> {
     let tensors = || few_tensors(usage, &sites, category.at_peak_bytes);
     let module = || module(usage, category);
     match category.name.known()? {
+        Category::KvCache => None,
+        // Modules are known as of the framework's peak, when only the weights are surely the same.
+        Category::Parameters if category.layer == Layer::DRIVER => module(),
+        _ if category.layer == Layer::GGML => None,
+        _ if category.layer == Layer::DRIVER => place(usage, &sites, category.at_peak_bytes),
         Category::Parameters | Category::Buffers | Category::Gradients | Category::Optimizer => module(),
         Category::Activations => tensors().or_else(module),
         Category::Temporaries => tensors().or_else(|| place(usage, &sites, category.at_peak_bytes)).or_else(module),

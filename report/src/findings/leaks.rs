@@ -46,7 +46,8 @@ pub fn leaks(report: &Report) -> Vec<Leak<'_>> {
             });
         }
     };
-    for joined in report.usages() {
+    // A server keeps its weights and its cache until it is stopped.
+    for joined in report.usages().into_iter().filter(|joined| !joined.usage.is_server()) {
         for layer in [Layer::DRIVER, Layer::MANAGED] {
             let (bytes, place) = (joined.usage.unfreed_bytes(&layer), format!(" on {}", names.device_of(joined)));
             add(joined.process, layer, bytes, place, &joined.usage.sites);
@@ -95,7 +96,7 @@ pub fn tensors_held_at_exit(report: &Report) -> Option<String> {
     /// More than the workspaces that a framework keeps as tensors of its own.
     const NOTABLE_BYTES: u64 = 128 << 20;
     let usages = report.usages().into_iter().filter(|joined| !joined.process.running && report.succeeded());
-    let held = usages.filter_map(|joined| {
+    let held = usages.filter(|joined| !joined.usage.is_server()).filter_map(|joined| {
         let (layer, _) = joined.usage.main_layer().filter(|(layer, _)| layer.is_pool())?;
         Some((joined, layer, joined.usage.unfreed_bytes(layer)))
     });

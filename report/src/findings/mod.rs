@@ -43,6 +43,8 @@ pub fn findings(report: &Report) -> Vec<Finding> {
     // A peak that a failure cut short, or that growth made, says little about what a step needs.
     let grown_bytes = growth.as_ref().map_or(0, |finding| finding.bytes);
     let fullest = report.usages_by_need().into_iter().next();
+    // A server fills its share of the card whatever is saved, and the remedies are for training.
+    let fullest = fullest.filter(|joined| !joined.usage.is_server());
     let sound = fullest.filter(|joined| fatal.is_none() && grown_bytes <= joined.need_bytes() / 4);
     let mut savings: Vec<Finding> =
         sound.into_iter().flat_map(|joined| peak::dominant(joined).into_iter().chain(cache::cache(joined))).collect();

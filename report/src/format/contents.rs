@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Category, Layer, Open};
 
+/// Among the categories of `driver`: what pools hold and do not use.
+pub const CACHED: &str = "cached";
+
 /// By category. One that holds nothing is absent.
 pub type Categories<T> = BTreeMap<Open<Category>, T>;
 

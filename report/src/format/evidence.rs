@@ -99,6 +99,9 @@ pub struct PoolUse {
     pub graph_pools: u64,
     pub shared_graph_pools: u64,
     pub expandable_segments: bool,
+    /// What those private pools held when one of them last grew.
+    #[serde(default)]
+    pub graph_pool_bytes: u64,
 }
 
 /// A card on which NVML listed no process, and next to no memory in use.

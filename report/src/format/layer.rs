@@ -17,6 +17,7 @@ impl Layer {
     pub const TORCH: Self = Self(Cow::Borrowed(Known::Torch.name()));
     pub const JAX: Self = Self(Cow::Borrowed(Known::Jax.name()));
     pub const TENSORFLOW: Self = Self(Cow::Borrowed(Known::TensorFlow.name()));
+    pub const GGML: Self = Self(Cow::Borrowed(Known::Ggml.name()));
     pub const MANAGED: Self = Self(Cow::Borrowed(Known::Managed.name()));
     pub const GRAPH: Self = Self(Cow::Borrowed(Known::Graph.name()));
     pub const PINNED: Self = Self(Cow::Borrowed(Known::Pinned.name()));
@@ -32,7 +33,7 @@ impl Layer {
 
     /// Those that this version knows, from the innermost to the outermost.
     pub fn all() -> impl Iterator<Item = Self> {
-        Known::ALL.into_iter().map(Self::of)
+        Known::built_in().map(Self::of)
     }
 
     pub fn frameworks() -> impl Iterator<Item = Self> {
@@ -53,6 +54,11 @@ impl Layer {
         Known::named(&self.0)
     }
 
+    /// Whether it is a pool that the program has named.
+    pub fn is_programs(&self) -> bool {
+        Known::is_free_name(&self.0)
+    }
+
     /// What it measures.
     pub fn title(&self) -> &str {
         self.known().map_or(self.name(), |known| known.about().title)
@@ -60,11 +66,11 @@ impl Layer {
 
     /// Sorts layers from the innermost, which the program asked for, to the outermost, which the machine sees.
     pub fn order(&self) -> usize {
-        self.known().map_or(usize::MAX, |known| known as usize)
+        self.known().unwrap_or(Known::FirstNamed) as usize
     }
 
     pub fn pool(&self) -> Option<&'static Pool> {
-        self.known()?.pool()
+        self.known().map_or(self.is_programs().then_some(&Pool::NAMED), Known::pool)
     }
 
     /// Whether it hands out pieces of what it has taken from its [parent](Self::parent).
@@ -78,7 +84,7 @@ impl Layer {
 
     /// Whose pool it is, such as "PyTorch". Any other layer goes by its name.
     pub fn owner(&self) -> &str {
-        self.pool().map_or(self.name(), |pool| pool.owner)
+        self.known().and_then(Known::pool).map_or(self.name(), |pool| pool.owner)
     }
 }
 

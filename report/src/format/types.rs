@@ -274,6 +274,9 @@ pub struct Breakdown {
     /// `other_libraries_bytes` by name, largest first.
     #[serde(default)]
     pub other_libraries: Vec<Share>,
+    /// Where `layer` is `driver` beside a framework: the part of `in_use_bytes` that was in none of its pools.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outside_pools_bytes: Option<u64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -16,7 +16,8 @@ impl Usage {
         let bytes = self.layers.get(layer).map_or(0, Counter::unfreed_bytes);
         let bytes = bytes.saturating_sub(total(kept.map(Site::unfreed_bytes)));
         // A polled counter is last read before the framework shuts down and returns its pool.
-        let pool_bytes = layer.parent().and_then(|parent| self.bytes_in_pools(&parent));
+        let pool_bytes =
+            layer.parent().filter(|_| !layer.is_programs()).and_then(|parent| self.bytes_in_pools(&parent));
         bytes.min(pool_bytes.unwrap_or(u64::MAX)).saturating_sub(self.bytes_in_pools(layer).unwrap_or(0))
     }
 

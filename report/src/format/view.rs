@@ -3,9 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use gpualloc_model::TRANSFORMERS_CACHES;
+
 use super::{
-    CategoryUsage, Counter, Device, Doubt, Exit, Failure, Frame, Holder, Layer, Process, Report, Site, Thread, Usage,
-    folded_path,
+    Category, CategoryUsage, Counter, Device, Doubt, Exit, Failure, Frame, Holder, Layer, Process, Report, Site,
+    Thread, Usage, folded_path,
 };
 
 /// A sum that cannot overflow: a report's numbers may have been scribbled on or edited.
@@ -103,9 +105,31 @@ impl Usage {
         };
         allocated.max_by_key(|(layer, _)| (layer.is_pool(), **layer == Layer::DRIVER, own_bytes(layer)))
     }
+
+    /// What the process held outside its frameworks' pools at the driver's peak, if that is a notable part of it.
+    pub fn outside_pools_bytes(&self) -> Option<u64> {
+        self.breakdowns.iter().find_map(|breakdown| breakdown.outside_pools_bytes)
+    }
+
+    /// The layer whose peak is to be explained first: the main one, unless more lies outside it than in it.
+    pub fn explained_layer(&self) -> Option<&Layer> {
+        let (main, counter) = self.main_layer()?;
+        Some(if self.outside_pools_bytes() > Some(counter.peak_bytes) { &Layer::DRIVER } else { main })
+    }
+
+    /// Whether it serves a model: it has a key-value cache that was made once, for all requests.
+    pub fn is_server(&self) -> bool {
+        self.sites.iter().any(Site::is_servers_cache)
+    }
 }
 
 impl Site {
+    pub fn is_servers_cache(&self) -> bool {
+        let is_transformers =
+            |frame: &Frame| frame.file.as_ref().is_some_and(|file| file.ends_with(TRANSFORMERS_CACHES));
+        self.category == Some(Category::KvCache.into()) && !self.stack.iter().any(is_transformers)
+    }
+
     /// Takes in the figures of another site.
     pub fn add(&mut self, other: &Self) {
         let holds_nothing = |site: &Self| site.live_bytes == 0 && site.at_peak_bytes == 0;

@@ -27,9 +27,19 @@ impl Limit {
         let freed = [Layer::DRIVER].into_iter().chain(Layer::frameworks()).chain([Layer::MANAGED, Layer::PINNED]);
         let layers: Vec<String> = freed.chain(others.iter().cloned()).map(|layer| layer.to_string()).collect();
         let (name, size) = text.split_once('=').map_or((None, text), |(name, size)| (Some(name.trim()), size));
-        let known = |name: &str| match layers.iter().find(|layer| layer.eq_ignore_ascii_case(name)) {
-            Some(layer) => Ok(Layer::named(layer)),
-            None => Err(format!("'{name}' is not a layer that it can check; use one of {}", layers.join(", "))),
+        let known = |name: &str| {
+            let layer = Layer::named(name.to_lowercase());
+            // Only the run tells which pools a program names, but a slip should not wait for that.
+            let is_slip = |known: Layer| {
+                strsim::osa_distance(known.name(), layer.name()) <= 1 || known.owner().eq_ignore_ascii_case(name)
+            };
+            if layers.iter().any(|known| known == layer.name()) || (layer.is_programs() && !Layer::all().any(is_slip)) {
+                return Ok(layer);
+            }
+            let layers = layers.join(", ");
+            Err(format!(
+                "'{name}' is not a layer that it can check; use one of {layers}, or a pool that the program names"
+            ))
         };
         Ok(Self { layer: name.map(known).transpose()?, size: size.parse()?, typed: text.to_owned() })
     }
@@ -55,6 +65,7 @@ mod tests {
     #[test]
     fn a_wrong_layer_is_refused_with_the_right_ones() {
         assert!(Limit::on_peak("troch=1G").unwrap_err().contains("driver, torch"));
+        assert!(Limit::on_peak("PyTorch=1G").is_err() && Limit::on_peak("CuPy=1G").is_ok());
         assert!(Limit::on_peak("=1G").is_err() && Limit::on_peak("torch").is_err());
         assert!(Limit::on_peak("nvml=1G").is_ok() && Limit::on_leak("nvml=1G").is_err());
     }

@@ -112,7 +112,9 @@ fn peaks<'a>(report: &'a Report, layer: &Layer) -> Vec<Reading<'a>> {
 /// For the processes that have ended.
 fn unfreed<'a>(report: &'a Report, chosen: Option<&Layer>) -> Vec<Reading<'a>> {
     let names = Names::of(report);
-    let by_default = |layer: &Layer| layer.is_pool() || [Layer::DRIVER, Layer::MANAGED].contains(layer);
+    // What fills a program's own pool is not known, so `driver` has its blocks already.
+    let by_default =
+        |layer: &Layer| (layer.is_pool() && !layer.is_programs()) || [Layer::DRIVER, Layer::MANAGED].contains(layer);
     let counts = |layer: &Layer| chosen.map_or_else(|| by_default(layer), |chosen| chosen == layer);
     let counted_sites =
         |sites: &'a [Site]| sites.iter().filter(|site| counts(&site.layer) && !site.is_cache()).collect();

@@ -28,7 +28,9 @@ impl Label {
             return Self::of_frame(frame);
         }
         let named = || stack.iter().find(|frame| frame.function.is_some() && frame.library.as_deref() == library);
-        let native = || named().or(stack.first()).map(Self::of_frame);
+        // ggml's frames only say that a buffer was made, not what for.
+        let is_ggmls = |frame: &&Frame| frame.library.as_ref().is_some_and(|name| name.starts_with("libggml"));
+        let native = || named().or(stack.iter().find(|frame| !is_ggmls(frame))).or(stack.first()).map(Self::of_frame);
         let label = native_backward_pass(stack).or_else(|| Self::inside_packages(stack)).or_else(native);
         label.unwrap_or_else(|| Self::words(library.unwrap_or("(no stack)"), ""))
     }

@@ -27,6 +27,7 @@ const TOOLCHAIN_PATHS: &[&str] = &[
     "/sysdeps/",
     "/nptl/",
     "/csu/",
+    "/gpualloc.h",
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -108,7 +109,7 @@ pub fn is_on_programs_thread(stack: &[Frame]) -> bool {
     let Some(start) = stack.last().filter(|start| start.library.is_none() && stack.len() < MOST_FRAMES) else {
         return false;
     };
-    let is_main = matches!(start.function.as_deref(), Some("<module>" | "_run_module_as_main"));
+    let is_main = matches!(start.function.as_deref(), Some("<module>" | "_run_module_as_main" | "spawn_main"));
     let has = |origin| stack.iter().any(|frame| Origin::of(frame) == origin);
     match Origin::of(start) {
         Origin::User => !is_main && !has(Origin::BackwardPass),

@@ -5,7 +5,7 @@ use std::mem::take;
 use super::earlier_failure::left_by_attempts;
 use super::growth::{Lines, Measured, add_keepers, is_of_running_call};
 use super::waste;
-use crate::format::{LayerHistory, Occasion, Process, Search, Usage};
+use crate::format::{Layer, LayerHistory, Occasion, Process, Search, Usage};
 
 /// Gives it its growth, and each of its failures what had grown or been left before. A process without the
 /// measurements, as in an older report, keeps the verdicts that it has.
@@ -52,7 +52,9 @@ fn judge_keepers(usage: &mut Usage, steps: u64) {
 }
 
 fn judge_usage(usage: &mut Usage, started_s: f64) {
-    let counts_passes = !usage.categories.is_empty() && usage.categories.iter().all(|category| category.exact);
+    let mut of_torch = usage.categories_of(&Layer::TORCH).peekable();
+    let counts_passes = of_torch.peek().is_some() && of_torch.all(|category| category.exact);
+    drop(of_torch);
     let measured = Measured { started_s, sites: &usage.sites, histories: &usage.histories, counts_passes };
     for index in 0..usage.failures.len() {
         let (earlier, [failure, ..]) = usage.failures.split_at_mut(index) else { break };

@@ -87,6 +87,9 @@ def start() -> None:
         "torch": on_torch,
         "torch._inductor.fx_passes.pad_mm": later("compiler", "always_pad"),
         "torch._inductor.codecache": later("compiler", "note_tuning"),
+        "vllm.v1.worker.gpu_worker": later("vllm_worker", "add_estimates"),
+        "vllm.v1.worker.gpu.model_runner": later("vllm_worker", "count_samples"),
+        "vllm.vllm_flash_attn.flash_attn_interface": later("vllm_worker", "hide_flash_attention_4"),
     }
     if "GPUALLOC_SIM_SCRATCH" in os.environ:
         if "GPUALLOC_PROTECTED" not in os.environ:
@@ -98,6 +101,10 @@ def start() -> None:
             actions["huggingface_hub._snapshot_download"] = later("weights", "on_snapshot_download")
     if "GPUALLOC_SIM_SUCCESSES" in os.environ:
         actions["torch.optim.optimizer"] = later("seen", "watch_optimizers")
+        actions["vllm.engine.arg_utils"] = later("vllm_engine", "watch_arguments")
+        actions["vllm.v1.worker.worker_base"] = later("vllm_engine", "watch_worker")
+        actions["vllm.v1.engine.core"] = later("vllm_engine", "watch_core")
+        actions["vllm.v1.engine.async_llm"] = later("vllm_engine", "watch_server")
     if "GPUALLOC_SIM_WHOLE_JOB" in os.environ:
         actions["torch.utils.data.dataloader"] = later("loaders", "watch")
         actions["transformers.trainer"] = later("trainers", "shorten_transformers")

@@ -1,7 +1,7 @@
 """The simulated driver's own exports, as gpualloc_sim.h declares them."""
 
 import ctypes
-from ctypes import c_char_p, c_size_t, c_uint64, c_void_p
+from ctypes import c_char_p, c_int, c_int64, c_size_t, c_uint64, c_void_p
 from typing import Any
 
 # Calls keep the GIL: they are short, and none calls back into Python.
@@ -17,6 +17,8 @@ def _export(name: str, *arguments: Any, result: Any = None) -> Any:
 
 
 kernels_run = _export("kernels_run", result=c_uint64)
+kernels_captured = _export("kernels_captured", result=c_uint64)
+hold = _export("hold", c_int, c_int64, result=c_int)
 note = _export("note", c_char_p)
 attach = _export("attach", c_uint64, c_uint64, c_void_p, c_void_p)
 detach = _export("detach", c_uint64, c_void_p)

@@ -16,7 +16,17 @@ STEERING_READ = "uncomputed-value"
 SHAPE = "value-dependent-shape"
 
 _FRAMEWORK = ("/gpualloc_sim/", "-packages/torch/", "<frozen ")
-_INSTALLED = (*_FRAMEWORK, "-packages/", "/lib/python3", "/lib64/python3", "/torchinductor_", "<eval_with_key>")
+_INSTALLED: tuple[str, ...] = (
+    *_FRAMEWORK,
+    "-packages/",
+    "/lib/python3",
+    "/lib64/python3",
+    "/torchinductor_",
+    "<eval_with_key>",
+)
+# Such a worker is started by `python -c`, whose line is not the user's.
+if "--multiprocessing-fork" in getattr(sys, "orig_argv", ()):
+    _INSTALLED += ("<string>",)
 
 
 class Pending(threading.local):

@@ -8,7 +8,7 @@ use gpualloc_model::{Category, Layer};
 
 pub const MAGIC: u64 = u64::from_le_bytes(*b"gpualloc");
 /// Changes with anything in this folder.
-pub const VERSION: u64 = 4;
+pub const VERSION: u64 = 5;
 
 pub const LINE_WORDS: usize = 8;
 pub const MAX_FILE_BYTES: usize = 64 << 20;
@@ -144,10 +144,12 @@ pub enum Note {
     /// A framework keeps no figures in this mode.
     NoFrameworkStats,
     UnknownFramework,
+    /// A pool of the program's has a name that cannot be used, or is one too many.
+    RefusedPool,
 }
 
 impl Note {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::NoRoom,
         Self::Missed,
         Self::UnknownFunction,
@@ -157,6 +159,7 @@ impl Note {
         Self::UnknownPython,
         Self::NoFrameworkStats,
         Self::UnknownFramework,
+        Self::RefusedPool,
     ];
 }
 

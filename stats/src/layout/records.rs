@@ -65,6 +65,8 @@ plain! {
         /// None for a layer that belongs to the process.
         device: Id,
         layer: Id,
+        /// Its place in [`Layer::ALL`], which the name of a program's own pool does not tell.
+        layer_number: u64,
         /// The number of the newest [`Event`].
         published: u64,
         /// A packed [`Span`].
@@ -78,6 +80,8 @@ plain! {
         /// Only in the driver's layer: now, and at its peak.
         kept: Kept,
         kept_at_peak: Kept,
+        /// Only in the driver's layer: what the built-in pools had in use at its peak, by category.
+        pools_at_peak: [u64; CATEGORIES],
         peak_moment: Moment,
         /// A [`CategoryTimeline`], if its blocks have categories.
         categories: Id,

@@ -41,6 +41,8 @@ plain! {
         /// Those of them that the program gave to a capture.
         shared_graph_pools: u64,
         expandable: u64,
+        /// What those private pools held when one of them last grew.
+        graph_pool_bytes: u64,
     }
 
     /// Where a pool's free bytes lay when a request failed. It has no segments if that is unknown.

@@ -83,6 +83,9 @@ impl Samples {
 
     /// Summed over the layers that have them.
     fn categories(&mut self, uuid: &str, process: &Process, categories: &[CategoryUsage]) {
+        // The driver's categories have those of the pools in them.
+        let has_drivers = categories.iter().any(|one| one.layer == Layer::DRIVER);
+        let categories: Vec<_> = categories.iter().filter(|one| !has_drivers || one.layer == Layer::DRIVER).collect();
         for name in categories.iter().map(|category| &category.name) {
             let bytes = total(categories.iter().filter(|one| one.name == *name).map(|one| one.live_bytes));
             let series = Series::of(uuid, process, ("category", name.name()));

@@ -9,7 +9,7 @@ use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
 use gpualloc_account::map::mix;
-use gpualloc_account::{Arena, Booking, Caller, Ordinal, PoolLayout, Tracker, Usability, heap};
+use gpualloc_account::{Arena, Block, Booking, Caller, Ordinal, PoolLayout, Tracker, Usability, heap};
 use gpualloc_stats::layout::PoolUse;
 use gpualloc_stats::write::Lock;
 
@@ -92,10 +92,19 @@ fn label_segment(tracker: &Tracker, call: &Call, booking: Booking, address: u64,
     if expandable {
         virtual_memory::set_arena(tracker, address, bytes, arena(0, true))?;
     }
-    let all = Some(purposes.lock()).filter(|all| all.len() > known)?;
+    let all = heap::collect(purposes.lock().iter().copied())?;
+    if all.len() == known && purpose.private_pool.is_none() {
+        return Some(());
+    }
     let on_device = heap::collect(all.iter().copied().filter(|known| known.device == purpose.device))?;
-    drop(all);
-    tracker.set_pool_use(booking, summary(&on_device, expandable))
+    let is_of_graph = |segment: &Block| {
+        let found = all.get(usize::from(segment.arena.0).wrapping_sub(1));
+        found.is_some_and(|found| found.device == purpose.device && found.private_pool.is_some())
+    };
+    let mapped = virtual_memory::mappings(tracker)?.into_iter().map(|(.., block)| block);
+    let graph_pool_bytes =
+        tracker.plain_segments()?.chain(mapped).filter(is_of_graph).map(|segment| segment.bytes).sum();
+    tracker.set_pool_use(booking, PoolUse { graph_pool_bytes, ..summary(&on_device, expandable) })
 }
 
 fn summary(purposes: &[Purpose], expandable: bool) -> PoolUse {
@@ -110,6 +119,7 @@ fn summary(purposes: &[Purpose], expandable: bool) -> PoolUse {
         graph_pools: distinct(|purpose| purpose.private_pool),
         shared_graph_pools: distinct(|purpose| purpose.private_pool.filter(|pool| pool & SHARED != 0)),
         expandable: expandable.into(),
+        graph_pool_bytes: 0,
     }
 }
 

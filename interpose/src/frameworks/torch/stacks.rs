@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 
 use gpualloc_account::map::{Map, mix};
 use gpualloc_account::{Names, Tracker};
-use gpualloc_model::{Category, Phase};
+use gpualloc_model::{Category, Phase, makes_kv_cache};
 use gpualloc_stats::layout::{Id, MAX_FRAMES, Note};
 
 use crate::stack::python::{self, Frame, Object};
@@ -70,7 +70,7 @@ fn record(names: &Names, outer: Id) -> Option<Id> {
     names.stack(&frames, outer)
 }
 
-/// What a frame of PyTorch's own is doing.
+/// What a frame of PyTorch's own, or of a library that it serves, is doing.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
     CallsModule,
@@ -78,6 +78,7 @@ pub enum Role {
     RunsBackward,
     StepsOptimizer,
     MakesOptimizerState,
+    MakesKvCache,
     Checkpoints,
     Distributes,
     /// It only passes a call on.
@@ -95,6 +96,9 @@ impl Role {
         // A program can also call it directly.
         if name == b"forward" && frame.parameter(0).is_some_and(is_module) {
             return Self::CallsModule;
+        }
+        if makes_kv_cache(&name, &file) {
+            return Self::MakesKvCache;
         }
         let Some(start) = file.windows(7).rposition(|part| part == b"/torch/") else { return Self::Other };
         let file = file.get(start + 7..).unwrap_or_default();
@@ -136,6 +140,7 @@ impl StackFacts {
                 Role::MovesModule if is_innermost && inner_has_parameter => facts.conversion = Some(depth - 1),
                 Role::RunsBackward => facts.in_backward = true,
                 Role::MakesOptimizerState if is_innermost => facts.guess = Some(Category::Optimizer),
+                Role::MakesKvCache if is_innermost => facts.guess = Some(Category::KvCache),
                 Role::Checkpoints => facts.in_checkpoint |= has_work && !facts.in_backward,
                 Role::Distributes => facts.in_distributed |= is_innermost,
                 _ => {}

@@ -3,7 +3,7 @@
 use super::said;
 use crate::findings::finding::{Finding, line_of};
 use crate::findings::{OutOfMemory, settings, waste};
-use crate::format::{Category, Largest, Phase, total};
+use crate::format::{Category, Frame, Largest, Layer, Phase, total};
 use crate::sites::{Label, passes_through, split_at_model};
 use crate::text::Size;
 use crate::verdicts;
@@ -12,6 +12,8 @@ use crate::verdicts;
 pub(super) const NOTABLE_PART: u64 = 5;
 /// An input that is less than this many times the largest that fitted is not worth mentioning.
 const NOTABLE_RISE: f64 = 1.1;
+const SERVERS_REMEDY: &str = "Give the server a shorter context, fewer requests at once or a quantised cache. If the \
+    weights alone fill the card, quantise them or split them over several cards.";
 
 impl OutOfMemory<'_> {
     pub(super) fn size(&self) -> Finding {
@@ -19,7 +21,8 @@ impl OutOfMemory<'_> {
         if self.joined.capacity_bytes().is_some_and(|bytes| failure.requested_bytes > bytes) {
             let shape = self.requested_tensor().map(|tensor| format!(", {tensor},")).unwrap_or_default();
             let title = format!("size. This one request{shape} is larger than the whole card.");
-            return said(title, ["Check its shape, or split it."], self.needed_bytes());
+            let remedy = if self.is_servers() { SERVERS_REMEDY } else { "Check its shape, or split it." };
+            return said(title, [remedy], self.needed_bytes());
         }
         let larger = self.inputs().filter(|_| verdicts::input_rise(failure) > Some(NOTABLE_RISE));
         let larger =
@@ -52,6 +55,12 @@ impl OutOfMemory<'_> {
         said(title, [remedy], self.needed_bytes())
     }
 
+    /// It may fail before it has its cache.
+    fn is_servers(&self) -> bool {
+        let is_ggmls = |frame: &Frame| frame.library.as_deref().and_then(Layer::pooled_by) == Some(Layer::GGML);
+        passes_through(&self.failure.stack, "/vllm/") || self.failure.stack.iter().any(is_ggmls)
+    }
+
     fn inputs(&self) -> Option<(String, String)> {
         let describe = |input: &Option<Largest>| input.as_ref().map(|input| input.to_string());
         describe(&self.failure.input).zip(describe(&self.failure.fitted_input))
@@ -69,7 +78,9 @@ impl OutOfMemory<'_> {
         let is_model = fixed_bytes > failure.live_bytes / 10 * 9 && failure.requested_bytes < fixed_bytes / 2;
         let is_in_pass = failure.phase.is_some() && !split_at_model(&failure.stack).0.is_empty()
             || failure.phase == Some(Phase::Backward.into());
-        if is_loading && fixed_bytes > failure.live_bytes / NOTABLE_PART {
+        if self.is_servers() {
+            SERVERS_REMEDY.to_owned()
+        } else if is_loading && fixed_bytes > failure.live_bytes / NOTABLE_PART {
             format!(
                 "A file was being loaded onto the card, beside a model that takes {}. Load it with \
                  `map_location=\"cpu\"`, and copy it into the model from there.",

@@ -53,7 +53,7 @@ pub fn describe<'a>(joined: JoinedUsage<'a>, growing: &[Growing], detail: Detail
     let libraries = libraries.iter().take(detail.table_rows);
     json!({
         "running": process.running,
-        "main": usage.main_layer().map(|(layer, _)| layer),
+        "main": usage.explained_layer(),
         "layers": layers.collect::<Vec<_>>(),
         "timeline": timeline::describe(usage, growing, detail.timeline_points),
         "categories": categories(joined),
@@ -96,7 +96,11 @@ fn layer<'a>(
 
 fn categories(joined: JoinedUsage) -> Option<Value> {
     let usage = joined.usage;
-    let layer = usage.layers.keys().find(|layer| contents::are_telling(usage, layer))?;
+    let layer = usage
+        .explained_layer()
+        .into_iter()
+        .chain(usage.layers.keys())
+        .find(|layer| contents::are_telling(usage, layer))?;
     let moment = wording::peak_moment_clause(joined, layer);
     let mut all: Vec<_> = usage.categories_of(layer).filter(|one| one.at_peak_bytes.max(one.live_bytes) > 0).collect();
     all.sort_by_key(|one| Reverse((one.at_peak_bytes, one.live_bytes)));

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use crate::format::{CategoryUsage, JoinedUsage, Layer, Usage, total};
+use crate::format::{CACHED, CategoryUsage, JoinedUsage, Layer, Usage, total};
 use crate::text::Size;
 use crate::text::layout::{Cell, Layout, Tone};
 use crate::{contents, findings, wording};
@@ -17,7 +17,9 @@ pub fn write(layout: &mut Layout, joined: JoinedUsage, layer: &Layer) {
             !process.running || one.live_bytes < usage.layers[layer].live_bytes.div_ceil(SMALL_PART).max(1);
         is_small_now && one.at_peak_bytes < usage.peak_bytes(layer).div_ceil(SMALL_PART)
     };
-    let (small, large): (Vec<_>, Vec<_>) = largest_first(joined, layer).into_iter().partition(is_small);
+    // The last row has what is cached.
+    let in_use = largest_first(joined, layer).into_iter().filter(|one| one.name.name() != CACHED);
+    let (small, large): (Vec<_>, Vec<_>) = in_use.partition(is_small);
     let now =
         |bytes: u64| if process.running { Cell::figure(format_args!("{} now", Size(bytes))) } else { Cell::default() };
     let mut rows: Vec<_> = large.iter().map(|one| row(usage, one, now(one.live_bytes))).collect();
@@ -33,6 +35,9 @@ pub fn write(layout: &mut Layout, joined: JoinedUsage, layer: &Layer) {
     layout.gap();
     layout.say(2, Tone::Strong, title(joined, layer));
     layout.table(4, &rows);
+    if let Some(bytes) = usage.pool_use.as_ref().map(|pool| pool.graph_pool_bytes).filter(|bytes| *bytes > 0) {
+        layout.say(4, Tone::Faint, format_args!("CUDA graphs took {} of PyTorch's pool for their own.", Size(bytes)));
+    }
 }
 
 /// Those that hold anything.

@@ -12,7 +12,7 @@ use crate::text::layout::{Cell, Layout, Tone};
 use crate::text::{Size, Style};
 use crate::wording::{self, Names};
 
-const NO_CATEGORIES: &str = "They are recorded for PyTorch, unless `run` has --no-categories or --no-stacks.";
+const NO_CATEGORIES: &str = "They are recorded for PyTorch and ggml, unless `run` has --no-categories or --no-stacks.";
 const NO_SEARCH: &str = "One runs for PyTorch and JAX after the first step or pass, and at a failure, unless `run` \
     has --no-keepers, --no-categories or --no-stacks. It needs a Python with the GIL, from 3.9 to 3.15, and not 3.11.0.";
 
@@ -49,31 +49,39 @@ pub fn render_by(report: &Report, by: By, most: usize, style: Style) -> String {
     let mut layout = Layout::new(style);
     super::header(&mut layout, report);
     for joined in report.usages_by_need() {
-        let Some((layer, counter)) = joined.usage.main_layer() else { continue };
+        let Some((main, _)) = joined.usage.main_layer() else { continue };
         let owner = wording::capitalized(&Names::of(report).usage(joined));
         if by == By::Keeper {
             by_keeper(&mut layout, joined, &owner, most);
             continue;
         }
-        let moment = wording::peak_moment_clause(joined, layer);
-        let peak = wording::peak(joined.usage, layer, counter);
-        layout.gap();
-        layout.say(0, Tone::Strong, format_args!("{owner}: {layer} peaked at {peak}{moment}"));
-        let rows = match by {
-            By::Category => by_category(joined, layer, most),
-            By::Module => by_module(joined, layer, most),
-            By::Line => by_line(joined, layer, most),
-            By::Thread | By::Keeper => by_thread(joined, layer, most),
-        };
-        match rows {
-            Ok(rows) => layout.table(2, &rows),
-            Err(absence) => layout.say(2, Tone::Plain, absence),
-        }
-        if matches!(by, By::Category | By::Module) && joined.usage.categories_of(layer).any(|one| !one.exact) {
-            layout.say(2, Tone::Caution, "The total is exact, but some blocks' categories are guesses.");
-        }
+        let has_outside = by != By::Module && joined.usage.outside_pools_bytes().is_some();
+        let mut layers: Vec<&Layer> = [main].into_iter().chain(has_outside.then_some(&Layer::DRIVER)).collect();
+        layers.sort_by_key(|layer| Some(*layer) != joined.usage.explained_layer());
+        layers.into_iter().for_each(|layer| of_layer(&mut layout, joined, &owner, layer, by, most));
     }
     layout.finish()
+}
+
+fn of_layer(layout: &mut Layout, joined: JoinedUsage, owner: &str, layer: &Layer, by: By, most: usize) {
+    let Some(counter) = joined.usage.layers.get(layer) else { return };
+    let moment = wording::peak_moment_clause(joined, layer);
+    let peak = wording::peak(joined.usage, layer, counter);
+    layout.gap();
+    layout.say(0, Tone::Strong, format_args!("{owner}: {layer} peaked at {peak}{moment}"));
+    let rows = match by {
+        By::Category => by_category(joined, layer, most),
+        By::Module => by_module(joined, layer, most),
+        By::Line => by_line(joined, layer, most),
+        By::Thread | By::Keeper => by_thread(joined, layer, most),
+    };
+    match rows {
+        Ok(rows) => layout.table(2, &rows),
+        Err(absence) => layout.say(2, Tone::Plain, absence),
+    }
+    if matches!(by, By::Category | By::Module) && joined.usage.categories_of(layer).any(|one| !one.exact) {
+        layout.say(2, Tone::Caution, "The total is exact, but some blocks' categories are guesses.");
+    }
 }
 
 fn by_keeper(layout: &mut Layout, joined: JoinedUsage, owner: &str, most: usize) {

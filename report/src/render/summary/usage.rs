@@ -41,7 +41,7 @@ pub fn layers(layout: &mut Layout, joined: JoinedUsage, names: Names) {
 
 pub fn details(layout: &mut Layout, joined: JoinedUsage) {
     let usage = joined.usage;
-    let Some((main, _)) = usage.main_layer() else { return };
+    let Some(((pool, _), main)) = usage.main_layer().zip(usage.explained_layer()) else { return };
     if contents::are_telling(usage, main) {
         categories::write(layout, joined, main);
         breakdowns(layout, usage, Some(main));
@@ -53,11 +53,21 @@ pub fn details(layout: &mut Layout, joined: JoinedUsage) {
         breakdowns(layout, usage, None);
     }
     sites(layout, "Held at the peak", usage, main, |site| site.at_peak_bytes);
+    if main == pool && usage.outside_pools_bytes().is_some() {
+        let title = format!("Held outside {}, at the driver's peak", pool.owner());
+        sites(
+            layout,
+            &title,
+            usage,
+            &Layer::DRIVER,
+            |site| if site.category.is_some() { site.at_peak_bytes } else { 0 },
+        );
+    }
     if joined.process.running && usage.sites_of(main).any(|site| site.live_bytes != site.at_peak_bytes) {
         sites(layout, "Held now", usage, main, |site| site.live_bytes);
     }
-    threads(layout, joined, main);
-    regions(layout, usage, main);
+    threads(layout, joined, pool);
+    regions(layout, usage, pool);
 }
 
 /// `shown` is the layer whose breakdown has been given with its categories.

@@ -32,6 +32,7 @@ impl Kind {
         use Category::*;
         match site.category.as_ref().and_then(|category| category.known()) {
             Some(Parameters | Buffers | Gradients | Optimizer | Workspace) => Self::Model,
+            _ if site.is_servers_cache() => Self::Model,
             Some(Inputs) => Self::Input,
             _ if counts_passes && passes_through(&site.stack, TORCH_MODULES) => Self::InPass,
             Some(Activations) => Self::MaybeInPass,

@@ -19,6 +19,7 @@ const LAZY_LOADING: u32 = 2;
 fn launch(stream: usize, per_thread: bool) -> Outcome {
     let stream = stream::resolve(stream, per_thread)?;
     if let Some(capture) = capture::submit(stream)? {
+        capture::KERNELS.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
         return super::graphs::new_node(capture.graph).map(drop);
     }
     contents::run_kernel(stream.context.device);

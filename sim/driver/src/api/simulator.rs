@@ -1,10 +1,12 @@
 //! The exports of gpualloc_sim.h, which a real driver does not have.
 
+use std::sync::atomic::Ordering;
+
 use crate::abi::Pointer;
 use crate::state::contents::{self, OBSERVER, Observer};
 use crate::state::device::{self, driver};
 use crate::state::shadows::Shadow;
-use crate::state::{charge, lock, notes};
+use crate::state::{capture, charge, lock, notes};
 
 #[unsafe(no_mangle)]
 extern "C" fn gpualloc_sim_count(ordinal: i32, kind: u32, live_bytes: Pointer<u64>, peak_bytes: Pointer<u64>) -> u32 {
@@ -71,4 +73,18 @@ extern "C" fn gpualloc_sim_holds_memory() -> i32 {
 extern "C" fn gpualloc_sim_take_over() {
     device::take_over();
     notes::take_over();
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn gpualloc_sim_hold(ordinal: i32, bytes: i64) -> i32 {
+    let Ok(device) = device::device(ordinal) else { return 0 };
+    if bytes < 0 {
+        device.give_back(bytes.unsigned_abs());
+    }
+    device.take(bytes.max(0) as u64).into()
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn gpualloc_sim_kernels_captured() -> u64 {
+    capture::KERNELS.load(Ordering::Relaxed)
 }

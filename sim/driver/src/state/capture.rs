@@ -2,8 +2,8 @@
 
 use std::cell::Cell;
 use std::sync::Mutex;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use super::context::Context;
 use super::stream::{Identity, NON_BLOCKING, Stream, this_thread};
@@ -17,6 +17,8 @@ static CAPTURES: Mutex<Vec<Capture>> = Mutex::new(Vec::new());
 /// The length of `CAPTURES`, so that calls take no lock when nothing is captured.
 static OPEN: AtomicUsize = AtomicUsize::new(0);
 static BEGUN: AtomicUsize = AtomicUsize::new(0);
+/// In all captures so far.
+pub static KERNELS: AtomicU64 = AtomicU64::new(0);
 
 thread_local! {
     static MODE: Cell<u32> = const { Cell::new(GLOBAL) };

@@ -54,7 +54,7 @@ pub fn breakdowns(counter_sets: &[CounterSet], samples: Option<&Samples>) -> Vec
     chosen.map(|counter_set| breakdown(counter_set, samples)).collect()
 }
 
-fn breakdown(counter_set: &CounterSet, samples: Option<&Samples>) -> Breakdown {
+pub fn breakdown(counter_set: &CounterSet, samples: Option<&Samples>) -> Breakdown {
     let (layer, peak_bytes) = (layer(counter_set), counter_set.totals.peak_bytes);
     let (split, in_use_bytes, driver_bytes, kept) = match &counter_set.at_peak {
         Some(parent) => (Split::of(parent, &layer, peak_bytes), peak_bytes, parent.total_bytes, parent.kept),
@@ -77,6 +77,7 @@ fn breakdown(counter_set: &CounterSet, samples: Option<&Samples>) -> Breakdown {
         other_libraries_bytes: split.other_libraries_bytes,
         unattributed_bytes: sampled.map(|(bytes, _)| bytes),
         other_libraries: split.other_libraries,
+        outside_pools_bytes: None,
     }
 }
 
@@ -94,11 +95,15 @@ impl Split {
             .libraries
             .iter()
             .map(|(library, bytes)| Share { name: owner(library.as_deref()), bytes: *bytes });
-        let (own, mut other_libraries): (Vec<_>, Vec<_>) =
-            shares.partition(|share| Layer::pooled_by(&share.name).as_ref() == Some(framework));
+        // A program does not say what fills a pool of its own, but it may be that only one library has enough.
+        let could_fill = |share: &Share| Layer::pooled_by(&share.name).is_none() && share.bytes >= in_use_bytes;
+        let is_told = framework.is_programs() && shares.clone().filter(could_fill).count() == 1;
+        let (own, mut other_libraries): (Vec<_>, Vec<_>) = shares.partition(|share| {
+            Layer::pooled_by(&share.name).as_ref() == Some(framework) || (is_told && could_fill(share))
+        });
         let own_bytes = total(own.iter().map(|share| share.bytes));
         // A parent that is a pool itself may not tell which library asked it.
-        let on_pool = framework.parent().is_some_and(|parent| parent.is_pool());
+        let on_pool = framework.is_programs() || framework.parent().is_some_and(|parent| parent.is_pool());
         let least_bytes = own_bytes.max(if on_pool { in_use_bytes } else { 0 });
         let pool_bytes = parent_usage.pool_bytes.unwrap_or(least_bytes).min(parent_usage.total_bytes);
         let other_libraries_bytes = parent_usage.total_bytes - pool_bytes;

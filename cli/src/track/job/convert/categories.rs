@@ -18,6 +18,11 @@ pub fn has_categories(counter_set: &CounterSet) -> bool {
     shares(counter_set).any(|share| share.category.is_some())
 }
 
+/// ggml says itself what each buffer is for, so nothing is guessed there.
+pub fn are_exact(counter_set: &CounterSet) -> bool {
+    counter_set.categories_exact || counter_set.layer == Layer::GGML.name()
+}
+
 /// Also true of a program that died before its first step could end, but not of a long loop that has no optimizer.
 pub fn shows_training(snapshot: &Snapshot) -> bool {
     let mut all = snapshot.devices.iter().flat_map(|device| &device.counter_sets).flat_map(shares);
@@ -37,7 +42,7 @@ pub fn held_bytes(share: &SiteShare) -> u64 {
 }
 
 /// In the order of [`Category::ALL`].
-fn sums(counter_set: &CounterSet, figure: fn(&SiteShare) -> u64) -> [u64; CATEGORIES] {
+pub fn sums(counter_set: &CounterSet, figure: fn(&SiteShare) -> u64) -> [u64; CATEGORIES] {
     Category::ALL.map(|category| total(shares(counter_set).filter(|share| category_of(share) == category).map(figure)))
 }
 
@@ -52,7 +57,7 @@ pub fn categories(counter_sets: &[CounterSet]) -> Vec<CategoryUsage> {
             name: category.into(),
             live_bytes: live[category as usize],
             at_peak_bytes: at_peak[category as usize],
-            exact: counter_set.categories_exact,
+            exact: are_exact(counter_set),
         }));
     }
     rows

@@ -28,6 +28,7 @@ pub struct Context<'a> {
 
 impl Context<'_> {
     pub fn frames(&self, stack: &[read::Frame]) -> Vec<Frame> {
+        let stack = without_spawns_command(stack);
         let mut frames = self.symbols.map(|symbols| symbols.frames(stack)).unwrap_or_default();
         self.sources.add_text(&mut frames, stack);
         self.cells.name(&mut frames);
@@ -40,6 +41,20 @@ impl Context<'_> {
 
     pub fn seconds(&self, at_ns: u64) -> f64 {
         self.job.seconds(at_ns.clamp(self.started_ns, self.until_ns))
+    }
+}
+
+/// `multiprocessing` starts a worker by `python -c`, and that line would pass for the user's own.
+fn without_spawns_command(stack: &[read::Frame]) -> &[read::Frame] {
+    let is_in =
+        |frame: &read::Frame, part: &str| matches!(frame, read::Frame::Python { code, .. } if code.file.contains(part));
+    match stack {
+        [rest @ .., command]
+            if is_in(command, "<string>") && rest.last().is_some_and(|it| is_in(it, "/multiprocessing/")) =>
+        {
+            rest
+        }
+        _ => stack,
     }
 }
 

@@ -42,6 +42,10 @@ impl Context<'_> {
         let search = counter_set.searches.iter().find(|search| search.record.failure == failure.record.number);
         let search = search.map(|search| self.search(counter_set, search, sites));
         let (shape, dtype) = failure.request.clone().map(|request| (request.shape, request.dtype)).unzip();
+        let live_then = |one: &CounterSet| {
+            let bytes = failure.record.layers.get(one.record.layer_number as usize).filter(|&&bytes| bytes != 0)?;
+            Some((Layer::named(&one.layer), *bytes))
+        };
         Failure {
             shape,
             dtype,
@@ -62,7 +66,7 @@ impl Context<'_> {
             at_s: self.seconds(failure.record.at_ns),
             step,
             phase,
-            layers: Layer::all().zip(failure.record.layers).filter(|&(_, bytes)| bytes != 0).collect(),
+            layers: device.counter_sets.iter().filter_map(live_then).collect(),
             categories: categories::by_name(failure.record.categories),
             recovered: !stands,
             later_allocs: stands.then(|| counter_set.totals.allocs.saturating_sub(failure.record.progress.allocs)),

@@ -7,6 +7,7 @@ mod failure;
 mod histories;
 mod holders;
 mod keepers;
+mod outside;
 mod sites;
 mod usage;
 mod version;
@@ -129,7 +130,7 @@ fn convert(source: &Source, snapshot: &Snapshot, running: bool, detail: Detail, 
     let at_exit = last.map(|header| (header.rss_bytes, header.peak_rss_bytes)).filter(|&(_, peak)| peak != 0);
     let (rss_bytes, peak_rss_bytes) = member.resident_bytes_after(at_exit).unzip();
     let on_host = if detail == Detail::Everything { &snapshot.counter_sets[..] } else { &[] };
-    let sites = context.sites(on_host);
+    let sites = context.sites(on_host, false);
     let mut process = Process {
         id: format!("{}:{}:{}", job.host, snapshot.header.pid as u32, source.name.trim_start_matches(FILE_PREFIX)),
         host: job.host.clone(),

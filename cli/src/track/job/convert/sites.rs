@@ -10,6 +10,7 @@ use gpualloc_stats::read::{self, CounterSet, SiteShare};
 use super::breakdown::library_of;
 use super::categories::{category_of, has_categories, held_bytes};
 use super::context::Context;
+use super::outside;
 
 pub struct Sites {
     /// Two calls on one line are one site. The largest at the peak come first.
@@ -25,13 +26,17 @@ impl Sites {
 }
 
 impl Context<'_> {
-    pub(super) fn sites(&self, counter_sets: &[CounterSet]) -> Sites {
+    /// With `has_outside`, those of the driver that fill no pool get a category.
+    pub(super) fn sites(&self, counter_sets: &[CounterSet], has_outside: bool) -> Sites {
         let mut sites: Vec<(Site, Vec<*const read::Site>)> = Vec::new();
         for counter_set in counter_sets {
             let categorised = has_categories(counter_set);
             for site in &counter_set.sites {
                 let mut source = vec![ptr::from_ref(site)];
-                let by_category = self.site_by_category(Layer::named(&counter_set.layer), site, categorised);
+                let mut by_category = self.site_by_category(Layer::named(&counter_set.layer), site, categorised);
+                for one in by_category.iter_mut().filter(|one| has_outside && one.layer == Layer::DRIVER) {
+                    one.category = outside::category_of(site).map(Open::from);
+                }
                 sites.extend(by_category.into_iter().map(|one| (one, mem::take(&mut source))));
             }
         }

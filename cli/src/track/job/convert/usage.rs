@@ -7,8 +7,9 @@ use gpualloc_report::{Counter, Layer, Layers, PoolUse, Region, RegionPeak, StepE
 use gpualloc_stats::layout::Counts;
 use gpualloc_stats::read::{self, CounterSet};
 
-use super::breakdown::{breakdowns, libraries};
+use super::breakdown::{breakdown, breakdowns, libraries};
 use super::context::{Context, layer, used};
+use super::outside::WholePeak;
 use super::{categories, keepers};
 use crate::track::job::Detail;
 use crate::track::job::fold::OTHER_THREADS;
@@ -18,6 +19,8 @@ use crate::track::job::samples::Samples;
 impl Context<'_> {
     pub(super) fn usage(&self, device: &read::Device, samples: Option<&Samples>) -> Usage {
         let counter_sets = &device.counter_sets;
+        let whole = WholePeak::of(counter_sets);
+        let of_driver = whole.iter().flat_map(WholePeak::categories);
         let mut usage = Usage {
             uuid: uuid(device),
             ordinal: device.record.ordinal as u32,
@@ -27,7 +30,7 @@ impl Context<'_> {
                 .filter_map(|counter_set| counter_set.last_alloc_ns)
                 .max()
                 .map(|at_ns| self.seconds(at_ns)),
-            categories: categories::categories(counter_sets),
+            categories: categories::categories(counter_sets).into_iter().chain(of_driver).collect(),
             ..Usage::default()
         };
         if let Some(((at_ns, peak_bytes), live_bytes)) =
@@ -41,7 +44,8 @@ impl Context<'_> {
         if self.detail != Detail::Everything {
             return usage;
         }
-        let sites = self.sites(counter_sets);
+        let sites = self.sites(counter_sets, whole.is_some());
+        let of_driver = whole.map(|whole| whole.breakdown(breakdown(whole.driver, samples)));
         let failures = self.failures(device, samples, &sites);
         let usage = Usage {
             searches: self.searches(counter_sets, &sites),
@@ -52,7 +56,7 @@ impl Context<'_> {
             modules: categories::modules(counter_sets),
             pool_use: pool_use(counter_sets),
             exported: self.exported(counter_sets),
-            breakdowns: breakdowns(counter_sets, samples),
+            breakdowns: breakdowns(counter_sets, samples).into_iter().chain(of_driver).collect(),
             failures_dropped: device.record.failures.saturating_sub(failures.len() as u64),
             failures,
             regions: regions(counter_sets),
@@ -144,8 +148,9 @@ fn at_least_driver(sampled: Counter, driver: Option<&Counter>) -> Counter {
 fn pool_use(counter_sets: &[CounterSet]) -> Option<PoolUse> {
     let known =
         counter_sets.iter().map(|counter_set| counter_set.record.pool_use).find(|one| *one != Default::default())?;
-    let gpualloc_stats::layout::PoolUse { streams, graph_pools, shared_graph_pools, expandable } = known;
-    Some(PoolUse { streams, graph_pools, shared_graph_pools, expandable_segments: expandable != 0 })
+    let gpualloc_stats::layout::PoolUse { streams, graph_pools, shared_graph_pools, expandable, graph_pool_bytes } =
+        known;
+    Some(PoolUse { streams, graph_pools, shared_graph_pools, expandable_segments: expandable != 0, graph_pool_bytes })
 }
 
 /// In the order in which they first met the device.

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::io;
 
+use gpualloc_model::MOST_NAME_BYTES;
 use gpualloc_report::text::Size;
 use gpualloc_report::{Layer, Process, Report, Usage, Warning, WarningCode};
 use gpualloc_stats::layout::Note;
@@ -89,6 +90,13 @@ fn noted(note: Note, subject: &str) -> Warning {
         Note::NoFrameworkStats => (
             WarningCode::LayerMissing,
             format!("{framework} keeps no memory stats with this allocator, so there is no {layer} layer; see driver"),
+        ),
+        Note::RefusedPool => (
+            WarningCode::LayerMissing,
+            format!(
+                "the pool '{subject}' is not counted: a process may name four, each by up to {MOST_NAME_BYTES} letters, \
+                 digits, '-', '_' and '.', and not as a layer or category of gpualloc's"
+            ),
         ),
         Note::UnknownFramework => (
             WarningCode::LayerMissing,
