@@ -21,6 +21,7 @@ TORCH_LOOP = HERE / "torch_loop.py"
 EXAMPLES = HERE.parent / "examples"
 STARTS = 3
 WATCHED_S = 30
+KERNEL_US = 50
 
 # The work, and what was measured.
 Row = tuple[str, str]
@@ -67,6 +68,24 @@ def gpt2(arena: Arena) -> Iterator[Row]:
         share = (tracked / bare - 1) / (peer / plain - 1)
         result = f"it adds {peer / plain - 1:.0%}; ratio {share:.3f}"
         yield f"The same beside PyTorch's {name}", result
+
+
+def gpt2_with_less(arena: Arena) -> Iterator[Row]:
+    command, flags = (environments.python("models"), TORCH_LOOP, "gpt2"), ("--no-categories", "--no-stacks")
+
+    def measure() -> list[float]:
+        with arena.heat():
+            return in_turns([arena.bare(*command), *(arena.tracked(*command, flags=[flag]) for flag in flags)], 100)
+
+    bare, *times = over_starts(measure() for _ in range(STARTS))
+    yield from (slowdown(f"The GPT-2 step with `{flag}`", bare, time) for flag, time in zip(flags, times))
+
+
+def gpt2_bound_by_gpu(arena: Arena) -> Iterator[Row]:
+    faults = arena.gpualloc.folder / "faults"
+    faults.write_text(f"kernel-us {KERNEL_US}")
+    command = "env", f"GPUALLOC_SIM_FAULTS={faults}", environments.python("models"), TORCH_LOOP, "synchronized_gpt2"
+    yield slowdown(f"The GPT-2 step where each kernel takes {KERNEL_US} µs", *bare_and_tracked(arena, *command, rounds=40))
 
 
 def generation(arena: Arena) -> Iterator[Row]:
@@ -218,6 +237,8 @@ GROUPS: dict[str, Callable[[Arena], Iterator[Row]]] = {
     for group in (
         torch_empty,
         gpt2,
+        gpt2_with_less,
+        gpt2_bound_by_gpu,
         generation,
         many_parameters,
         jax_call,

@@ -62,6 +62,11 @@ def gpt2() -> Work:
     return training(model, lambda: model(tokens, labels=tokens).loss)
 
 
+def synchronized_gpt2() -> Work:
+    step = gpt2()
+    return timed(lambda: (step(), torch.cuda.synchronize()))
+
+
 def generation() -> Work:
     model, token = gpt2_model().eval(), torch.zeros(1, 1, dtype=torch.long, device="cuda")
 
@@ -135,6 +140,7 @@ def profiled(work: Work) -> Work:
 WORK: dict[str, Callable[[], Work]] = {
     # With the module's frame, main's and the lambda's.
     "empty": lambda: lambda: empties(PYTHON_FRAMES - 3),
+    "synchronized_gpt2": synchronized_gpt2,
     "memory_stats": lambda: reading(torch.cuda.memory_stats),
     **{make.__name__: make for make in (gpt2, generation, encoder, many_parameters, scalars, searching)},
 }

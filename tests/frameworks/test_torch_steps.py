@@ -112,3 +112,12 @@ def test_deepspeed_has_the_steps_that_it_counts_itself(gpualloc, stage):
     command = environments.python("models"), frameworks.SCRIPTS / "deepspeed_steps.py", stage
     run = gpualloc.run(*system.only_loopback(), *command, env=env)
     assert run.printed == run.process["steps"] == 3
+
+
+def test_equal_blocks_in_a_changing_order_keep_their_own_lines_modules_and_categories(gpualloc):
+    run = frameworks.run(gpualloc, "torch", "torch_shuffled.py")
+    usage, found = run.usage(), dict.fromkeys(run.printed, 0)
+    for site in (site for site in usage["sites"] if site["layer"] == "torch"):
+        found[site["module"] or site["stack"][0]["function"]] += site["at_peak_bytes"]
+        assert site["category"] == ("temporaries" if site["module"] else "other")
+    assert found == run.printed

@@ -144,8 +144,10 @@ pub fn set_requires_grad(call: &Call) {
 /// An optimizer that loads a state which is on the device already allocates nothing, so its tensors are labelled here.
 fn loaded_state(call: &Call) {
     let mut is_loading = false;
-    python::walk(1, |frame| is_loading = frame.name() == b"_process_value_according_to_param_policy");
-    if is_loading && wants_categories() {
+    if wants_categories() {
+        python::walk(1, |frame| is_loading = frame.name() == b"_process_value_according_to_param_policy");
+    }
+    if is_loading {
         process::observe(|tracker| {
             // SAFETY: the function is about to read the tensor.
             let block = tensors::layout(tracker)?.block(unsafe { call.pointee(0) }?)?;

@@ -165,7 +165,8 @@ impl Context {
             shared.modules.suspect_change();
             shared.stacks.add(tracker, key, outer)
         });
-        let module_id = shared.innermost_known_module(frames, &facts);
+        // Without categories no module ever becomes known, so each of the frames would be looked up in vain.
+        let module_id = wants_categories().then(|| shared.innermost_known_module(frames, &facts)).flatten();
         Some(Self { facts: Some(facts), node: thread().running_node(call, Some(&facts)), module_id })
     }
 }

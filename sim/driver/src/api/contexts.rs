@@ -20,6 +20,7 @@ fn given_or_current(handle: usize) -> Outcome<&'static Context> {
 }
 
 fn synchronise(context: &Context) -> Outcome {
+    context.device.queue.wait();
     capture::wait_for_context(context).map(|()| pool::release_above_thresholds())
 }
 

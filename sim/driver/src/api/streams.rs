@@ -38,7 +38,9 @@ export! {
         capture::wait_for_stream(resolve(handle, PER_THREAD)?)
     }
     fn cuStreamSynchronize @ 2000 | cuStreamSynchronize_ptsz @ 7000 (handle: usize) {
-        capture::wait_for_stream(resolve(handle, PER_THREAD)?).map(|()| pool::release_above_thresholds())
+        let stream = resolve(handle, PER_THREAD)?;
+        stream.context.device.queue.wait();
+        capture::wait_for_stream(stream).map(|()| pool::release_above_thresholds())
     }
     fn cuStreamGetCtx @ 9020 | cuStreamGetCtx_ptsz @ 9020 (handle: usize, context: Pointer<usize>) {
         context.put(resolve(handle, PER_THREAD)?.context.handle)

@@ -3,11 +3,13 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, OnceLock};
+use std::time::Duration;
 
 use gpualloc_sim_machine::{Card, Faults, Machine, ProcessSlot};
 
 use super::charge::Counts;
 use super::heap::Heap;
+use super::queue::Queue;
 use super::{host, pool, visible};
 use crate::abi::{Error, Outcome};
 
@@ -37,6 +39,7 @@ pub struct Device {
     slot: &'static ProcessSlot,
     pub counts: Counts,
     pub heap: Mutex<Heap>,
+    pub queue: Queue,
 }
 
 pub fn initialise() -> Outcome {
@@ -60,6 +63,7 @@ fn start() -> Outcome<Driver> {
             slot,
             counts: Counts::default(),
             heap: Mutex::new(Heap::of_device(ordinal)),
+            queue: Queue::new(Duration::from_micros(faults.number("kernel-us", card.index).unwrap_or(0))),
         }
     });
     // SAFETY: the handler runs at the latest when this library is unloaded.
@@ -116,5 +120,6 @@ impl Device {
 
     pub fn note_launch(&self) {
         self.slot.note_launch(self.card);
+        self.queue.launch();
     }
 }

@@ -11,6 +11,7 @@ pub mod host;
 pub mod mapping;
 pub mod notes;
 pub mod pool;
+mod queue;
 pub mod shadows;
 pub mod stream;
 mod visible;
