@@ -85,7 +85,9 @@ def gpt2_bound_by_gpu(arena: Arena) -> Iterator[Row]:
     faults = arena.gpualloc.folder / "faults"
     faults.write_text(f"kernel-us {KERNEL_US}")
     command = "env", f"GPUALLOC_SIM_FAULTS={faults}", environments.python("models"), TORCH_LOOP, "synchronized_gpt2"
-    yield slowdown(f"The GPT-2 step where each kernel takes {KERNEL_US} µs", *bare_and_tracked(arena, *command, rounds=40))
+    yield slowdown(
+        f"The GPT-2 step where each kernel takes {KERNEL_US} µs", *bare_and_tracked(arena, *command, rounds=40)
+    )
 
 
 def generation(arena: Arena) -> Iterator[Row]:

@@ -27,8 +27,10 @@ const SOURCES: &[&str] = &["account", "interpose", "model", "stats", "sim"];
 fn main() {
     let variable = |name| env::var(name).unwrap_or_else(|_| panic!("cargo did not set {name}"));
     let target = variable("TARGET");
-    if !(target.starts_with("x86_64-") && target.contains("-linux-gnu")) {
-        println!("cargo::error=gpualloc supports x86-64 Linux with glibc only, and this build is for {target}");
+    if !(["x86_64-", "aarch64-"].iter().any(|start| target.starts_with(start)) && target.contains("-linux-gnu")) {
+        println!(
+            "cargo::error=gpualloc supports x86-64 and aarch64 Linux with glibc only, and this build is for {target}"
+        );
         return;
     }
     let workspace = Path::new(&variable("CARGO_MANIFEST_DIR")).join("..");

@@ -9,6 +9,12 @@ use rustix::io::Errno;
 /// No architecture has smaller pages.
 pub const PAGE_BYTES: usize = 4096;
 
+/// The start of this kernel's page, which the calls that change a mapping need.
+pub fn page_start(address: usize) -> usize {
+    // SAFETY: it only reads a number that the loader has stored.
+    address & !(unsafe { libc::getauxval(libc::AT_PAGESZ) } as usize).max(PAGE_BYTES).wrapping_sub(1)
+}
+
 /// For an address that may be wrong, in memory that no other thread is unmapping.
 pub fn read<T: Pod>(address: usize) -> Option<T> {
     let mut value = T::zeroed();

@@ -22,6 +22,8 @@ named! {
         OwnJob = "own-job",
         /// Someone else's process held the room.
         Neighbour = "neighbour",
+        /// The card's memory is the host's, and the host held the room.
+        Host = "host",
         /// The framework's own limit was reached.
         Limit = "limit",
         /// The evidence does not decide.

@@ -48,6 +48,8 @@ class Gpualloc:
         self.env = {**os.environ, "GPUALLOC_DIR": str(folder / "state"), "GPUALLOC_QUEUE_DIR": str(folder / "queue")}
         # Without its bytecode cache, a framework is compiled again at every import.
         self.env.pop("PYTHONDONTWRITEBYTECODE", None)
+        if "GPUALLOC_TEST_PRELOAD" in os.environ:
+            self.env["LD_PRELOAD"] = os.environ["GPUALLOC_TEST_PRELOAD"]
         self._started = []
 
     def start(self, *arguments, env=None, binary=BINARY, **options):

@@ -27,6 +27,8 @@ def versions(*names):
 
 
 def python(environment):
+    if environment == "torch" and "GPUALLOC_TEST_TORCH" in os.environ:
+        return os.environ["GPUALLOC_TEST_TORCH"]
     if not ON_GPU:
         return environments.python(environment)
     package = environment.split("-")[0]

@@ -168,8 +168,8 @@ def test_cargo_installs_one_binary(gpualloc, source, locked_target, route):
     assert_runs_the_main_job(gpualloc, binary)
 
 
-@pytest.mark.parametrize("target", ["aarch64-unknown-linux-gnu", "x86_64-unknown-linux-musl"])
+@pytest.mark.parametrize("target", ["riscv64gc-unknown-linux-gnu", "x86_64-unknown-linux-musl"])
 def test_the_build_refuses_another_platform_by_name(tmp_path, target):
     call(system.program("rustc"), "--edition=2024", ROOT / "cli" / "build.rs", "-o", tmp_path / "build")
     (said,) = call(tmp_path / "build", TARGET=target).splitlines()
-    assert said.startswith("cargo::error=") and "x86-64 Linux" in said and target in said
+    assert said.startswith("cargo::error=") and "aarch64 Linux" in said and target in said

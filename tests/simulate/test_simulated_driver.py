@@ -87,3 +87,7 @@ def test_nvml_shows_a_process_with_its_context_until_it_is_killed(gpualloc):
     holder.kill()
     holder.wait()
     assert first_card()["used_bytes"] == 0
+
+
+def test_no_memory_of_the_program_passes_for_a_devices(gpualloc):
+    assert gpualloc.run(programs.build("simulate/host_addresses.c", driver=True), status=None).status == 0

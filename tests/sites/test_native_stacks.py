@@ -22,7 +22,13 @@ def leaked(run):
     return [(frame["function"], frame["file"], frame["line"]) for frame in site["stack"]]
 
 
-@pytest.mark.parametrize("flags", [["-O0"], ["-O2"], ["-O2", "-no-pie", "-fno-plt", "-gz"]], ids=" ".join)
+# On aarch64 this signs return addresses and marks where a jump may land.
+HARDENED = "-mbranch-protection=standard" if "QEMU_LD_PREFIX" in os.environ else "-fcf-protection"
+
+
+@pytest.mark.parametrize(
+    "flags", [["-O0"], ["-O2"], ["-O2", "-no-pie", "-fno-plt", "-gz"], ["-O2", HARDENED]], ids=" ".join
+)
 def test_a_leak_in_c_is_reported_with_its_function_and_line(gpualloc, flags):
     source = "sites/leak.c"
     run = gpualloc.run(programs.build(source, *flags, runtime=True))

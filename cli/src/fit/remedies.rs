@@ -35,6 +35,8 @@ pub fn add(answer: &mut Answer, question: &Question, protection: &Protection) ->
 fn smallest_card(failed: &CardAnswer, question: &Question, protection: &Protection) -> Result<Option<String>> {
     let setup_on = |card: &Card| Setup::new(question, failed.shape.with_card(card.clone()), protection);
     let mut cards: Vec<&Card> = Card::named().iter().filter(|card| card.total_bytes > failed.total_bytes).collect();
+    // What such a card offers depends on the program's use of the host, which is not simulated.
+    cards.retain(|card| !card.shares_host_memory);
     cards.sort_by_key(|card| card.total_bytes);
     // For cards from Blackwell on, vLLM compiles kernels with a toolkit that this machine need not have.
     cards.retain(|card| {

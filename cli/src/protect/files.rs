@@ -18,6 +18,7 @@ use super::redirect::{self, Changes, Redirect, View};
 use super::rewind::{Snapshot, Tree};
 use super::supervisor::{Call, Reply, Trap};
 use super::{namespace, places, rules};
+use crate::system::arch::path_calls;
 use crate::system::protected;
 
 #[derive(Clone)]
@@ -48,7 +49,7 @@ impl Method {
     pub fn traps(&self) -> Vec<(c_long, Trap)> {
         let for_writing = |argument| Trap::IfAnyBit { argument, bits: libc::O_ACCMODE as u32 };
         match self {
-            Self::Overlays(_) => vec![(libc::SYS_open, for_writing(1)), (libc::SYS_openat, for_writing(2))],
+            Self::Overlays(_) => vec![(path_calls::SYS_open, for_writing(1)), (libc::SYS_openat, for_writing(2))],
             Self::Redirect { .. } => redirect::traps().collect(),
         }
     }
@@ -108,7 +109,7 @@ impl FileCalls {
     }
 
     pub fn answer(&mut self, call: &Call) -> io::Result<Reply> {
-        let is_open = matches!(call.number, libc::SYS_open | libc::SYS_openat);
+        let is_open = matches!(call.number, path_calls::SYS_open | libc::SYS_openat);
         let flags = OFlags::from_bits_retain(redirect::open_arguments(call).0 as u32);
         let asks_for_queue = is_open && flags.contains(protected::REAL_FOLDER);
         match (&mut self.redirect, self.queue.clone()) {

@@ -30,8 +30,10 @@ pub struct Card {
     /// What CUDA offers.
     pub total_bytes: u64,
     pub context_bytes: u64,
-    /// Which figures are estimates: `board`, `context`.
+    /// Which figures are estimates: `board`, `total`, `context`.
     pub estimated: Vec<String>,
+    /// It has no memory of its own, so NVML gives no figures for it.
+    pub shares_host_memory: bool,
 }
 
 #[derive(Deserialize)]
@@ -44,6 +46,7 @@ struct Row {
     total_mib: u64,
     context_mib: u64,
     estimated: String,
+    shares_host_memory: bool,
 }
 
 impl From<Row> for Card {
@@ -57,6 +60,7 @@ impl From<Row> for Card {
             total_bytes: row.total_mib * MIB,
             context_bytes: row.context_mib * MIB,
             estimated: row.estimated.split_whitespace().map(|column| column.replace("_mib", "")).collect(),
+            shares_host_memory: row.shares_host_memory,
         }
     }
 }
@@ -85,6 +89,7 @@ impl Card {
             total_bytes: size.0,
             context_bytes: PLAIN_CONTEXT_BYTES.min(size.0 / 8),
             estimated: Vec::new(),
+            shares_host_memory: false,
         })
     }
 

@@ -59,6 +59,11 @@ const DOUBTS: &[(&str, &str)] = &[
          Llama 8B on H100s; other models and cards may differ by some hundred MiB",
     ),
     (
+        "host-memory",
+        "this card's memory is the host's; 6.4 GiB is set aside for the system, and all that the program holds on the \
+         CPU would come out of the rest",
+    ),
+    (
         "mirrored-peer",
         "rank 0 exchanged data with single ranks, as a pipeline does; those ranks were not run, and may need more",
     ),

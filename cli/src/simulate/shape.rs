@@ -59,9 +59,10 @@ impl Shape {
         let Card { name, capability, multiprocessors, board_bytes, total_bytes, context_bytes, .. } = &self.card;
         format!(
             "count {}\nname {name}\ncapability {capability}\nmultiprocessors {multiprocessors}\n\
-             board_bytes {board_bytes}\nreserved_bytes {}\ncontext_bytes {context_bytes}\n",
+             board_bytes {board_bytes}\nreserved_bytes {}\ncontext_bytes {context_bytes}\nshares_host_memory {}\n",
             self.count(),
-            board_bytes - total_bytes
+            board_bytes - total_bytes,
+            self.card.shares_host_memory
         )
     }
 }

@@ -1,5 +1,6 @@
 //! What gpualloc asks of the operating system that has nothing to do with GPUs.
 
+pub mod arch;
 mod destination;
 pub mod folders;
 pub mod pids;

@@ -1,38 +1,21 @@
-//! All that depends on the processor. This is x86-64; a port replaces this folder.
+//! All that depends on the processor. Each has a folder that offers the same names.
 
-mod entry;
+#[cfg_attr(target_arch = "aarch64", path = "aarch64/mod.rs")]
+#[cfg_attr(target_arch = "x86_64", path = "x86_64/mod.rs")]
+mod processor;
 mod thread_local;
-mod unwind;
+mod unwind_table;
 
-use core::ffi::CStr;
-
-pub use entry::{Outcome, Registers, numbered_stub};
-pub(crate) use entry::{define_dlsym, define_enter, define_numbered_stubs, stub};
+pub use processor::entry::{Registers, numbered_stub};
+pub(crate) use processor::entry::{define_dlsym, define_enter, define_numbered_stubs, stub};
+pub(crate) use processor::thread_local_address;
+pub use processor::unwind::{Cursor, RULE_BITS, Rule};
+pub use processor::{FIRST_GLIBC_VERSION, loader_debug_record, prefetch};
 pub(crate) use thread_local::per_thread;
-pub use unwind::{Cursor, RULE_BITS, Rule};
 
-/// The version that every glibc for this processor has of its oldest functions.
-pub const FIRST_GLIBC_VERSION: &CStr = c"GLIBC_2.2.5";
-
-/// The address of `_r_debug`, where the loader tells debuggers what it has loaded.
-pub fn loader_debug_record() -> usize {
-    let address;
-    // SAFETY: it loads one address. The reference is weak, so that the library need not name the loader as a
-    // dependency.
-    unsafe {
-        core::arch::asm!(
-            ".weak _r_debug",
-            "mov {}, qword ptr [rip + _r_debug@GOTPCREL]",
-            out(reg) address,
-            options(nostack, pure, nomem, preserves_flags),
-        );
-    }
-    address
-}
-
-/// Starts to bring this address into the processor's cache. Any address is allowed.
-#[inline(always)]
-pub fn prefetch(address: usize) {
-    // SAFETY: it never faults, and every x86-64 processor has it.
-    unsafe { core::arch::x86_64::_mm_prefetch::<{ core::arch::x86_64::_MM_HINT_T0 }>(address as *const i8) }
+/// How a call ends: with a jump to `jump`, as if the caller had called that, or if `jump` is 0 by returning `value`.
+#[repr(C)]
+pub struct Outcome {
+    pub value: u64,
+    pub jump: usize,
 }

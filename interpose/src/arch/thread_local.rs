@@ -25,12 +25,7 @@ macro_rules! per_thread {
             let address: *const $type;
             // SAFETY: this is the initial-exec way to a thread-local, and the macro's user vouches for the type.
             unsafe {
-                core::arch::asm!(
-                    concat!("mov {0}, qword ptr [rip + gpualloc_", stringify!($name), "@GOTTPOFF]"),
-                    "add {0}, qword ptr fs:[0]",
-                    out(reg) address,
-                    options(nostack, pure, nomem),
-                );
+                $crate::arch::thread_local_address!(concat!("gpualloc_", stringify!($name)), address);
                 &*address
             }
         }

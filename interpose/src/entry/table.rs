@@ -127,8 +127,8 @@ hooks! {
         _ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE => torch::out_of_memory,
         _ZN2at4cuda9CUDAGraph13capture_beginESt4pairIyyE21cudaStreamCaptureMode => torch::segments::capture_begins,
 
-        _ZN2at6detail13empty_genericEN3c108ArrayRefIlEEPNS1_9AllocatorENS1_14DispatchKeySetENS1_10ScalarTypeESt8optionalINS1_12MemoryFormatEE => torch::requests::empty::<4>,
-        _ZN2at6detail21empty_strided_genericEN3c108ArrayRefIlEES3_PNS1_9AllocatorENS1_14DispatchKeySetENS1_10ScalarTypeE => torch::requests::empty::<6>,
+        _ZN2at6detail13empty_genericEN3c108ArrayRefIlEEPNS1_9AllocatorENS1_14DispatchKeySetENS1_10ScalarTypeESt8optionalINS1_12MemoryFormatEE => torch::requests::empty,
+        _ZN2at6detail21empty_strided_genericEN3c108ArrayRefIlEES3_PNS1_9AllocatorENS1_14DispatchKeySetENS1_10ScalarTypeE => torch::requests::empty_strided,
         _ZN2at6native17resize_bytes_cudaEPN3c1011StorageImplEm => torch::requests::resize,
         _ZN5torch8autograd13SavedVariableC1ERKN2at6TensorEbb => torch::autograd::save,
         _ZN3c1010TensorImpl12mutable_gradEv => torch::autograd::mutable_grad,

@@ -1,6 +1,6 @@
 //! TensorFlow, at the virtual methods of `tsl::BFCAllocator`.
 
-use core::mem::transmute;
+use core::mem::{MaybeUninit, transmute};
 
 use gpualloc_account::map::Map;
 use gpualloc_account::{Booking, Key, Ordinal, Tracker};
@@ -22,20 +22,20 @@ struct Allocator {
     device: Ordinal,
     limit_bytes: u64,
     allocated_size: extern "C" fn(u64, u64) -> u64,
-    get_stats: extern "C" fn(&mut Stats, u64),
+    get_stats: extern "C" fn(u64) -> Stats,
 }
 
 /// `std::optional<AllocatorStats>`. It has grown with the versions, but its start has not changed.
-#[derive(Default)]
 #[repr(C)]
 struct Stats {
     _allocs: u64,
     _live_bytes: u64,
     peak_bytes: u64,
     _largest_bytes: u64,
-    limit_bytes: u64,
+    /// It is written only if there is one.
+    limit_bytes: MaybeUninit<u64>,
     has_limit: u8,
-    _room: [[u64; 16]; 4],
+    _room: MaybeUninit<[u64; 64]>,
 }
 
 /// `AllocateRaw(this, alignment, bytes[, attributes])`. One form calls the other, unless that was inlined.
@@ -112,21 +112,21 @@ impl Allocator {
             tracker.process.stats.note(Note::UnknownFramework, Some(Layer::TensorFlow.name().as_bytes()));
             return None;
         };
-        // SAFETY: the names spell out the arguments, and a large result is written through a hidden first one.
+        // SAFETY: the names spell out the arguments, and a result this large is returned as a C++ object is.
         let (allocated_size, get_stats) = unsafe {
             (
                 transmute::<usize, extern "C" fn(u64, u64) -> u64>(allocated_size),
-                transmute::<usize, extern "C" fn(&mut Stats, u64)>(get_stats),
+                transmute::<usize, extern "C" fn(u64) -> Stats>(get_stats),
             )
         };
         let allocator = Self { this: call.argument::<u64>(0), device, limit_bytes: 0, allocated_size, get_stats };
         let stats = allocator.stats();
-        Some(Self { limit_bytes: if stats.has_limit == 1 { stats.limit_bytes } else { 0 }, ..allocator })
+        // SAFETY: it has one.
+        let limit_bytes = if stats.has_limit == 1 { unsafe { stats.limit_bytes.assume_init() } } else { 0 };
+        Some(Self { limit_bytes, ..allocator })
     }
 
     fn stats(&self) -> Stats {
-        let mut stats = Stats::default();
-        (self.get_stats)(&mut stats, self.this);
-        stats
+        (self.get_stats)(self.this)
     }
 }

@@ -1,13 +1,13 @@
 //! Changes the address that one library has for an imported function.
 
 use core::sync::atomic::AtomicUsize;
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::Ordering::{Relaxed, Release};
 
 use gpualloc_stats::system_call::retry;
 use rustix::mm::{MprotectFlags, mprotect};
 
 use super::{Image, Library};
-use crate::foreign::PAGE_BYTES;
+use crate::foreign::page_start;
 
 /// Puts `new` in a slot from [`import_slots`](super::dynamic::Tables::import_slots), if it holds `old` or is not bound
 /// yet.
@@ -24,14 +24,15 @@ pub unsafe fn replace(library: &Library, slot: usize, old: usize, new: usize) ->
         return None;
     }
 
-    let page_of = |address: usize| address & !(PAGE_BYTES - 1);
-    let mut sealed = image.ranges(libc::PT_GNU_RELRO).map(|range| page_of(range.start)..page_of(range.end));
+    let mut sealed = image.ranges(libc::PT_GNU_RELRO).map(|range| page_start(range.start)..page_start(range.end));
     let is_sealed = sealed.any(|pages| pages.contains(&slot));
+    let page = page_start(slot);
     // SAFETY: the page holds the library's data, and is left as the loader made it.
-    let protect = |flags| retry(|| unsafe { mprotect(page_of(slot) as *mut _, PAGE_BYTES, flags) }).ok();
+    let protect = |flags| retry(|| unsafe { mprotect(page as *mut _, slot + 1 - page, flags) }).ok();
     if is_sealed {
         protect(MprotectFlags::READ | MprotectFlags::WRITE)?;
     }
-    word.store(new, Relaxed);
+    // A thread that finds the stub must also find its route.
+    word.store(new, Release);
     if is_sealed { protect(MprotectFlags::READ) } else { Some(()) }
 }

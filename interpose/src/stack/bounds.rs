@@ -9,7 +9,7 @@ use rustix::io::Errno;
 use rustix::mm::{Advice, madvise};
 
 use crate::arch::per_thread;
-use crate::foreign::{self, PAGE_BYTES};
+use crate::foreign;
 
 #[derive(Clone, Copy)]
 struct Bounds {
@@ -44,7 +44,7 @@ fn extend_to(address: usize) -> Option<usize> {
         });
     }
     let bounds = Some(stack_bounds().get()).filter(|bounds| (bounds.limit..bounds.top).contains(&address))?;
-    let page = address & !(PAGE_BYTES - 1);
+    let page = foreign::page_start(address);
     // SAFETY: on a stack it does nothing but fail if part of the range is not mapped.
     match unsafe { madvise(page as *mut _, bounds.top - page, Advice::Normal) } {
         Ok(()) => {}

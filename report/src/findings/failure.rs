@@ -108,6 +108,7 @@ impl<'a> OutOfMemory<'a> {
             (format!("cached by {owner}"), some(failure.cached_bytes)),
             ("other libraries".to_owned(), some(failure.other_libraries_bytes)),
             ("other processes".to_owned(), some(failure.others_bytes())),
+            ("the host".to_owned(), some(failure.host_bytes)),
             ("context etc.".to_owned(), some(self.rest_bytes())),
             ("free on the card".to_owned(), failure.device_free_bytes),
         ];
@@ -117,7 +118,8 @@ impl<'a> OutOfMemory<'a> {
     /// What was neither free nor known to be anyone's: the context, and the like.
     pub(super) fn rest_bytes(&self) -> Option<u64> {
         let used_bytes = self.joined.capacity_bytes()?.checked_sub(self.failure.device_free_bytes?)?;
-        used_bytes.checked_sub(self.failure.process_bytes())?.checked_sub(self.failure.others_bytes().unwrap_or(0))
+        let known = [Some(self.failure.process_bytes()), self.failure.others_bytes(), self.failure.host_bytes];
+        known.into_iter().flatten().try_fold(used_bytes, u64::checked_sub)
     }
 }
 

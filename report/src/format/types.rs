@@ -312,11 +312,13 @@ pub struct Failure {
     pub other_processes_bytes: Option<u64>,
     /// What the job's other processes are judged to have held on the card. It can be more than a sample had shown.
     pub own_job_bytes: Option<u64>,
+    /// On a card whose memory is the host's: what was neither free nor held through CUDA.
+    pub host_bytes: Option<u64>,
     /// What the driver said was free on the device.
     pub device_free_bytes: Option<u64>,
     /// The likely cause: "size", "growth", "waste", "large-input", "earlier-failure",
     /// "fragmentation", "private-pools", "other-library",
-    /// "own-job", "neighbour", "limit" (the framework's own) or "unknown".
+    /// "own-job", "neighbour", "host", "limit" (the framework's own) or "unknown".
     pub cause: Option<Open<Cause>>,
     pub tid: Option<u32>,
     pub thread_name: Option<String>,

@@ -24,6 +24,7 @@ const TOOLCHAIN_PATHS: &[&str] = &[
     "/include/c++/",
     "/usr/local/cuda",
     "/targets/x86_64-linux/include/",
+    "/targets/sbsa-linux/include/",
     "/sysdeps/",
     "/nptl/",
     "/csu/",

@@ -19,7 +19,7 @@ pub const MOST_UNATTRIBUTED_BYTES: u64 = 2 << 30;
 /// On a card that a job has filled by itself, any small cache or neighbour would cover the last request. To be a
 /// suspect, it must hold more than this part of the memory.
 const NOTABLE_PART: u64 = 20;
-/// A program needs its libraries, so they must hold more.
+/// A program needs its libraries and its host, so they must hold more.
 const NOTABLE_PART_OF_LIBRARIES: u64 = 8;
 /// A program that ran until its growth filled the card would have gone on without it, however small it is.
 const NOTABLE_PART_OF_GROWTH: u64 = 100;
@@ -157,6 +157,7 @@ pub fn suspects(usages: &[JoinedUsage], joined: JoinedUsage, failure: &Failure) 
             (Cause::OtherLibrary, libraries, card / NOTABLE_PART_OF_LIBRARIES),
             (Cause::OwnJob, own_job, card / NOTABLE_PART),
             (Cause::Neighbour, failure.other_processes_bytes.unwrap_or(0).saturating_sub(own_job), card / NOTABLE_PART),
+            (Cause::Host, failure.host_bytes.unwrap_or(0), card / NOTABLE_PART_OF_LIBRARIES),
         ]);
     }
     all.retain(|(_, bytes, least)| bytes > least);
@@ -196,7 +197,7 @@ fn free_bytes(joined: JoinedUsage, failure: &Failure) -> Option<u64> {
 }
 
 fn measured_bytes(failure: &Failure) -> u64 {
-    failure.process_bytes().saturating_add(failure.other_processes_bytes.unwrap_or(0))
+    total([failure.process_bytes(), failure.other_processes_bytes.unwrap_or(0), failure.host_bytes.unwrap_or(0)])
 }
 
 /// Neither free nor known to be anyone's.

@@ -13,6 +13,8 @@ pub struct Description {
     pub board_bytes: u64,
     pub reserved_bytes: u64,
     pub context_bytes: u64,
+    /// `reserved_bytes` is then what the host uses, which is part of CUDA's total.
+    pub shares_host_memory: bool,
 }
 
 impl Description {
@@ -27,6 +29,7 @@ impl Description {
             board_bytes: value("board_bytes")?.parse().ok()?,
             reserved_bytes: value("reserved_bytes")?.parse().ok()?,
             context_bytes: value("context_bytes")?.parse().ok()?,
+            shares_host_memory: value("shares_host_memory") == Some("true"),
         })
     }
 }

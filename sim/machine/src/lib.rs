@@ -1,5 +1,6 @@
 //! One simulated machine: its cards, and the memory that its processes hold on them.
 
+mod arch;
 mod card;
 mod description;
 mod driver;

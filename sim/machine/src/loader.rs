@@ -1,4 +1,4 @@
-//! Tells a simulated library where it was loaded from, and gives its functions their other names.
+//! Tells a simulated library where it was loaded from.
 
 use std::ffi::{CStr, OsStr};
 use std::mem::MaybeUninit;
@@ -16,16 +16,4 @@ pub fn own_path() -> Option<PathBuf> {
         CStr::from_ptr(info.assume_init().dli_fname)
     };
     Some(OsStr::from_bytes(name.to_bytes()).into())
-}
-
-/// Exports one more name for a function, whatever its arguments. The function is given as to `naked_asm!`.
-#[macro_export]
-macro_rules! alias {
-    ($name:ident => $target:expr $(, $($operands:tt)*)?) => {
-        #[unsafe(naked)]
-        #[unsafe(no_mangle)]
-        extern "C" fn $name() {
-            std::arch::naked_asm!(concat!("jmp ", $target) $(, $($operands)*)?)
-        }
-    };
 }

@@ -10,6 +10,8 @@ use crate::abi::{Error, Outcome, Pointer};
 use crate::session::{Handle, Session};
 
 const MEMORY_V2: u32 = 0x0200_0028;
+const ADDRESSING_MODE_V1: u32 = 0x0100_0008;
+const ADDRESSING_MODE_ATS: u32 = 2;
 
 /// Above the kernel's highest PID.
 const FIRST_NEWCOMER_PID: u32 = 5_000_000;
@@ -25,7 +27,7 @@ fn open_for_memory(device: Handle) -> Outcome<(Session, Card)> {
 
 fn memory(device: Handle) -> Outcome<Memory> {
     let (Session { machine, ledger, faults }, card) = open_for_memory(device)?;
-    if faults.has("no-memory", card.index) {
+    if machine.description.shares_host_memory || faults.has("no-memory", card.index) {
         return Err(Error::NotSupported);
     }
     let (total, reserved) = (machine.total_bytes(card, &faults), machine.reserved_bytes(card, &faults));
@@ -95,6 +97,15 @@ listings! {
 }
 
 export! {
+    fn nvmlDeviceGetAddressingMode(device: Handle, answer: Pointer<[u32; 2]>) {
+        let (mut answer, (session, _)) = (answer, device.open()?);
+        let [version, mode] = answer.item()?;
+        if *version != ADDRESSING_MODE_V1 {
+            return Err(Error::VersionMismatch);
+        }
+        *mode = if session.machine.description.shares_host_memory { ADDRESSING_MODE_ATS } else { 0 };
+        Ok(())
+    }
     fn nvmlDeviceGetMemoryInfo(device: Handle, answer: Pointer<[u64; 3]>) {
         let memory = memory(device)?;
         answer.put([memory.total, memory.free, memory.used + memory.reserved])

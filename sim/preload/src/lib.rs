@@ -4,6 +4,7 @@
 //! `LD_LIBRARY_PATH`. But the loader never searches for a name that it has already loaded, so this loads each of ours
 //! by name at the start. It loads them locally, so that no program sees a symbol that it did not ask for.
 
+mod arch;
 mod exits;
 mod forks;
 mod marked_tensors;

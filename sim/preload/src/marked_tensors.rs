@@ -5,12 +5,13 @@
 //! the tensor's constructor, so no private layout is touched. If a version of PyTorch changes a function that this
 //! stands in front of, its name changes too, and this is never called.
 
-use std::arch::naked_asm;
 use std::cell::Cell;
 use std::ffi::CStr;
 use std::mem::transmute;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
+
+use crate::arch::{replace_third_argument, show_first_argument};
 
 /// `c10::TensorImpl::TensorImpl(Storage&&, DispatchKeySet, caffe2::TypeMeta)`. A view takes its base's keys.
 macro_rules! constructor {
@@ -114,29 +115,11 @@ fn find(library: &CStr, name: &str) -> usize {
 #[unsafe(naked)]
 #[unsafe(export_name = constructor!())]
 extern "C" fn construct() {
-    naked_asm!(
-        "push rdi; push rsi; push rcx",
-        "mov rdi, rdx",
-        "movzx esi, cx",
-        "call {before}",
-        "pop rcx; pop rsi; pop rdi",
-        // The result is the function in rax, and the keys in rdx, where they were.
-        "jmp rax",
-        before = sym before_constructor,
-    )
+    replace_third_argument!(before_constructor)
 }
 
 #[unsafe(naked)]
 #[unsafe(export_name = to_copy!())]
 extern "C" fn copy() {
-    naked_asm!(
-        // One more than the arguments, to align the stack.
-        "push rdi; push rsi; push rdx; push rcx; push r8; push r9; push r9",
-        // The first is the place for the result.
-        "mov rdi, rsi",
-        "call {before}",
-        "pop r9; pop r9; pop r8; pop rcx; pop rdx; pop rsi; pop rdi",
-        "jmp rax",
-        before = sym before_copy,
-    )
+    show_first_argument!(before_copy)
 }

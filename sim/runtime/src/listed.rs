@@ -7,7 +7,7 @@ use crate::errors::{Error, Outcome};
 
 macro_rules! stubs {
     ($($behaviour:ident $parameters:tt: $($name:ident)*;)*) => { $($(stubs!(@one $behaviour $parameters $name);)*)* };
-    (@one same_as ($target:ident) $name:ident) => { alias!($name => concat!(stringify!($target), "@PLT")); };
+    (@one same_as ($target:ident) $name:ident) => { alias!($name => stringify!($target)); };
     (@one $behaviour:ident () $name:ident) => { export! { fn $name() { $behaviour(stringify!($name)) } } };
 }
 

@@ -215,7 +215,7 @@ impl CounterSetWriter {
         let (record, number) = (self.record, self.published);
         store(record.get(counter_set::event(number)..).unwrap_or_default(), event, Relaxed);
         Mapping(record).store(field!(CounterSet.published), number);
-        // The rows, and the next event, come after the number.
+        // The rows, and the next event, come after the number. tests/ring_model.rs checks these orders.
         fence(Release);
     }
 

@@ -1,7 +1,8 @@
 /* Preloaded ahead of the tracker, it sends every lookup straight to the loader. */
 #define _GNU_SOURCE
+#include "first_glibc.h"
 #include <dlfcn.h>
 
 void *dlsym(void *handle, const char *name) {
-    return ((void *(*)(void *, const char *))dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.2.5"))(handle, name);
+    return ((void *(*)(void *, const char *))dlvsym(RTLD_NEXT, "dlsym", FIRST_GLIBC))(handle, name);
 }

@@ -1,5 +1,6 @@
 /* counting CASE: calls that are easy to count wrongly. */
 #include "program.h"
+#include <limits.h>
 #include <cuda_runtime_api.h>
 
 static CUdeviceptr shared;
@@ -115,7 +116,7 @@ static void small_stack(void) {
     pthread_attr_t attributes;
     pthread_t thread;
     pthread_attr_init(&attributes);
-    REQUIRE(!pthread_attr_setstacksize(&attributes, 32 << 10));
+    REQUIRE(!pthread_attr_setstacksize(&attributes, PTHREAD_STACK_MIN > 32 << 10 ? PTHREAD_STACK_MIN : 32 << 10));
     REQUIRE(!pthread_create(&thread, &attributes, allocate_once, NULL));
     pthread_join(thread, NULL);
 }

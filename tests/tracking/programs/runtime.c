@@ -1,12 +1,13 @@
 /* A CUDA runtime that reaches the driver where no hook sees it, and that marks each call with its NUMBER. */
 #define _GNU_SOURCE
+#include "first_glibc.h"
 #include <dlfcn.h>
 #include <stddef.h>
 
 int last_runtime;
 
 static void *unseen(const char *name) {
-    void *(*real_dlsym)(void *, const char *) = dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.2.5");
+    void *(*real_dlsym)(void *, const char *) = dlvsym(RTLD_NEXT, "dlsym", FIRST_GLIBC);
     last_runtime = NUMBER;
     return real_dlsym(dlopen("libcuda.so.1", RTLD_NOW), name);
 }

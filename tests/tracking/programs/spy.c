@@ -1,5 +1,6 @@
 /* Preloaded ahead of the tracker, it prints what a runtime's lookups of the driver give, as `NAME LIBRARY`. */
 #define _GNU_SOURCE
+#include "first_glibc.h"
 #include <dlfcn.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -23,7 +24,7 @@ static int resolve(const char *name, void **function, int version, uint64_t flag
 
 void *dlsym(void *handle, const char *name) {
     /* The next dlsym is the tracker's, which has no version, or else libc's. */
-    void *(*real)(void *, const char *) = dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.2.5");
+    void *(*real)(void *, const char *) = dlvsym(RTLD_NEXT, "dlsym", FIRST_GLIBC);
     void *(*next)(void *, const char *) = real(RTLD_NEXT, "dlsym");
     if (strcmp(name, "cuGetProcAddress_v2") != 0) return next(handle, name);
     show(name, next_resolver = next(handle, name));

@@ -6,6 +6,7 @@ use nvml_wrapper::enum_wrappers::device::ComputeMode;
 use nvml_wrapper::error::{NvmlError, nvml_sym, nvml_try};
 use nvml_wrapper_sys::bindings::{NVML_DEVICE_NAME_V2_BUFFER_SIZE, nvmlMemory_t};
 
+use super::host_memory::{self, HostMemory};
 use super::processes::{self, GpuProcess, known};
 
 /// A GPU, or a MIG slice of one. What NVML does not say is `None`, never 0.
@@ -23,7 +24,9 @@ pub struct Card {
     /// Without what the driver reserves, where the driver tells them apart.
     pub used_bytes: Option<u64>,
     pub free_bytes: Option<u64>,
+    /// What the driver keeps, or the host where the memory is the host's.
     pub reserved_bytes: Option<u64>,
+    pub shares_host_memory: bool,
     pub processes: Vec<GpuProcess>,
     /// False if NVML would not list them, so that an empty list proves nothing.
     pub processes_known: bool,
@@ -42,7 +45,7 @@ pub enum Sharing {
 
 impl Card {
     /// The processes are read before the memory, so what they hold is in `used_bytes` unless they freed it since.
-    pub(super) fn read(device: &Device, index: Option<u32>) -> Self {
+    pub(super) fn read(device: &Device, index: Option<u32>, host: HostMemory) -> Self {
         let listed = processes::read(device);
         let mut card = Self {
             index,
@@ -59,7 +62,12 @@ impl Card {
         };
         match memory(device) {
             Ok(figures) => [card.total_bytes, card.used_bytes, card.free_bytes, card.reserved_bytes] = figures,
-            // An integrated GPU has no memory of its own, and only root may read a card that is sliced.
+            Err(NvmlError::NotSupported) if host_memory::is_reached_by(device) => {
+                let held = processes::total_bytes(&card.processes).filter(|_| card.processes_known);
+                [card.total_bytes, card.used_bytes, card.free_bytes, card.reserved_bytes] = host.figures(held);
+                card.shares_host_memory = true;
+            }
+            // Only root may read a card that is sliced.
             Err(NvmlError::NotSupported | NvmlError::NoPermission) => {}
             Err(error) => return Self { uuid: card.uuid, name: card.name, ..Self::unreadable(index, &error) },
         }

@@ -1,6 +1,7 @@
 //! What NVIDIA's management library says about the machine's GPUs. It is loaded at run time.
 
 mod card;
+mod host_memory;
 mod links;
 mod processes;
 
@@ -9,15 +10,16 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow};
 pub use card::{Card, Sharing};
 use gpualloc_report::Uuid;
+use host_memory::HostMemory;
 pub use links::LinkTotals;
 use nvml_wrapper::Device;
 use nvml_wrapper::bitmasks::InitFlags;
 use nvml_wrapper::error::NvmlError;
-pub use processes::GpuProcess;
+pub use processes::{GpuProcess, total_bytes};
 
 use crate::simulate::{Machine, TRY_SIMULATE};
 
-pub struct Nvml(nvml_wrapper::Nvml);
+pub struct Nvml(nvml_wrapper::Nvml, HostMemory);
 
 impl Nvml {
     /// Loads `library`, or the machine's own.
@@ -31,7 +33,7 @@ impl Nvml {
         };
         // A plain start attaches every card, so one that is broken would hide the others.
         let loaded = load(InitFlags::empty()).or_else(|error| load(InitFlags::NO_ATTACH).map_err(|_| error));
-        loaded.map(Self).map_err(|error| match (error, library) {
+        loaded.map(|nvml| Self(nvml, HostMemory::behind(library))).map_err(|error| match (error, library) {
             (error, Some(path)) => anyhow!("cannot use {}: {error}", path.display()),
             (NvmlError::LibloadingError(_), None) => {
                 anyhow!("no NVIDIA driver was found (libnvidia-ml.so.1 cannot be loaded); {TRY_SIMULATE}")
@@ -56,7 +58,7 @@ impl Nvml {
         } else {
             device.index()
         };
-        let card = Card::read(&device, index.ok());
+        let card = Card::read(&device, index.ok(), self.1);
         card.error.as_ref().map_or(Ok(()), |error| Err(anyhow!("cannot read {uuid}: {error}")))?;
         Ok(card)
     }
@@ -66,7 +68,7 @@ impl Nvml {
         let mut cards = Vec::new();
         for index in 0..self.0.device_count().context("NVML cannot count the GPUs")? {
             match self.0.device_by_index(index) {
-                Ok(device) => cards.extend(with_slices(&device, index)),
+                Ok(device) => cards.extend(with_slices(&device, index, self.1)),
                 Err(error) => cards.push(Card::unreadable(Some(index), &error)),
             }
         }
@@ -80,8 +82,10 @@ impl Nvml {
 
     /// Cheaper than reading the whole card.
     pub fn used_bytes(&self, uuid: &Uuid) -> Option<u64> {
-        let [_, used, ..] = card::memory(&self.device(uuid).ok()?).ok()?;
-        used
+        match card::memory(&self.device(uuid).ok()?) {
+            Ok([_, used, ..]) => used,
+            Err(_) => self.card(uuid).ok()?.used_bytes,
+        }
     }
 
     /// The share of the last sampling period in which a kernel ran.
@@ -99,14 +103,14 @@ impl Nvml {
     }
 }
 
-fn with_slices(device: &Device, index: u32) -> Vec<Card> {
-    let mut cards = vec![Card::read(device, Some(index))];
+fn with_slices(device: &Device, index: u32, host: HostMemory) -> Vec<Card> {
+    let mut cards = vec![Card::read(device, Some(index), host)];
     if device.mig_mode().is_ok_and(|mode| mode.current != 0) {
         cards[0].sharing = Sharing::Sliced;
         for slice in 0..device.mig_device_count().unwrap_or(0) {
             // A card's slices are not numbered consecutively, so every number is tried.
             if let Ok(device) = device.mig_device_by_index(slice) {
-                cards.push(Card { slice: Some(slice), ..Card::read(&device, Some(index)) });
+                cards.push(Card { slice: Some(slice), ..Card::read(&device, Some(index), host) });
             }
         }
     }

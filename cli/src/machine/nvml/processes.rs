@@ -97,6 +97,11 @@ pub(super) fn known(value: u64) -> Option<u64> {
     (value != u64::MAX).then_some(value)
 }
 
+/// None unless each one's figure is known.
+pub fn total_bytes(processes: &[GpuProcess]) -> Option<u64> {
+    processes.iter().try_fold(0u64, |sum, one| sum.checked_add(one.used_bytes?))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -9,6 +9,7 @@ mod repeat;
 mod table;
 mod view;
 
+use crate::system::arch::path_calls;
 use std::ffi::OsStr;
 use std::io;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -79,7 +80,7 @@ impl Redirect {
             Action::Attributes { .. } => self.view.metadata(path).and(Err(Errno::OPNOTSUPP.into())),
             Action::Remove => {
                 let by_flag = call.number == libc::SYS_unlinkat && call.integer(2) & libc::AT_REMOVEDIR != 0;
-                self.view.remove(path, by_flag || call.number == libc::SYS_rmdir).map(done)
+                self.view.remove(path, by_flag || call.number == path_calls::SYS_rmdir).map(done)
             }
             // sim/preload/src/redirected.rs spares most programs this call, which no other process can make for them.
             Action::ChangeFolder => {
@@ -193,8 +194,8 @@ impl Redirect {
 /// The flags and the mode of a call that opens a file.
 pub fn open_arguments(call: &Call) -> (c_int, u32) {
     match call.number {
-        libc::SYS_creat => (libc::O_CREAT | libc::O_WRONLY | libc::O_TRUNC, call.integer(1) as u32),
-        libc::SYS_open => (call.integer(1), call.integer(2) as u32),
+        path_calls::SYS_creat => (libc::O_CREAT | libc::O_WRONLY | libc::O_TRUNC, call.integer(1) as u32),
+        path_calls::SYS_open => (call.integer(1), call.integer(2) as u32),
         _ => (call.integer(2), call.integer(3) as u32),
     }
 }

@@ -30,10 +30,10 @@ pub fn repeat(call: &Call, name: Name, buffer: &Buffer, path: &Path, changed_lik
 fn make(call: &Call, name: Name, buffer: &Buffer, path: &Path) -> io::Result<(i64, Vec<u8>)> {
     let (path, mut arguments) = (CString::new(path.as_os_str().as_bytes())?, call.arguments);
     // A folder's descriptor can stay as it is, since the kernel ignores it beside an absolute path.
-    let (number, path_argument) = match name {
-        Name::Path(argument) => (call.number, argument),
-        Name::At(argument) => (call.number, argument + 1),
-        Name::Descriptor(for_path) => (for_path, 0),
+    let path_argument = match name {
+        Name::Path(argument) => argument,
+        Name::At(argument) => argument + 1,
+        Name::Descriptor(_) => 0,
     };
     arguments[path_argument] = path.as_ptr() as u64;
     let (argument, mut bytes) = match *buffer {
@@ -50,7 +50,14 @@ fn make(call: &Call, name: Name, buffer: &Buffer, path: &Path) -> io::Result<(i6
     if let Some(argument) = argument {
         arguments[argument] = bytes.as_mut_ptr() as u64;
     }
-    let [a, b, c, d, e, f] = arguments;
+    let (at, no_link) = (libc::AT_FDCWD as u64, libc::AT_SYMLINK_NOFOLLOW as u64);
+    let (number, [a, b, c, d, e, f]) = match (name, arguments) {
+        (Name::Descriptor(libc::SYS_fchownat), [path, user, group, ..]) => {
+            (libc::SYS_fchownat, [at, path, user, group, no_link, 0])
+        }
+        (Name::Descriptor(for_path), [path, second, ..]) => (for_path, [at, path, second, no_link, 0, 0]),
+        _ => (call.number, arguments),
+    };
     // SAFETY: the table names every pointer of the call, and each now leads to memory here of the size that it needs.
     match unsafe { libc::syscall(number, a, b, c, d, e, f) } {
         -1 => Err(io::Error::last_os_error()),

@@ -1,5 +1,6 @@
 //! The system calls that name a file, and which argument of each means what.
 
+use crate::system::arch::path_calls;
 use std::ops::Range;
 
 use libc::{AT_SYMLINK_FOLLOW, AT_SYMLINK_NOFOLLOW, c_long};
@@ -12,7 +13,7 @@ pub enum Name {
     Path(usize),
     /// A folder's descriptor, and a path in the next argument.
     At(usize),
-    /// A descriptor in the first argument. The call that is given does the same for a path there.
+    /// A descriptor in the first argument. The call that is given does the same for a folder and a path.
     Descriptor(c_long),
 }
 
@@ -71,11 +72,14 @@ pub enum Action {
     ChangeFolder,
 }
 
+/// It has this number on every processor, but the `libc` crate lacks it for some.
+const SYS_FCHMODAT2: c_long = 452;
+
 /// Newer ways to do the same, which programs must be able to do without: `openat2`, the `*xattrat`, `file_*attr`.
 const LEFT_OUT: [c_long; 7] = [libc::SYS_openat2, 463, 464, 465, 466, 468, 469];
 
 pub fn traps() -> impl Iterator<Item = (c_long, Trap)> {
-    let stopped = (0..=libc::SYS_fchmodat2).filter(|&number| describe(number).is_some());
+    let stopped = (0..=SYS_FCHMODAT2).filter(|&number| describe(number).is_some());
     let stopped = stopped.chain([libc::SYS_getcwd, libc::SYS_bind]).map(|number| (number, Trap::Always));
     stopped.chain(LEFT_OUT.map(|number| (number, Trap::Missing)))
 }
@@ -89,33 +93,35 @@ pub fn describe(number: c_long) -> Option<(Name, Action)> {
     let statx = Buffer::Status { argument: 4, bytes: size_of::<libc::statx>(), changed_at: 96..128 };
     let times = |argument| Buffer::Times { argument, bytes: size_of::<[libc::timespec; 2]>() };
     Some(match number {
-        libc::SYS_open | libc::SYS_creat => (Path(0), Open),
+        path_calls::SYS_open | path_calls::SYS_creat => (Path(0), Open),
         libc::SYS_openat => (At(0), Open),
-        libc::SYS_stat => (Path(0), Read(Always, stat(1))),
-        libc::SYS_lstat => (Path(0), Read(Never, stat(1))),
-        libc::SYS_fstat => (Descriptor(libc::SYS_lstat), Read(Never, stat(1))),
+        path_calls::SYS_stat => (Path(0), Read(Always, stat(1))),
+        path_calls::SYS_lstat => (Path(0), Read(Never, stat(1))),
+        libc::SYS_fstat => (Descriptor(libc::SYS_newfstatat), Read(Never, stat(1))),
         libc::SYS_newfstatat => (At(0), Read(flags_at(3), stat(2))),
         libc::SYS_statx => (At(0), Read(flags_at(2), statx)),
         libc::SYS_statfs => (Path(0), Read(Always, Buffer::Filled { argument: 1, bytes: size_of::<libc::statfs>() })),
-        libc::SYS_access => (Path(0), Read(Always, Buffer::None)),
+        path_calls::SYS_access => (Path(0), Read(Always, Buffer::None)),
         libc::SYS_faccessat => (At(0), Read(Always, Buffer::None)),
         libc::SYS_faccessat2 => (At(0), Read(flags_at(3), Buffer::None)),
-        libc::SYS_readlink => (Path(0), Read(Never, Buffer::Counted(1))),
+        path_calls::SYS_readlink => (Path(0), Read(Never, Buffer::Counted(1))),
         libc::SYS_readlinkat => (At(0), Read(Never, Buffer::Counted(2))),
-        libc::SYS_mkdir | libc::SYS_mknod => (Path(0), Create(Buffer::None)),
+        path_calls::SYS_mkdir | path_calls::SYS_mknod => (Path(0), Create(Buffer::None)),
         libc::SYS_mkdirat | libc::SYS_mknodat => (At(0), Create(Buffer::None)),
-        libc::SYS_symlink => (Path(1), Create(Buffer::Text(0))),
+        path_calls::SYS_symlink => (Path(1), Create(Buffer::Text(0))),
         libc::SYS_symlinkat => (At(1), Create(Buffer::Text(0))),
-        libc::SYS_truncate | libc::SYS_chmod | libc::SYS_chown => (Path(0), Change(Always, Buffer::None)),
-        libc::SYS_lchown => (Path(0), Change(Never, Buffer::None)),
-        libc::SYS_fchmod => (Descriptor(libc::SYS_chmod), Change(Never, Buffer::None)),
-        libc::SYS_fchown => (Descriptor(libc::SYS_lchown), Change(Never, Buffer::None)),
+        libc::SYS_truncate | path_calls::SYS_chmod | path_calls::SYS_chown => (Path(0), Change(Always, Buffer::None)),
+        path_calls::SYS_lchown => (Path(0), Change(Never, Buffer::None)),
+        libc::SYS_fchmod => (Descriptor(libc::SYS_fchmodat), Change(Never, Buffer::None)),
+        libc::SYS_fchown => (Descriptor(libc::SYS_fchownat), Change(Never, Buffer::None)),
         libc::SYS_fchmodat => (At(0), Change(Always, Buffer::None)),
-        libc::SYS_fchmodat2 => (At(0), Change(flags_at(3), Buffer::None)),
+        SYS_FCHMODAT2 => (At(0), Change(flags_at(3), Buffer::None)),
         libc::SYS_fchownat => (At(0), Change(flags_at(4), Buffer::None)),
-        libc::SYS_utime => (Path(0), Change(Always, Buffer::Times { argument: 1, bytes: size_of::<libc::utimbuf>() })),
-        libc::SYS_utimes => (Path(0), Change(Always, times(1))),
-        libc::SYS_futimesat => (At(0), Change(Always, times(2))),
+        path_calls::SYS_utime => {
+            (Path(0), Change(Always, Buffer::Times { argument: 1, bytes: size_of::<libc::utimbuf>() }))
+        }
+        path_calls::SYS_utimes => (Path(0), Change(Always, times(1))),
+        path_calls::SYS_futimesat => (At(0), Change(Always, times(2))),
         libc::SYS_utimensat => (At(0), Change(flags_at(3), times(2))),
         libc::SYS_getxattr | libc::SYS_listxattr => (Path(0), Attributes { follow: Always, writes: false }),
         libc::SYS_lgetxattr | libc::SYS_llistxattr => (Path(0), Attributes { follow: Never, writes: false }),
@@ -124,11 +130,11 @@ pub fn describe(number: c_long) -> Option<(Name, Action)> {
         libc::SYS_fsetxattr | libc::SYS_fremovexattr => {
             (Descriptor(number), Attributes { follow: Never, writes: true })
         }
-        libc::SYS_unlink | libc::SYS_rmdir => (Path(0), Remove),
+        path_calls::SYS_unlink | path_calls::SYS_rmdir => (Path(0), Remove),
         libc::SYS_unlinkat => (At(0), Remove),
-        libc::SYS_rename => (Path(0), Rename { to: Path(1) }),
+        path_calls::SYS_rename => (Path(0), Rename { to: Path(1) }),
         libc::SYS_renameat | libc::SYS_renameat2 => (At(0), Rename { to: At(2) }),
-        libc::SYS_link => (Path(0), Link { follow: Never, to: Path(1) }),
+        path_calls::SYS_link => (Path(0), Link { follow: Never, to: Path(1) }),
         libc::SYS_linkat => {
             (At(0), Link { follow: Follow::ByFlag { argument: 4, flag: AT_SYMLINK_FOLLOW, if_set: true }, to: At(2) })
         }

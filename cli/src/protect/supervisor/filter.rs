@@ -6,7 +6,7 @@ use std::os::fd::{FromRawFd, OwnedFd};
 
 use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_JSET, BPF_LD, BPF_RET, BPF_W, c_long, seccomp_data, sock_filter};
 
-const AUDIT_ARCH_X86_64: u32 = 0xc000_003e;
+use crate::system::arch::AUDIT_ARCH;
 
 /// What happens to one system call. Only the low 32 bits of an argument are tested.
 #[derive(Clone, Copy)]
@@ -35,7 +35,7 @@ impl Filter {
         let end = |action| step(BPF_RET, action, 0, 0);
         let (allow, ask) = (end(libc::SECCOMP_RET_ALLOW), end(libc::SECCOMP_RET_USER_NOTIF));
 
-        let is_native = step(BPF_JMP | BPF_JEQ, AUDIT_ARCH_X86_64, 1, 0);
+        let is_native = step(BPF_JMP | BPF_JEQ, AUDIT_ARCH, 1, 0);
         let mut steps =
             vec![load(offset_of!(seccomp_data, arch)), is_native, allow, load(offset_of!(seccomp_data, nr))];
         for (number, trap) in traps {

@@ -76,6 +76,7 @@ impl Member {
             let uuid = uuid(device);
             let Some(reading) = readings.get(&uuid) else { continue };
             let samples = self.samples.entry(uuid).or_default();
+            samples.shares_host_memory = reading.shares_host_memory;
             let (was, is) = (
                 driver_state(device),
                 after.devices.iter().find(|same| same.record.uuid == device.record.uuid).map(driver_state),

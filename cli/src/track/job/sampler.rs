@@ -11,7 +11,7 @@ use crossbeam_channel::{Receiver, Sender, bounded};
 use gpualloc_report::Uuid;
 
 use super::clock::{self, Cost};
-use crate::machine::nvml::{GpuProcess, Nvml};
+use crate::machine::nvml::{self, Card, GpuProcess, Nvml};
 use crate::system::pids;
 use crate::system::simulation::Simulation;
 
@@ -29,6 +29,7 @@ pub struct Reading {
     pub local: Vec<GpuProcess>,
     /// Of all processes, if each is known.
     pub all_bytes: Option<u64>,
+    pub shares_host_memory: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -107,23 +108,24 @@ impl Sampler {
 fn answer(simulation: Option<Simulation>, has_started: &AtomicBool, queue: &Receiver<Request>) {
     let Ok(nvml) = Nvml::open(simulation.as_ref().map(|one| &*one.nvml)) else { return };
     let mut strangers = Strangers { in_container: pids::in_container(), by_card: BTreeMap::new() };
-    let mut indexes = BTreeMap::new();
+    let mut known = BTreeMap::new();
+    let lasting = |card: &Card| (card.index, card.shares_host_memory);
     for card in nvml.cards().unwrap_or_default() {
-        let Some(uuid) = card.uuid else { continue };
+        let Some(uuid) = card.uuid.clone() else { continue };
+        known.insert(uuid.clone(), lasting(&card));
         strangers.sift(&uuid, card.processes);
-        indexes.insert(uuid, card.index);
     }
     has_started.store(true, Relaxed);
     for Request { mut cards, all_cards, reply } in queue {
         let began = clock::thread_time();
-        cards.extend(indexes.keys().filter(|_| all_cards).cloned());
+        cards.extend(known.keys().filter(|_| all_cards).cloned());
         let read = |uuid: Uuid| {
             let listed = nvml.processes(&uuid);
-            let index = indexes.get(&uuid).copied().or_else(|| Some(nvml.card(&uuid).ok()?.index))?;
-            let sum = |all: &Vec<GpuProcess>| all.iter().try_fold(0u64, |sum, one| sum.checked_add(one.used_bytes?));
-            let all_bytes = listed.as_ref().and_then(sum);
+            let (index, shares_host_memory) =
+                known.get(&uuid).copied().or_else(|| Some(lasting(&nvml.card(&uuid).ok()?)))?;
+            let all_bytes = listed.as_deref().and_then(nvml::total_bytes);
             let local = listed.map(|listed| strangers.sift(&uuid, listed)).unwrap_or_default();
-            Some((uuid, Reading { index, local, all_bytes }))
+            Some((uuid, Reading { index, local, all_bytes, shares_host_memory }))
         };
         let readings = cards.into_iter().filter_map(read).collect();
         let _ = reply.send((readings, clock::thread_time() - began));

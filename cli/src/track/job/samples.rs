@@ -14,6 +14,7 @@ pub struct Samples {
     pub unattributed: Steps,
     /// The card's other processes. The level is always 0.
     pub others: Steps,
+    pub shares_host_memory: bool,
     /// `driver`'s live and peak bytes and the number of failures, at the last reading during which they stood still.
     pub sampled_at: Option<[u64; 3]>,
 }

@@ -9,7 +9,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use object::elf::{EM_X86_64, FileHeader64};
+use object::elf::FileHeader64;
 use object::read::elf::{FileHeader, ProgramHeader};
 use object::{LittleEndian, ReadCache};
 use rustix::fs::Access;
@@ -67,7 +67,7 @@ impl Executable {
             _ if gains_privileges(path) => Some("it is setuid, setgid or has capabilities"),
             _ if foreign_libc => Some("it is linked to musl"),
             Some(Loader::None) => Some("it is statically linked"),
-            Some(Loader::OtherMachine) => Some("it is not an x86-64 program"),
+            Some(Loader::OtherMachine) => Some("it is built for another processor"),
             _ => None,
         };
         Self { obstacle, foreign_libc }
@@ -111,7 +111,7 @@ fn loader(path: &Path) -> Option<Loader> {
         return Some(Loader::OtherMachine);
     }
     let header = FileHeader64::<LittleEndian>::parse(&file).ok()?;
-    if header.e_machine(LittleEndian) != EM_X86_64 {
+    if header.e_machine(LittleEndian) != crate::system::arch::ELF_MACHINE {
         return Some(Loader::OtherMachine);
     }
     let segments = header.program_headers(LittleEndian, &file).ok()?;

@@ -155,7 +155,7 @@ pub fn save(call: &Call) {
     });
 }
 
-/// `AccumulateGrad::apply(result, this, gradients)`.
+/// `AccumulateGrad::apply`, whose arguments are only passed on.
 pub fn accumulate(call: &Call) -> Returned {
     thread().accumulating.set((if wants_categories() { call.address() } else { 0 }, 0));
     let returned = call.forward();

@@ -33,24 +33,41 @@ per_thread! {
     fn torch_request() -> Request;
 }
 
-/// `at::detail::empty_generic(result, sizes, dimensions, …, keys, dtype, …)`, and its strided twin.
-pub fn empty<const KEYS: usize>(call: &Call) {
+/// `at::detail::empty_generic`.
+pub fn empty(call: &Call) {
+    // SAFETY: the function's name spells out its arguments.
+    unsafe {
+        let [sizes, dimensions, _allocator, keys, dtype] = call.0.arguments_beside_result();
+        note_tensor(call, sizes as *const u64, dimensions as usize, keys, dtype as u8);
+    }
+}
+
+/// `at::detail::empty_strided_generic`.
+pub fn empty_strided(call: &Call) {
+    // SAFETY: the function's name spells out its arguments.
+    unsafe {
+        let [sizes, dimensions, _strides, _count, _allocator, keys, dtype] = call.0.arguments_beside_result();
+        note_tensor(call, sizes as *const u64, dimensions as usize, keys, dtype as u8);
+    }
+}
+
+/// # Safety
+/// `sizes` must have that many.
+#[inline(always)]
+unsafe fn note_tensor(call: &Call, sizes: *const u64, dimensions: usize, keys: u64, dtype: u8) {
     /// In a `DispatchKeySet`.
     const CUDA: u64 = 1 << 1;
-    let (request, dimensions) = (torch_request(), call.argument::<u64>(2) as usize);
-    // SAFETY: the function's name spells out its arguments, and it is about to read the sizes.
-    unsafe {
-        let mut is_wanted = call.0.any_argument(KEYS) & CUDA != 0;
-        request.on_host.set(if is_wanted { (0, 0) } else { (call.0.stack_pointer(), call.return_address()) });
-        for index in 0..dimensions {
-            let extent = *(call.argument::<u64>(1) as *const u64).add(index);
-            request.extents.get(index).inspect(|slot| slot.set(extent));
-            // An empty tensor takes no block.
-            is_wanted &= extent != 0;
-        }
-        request.purpose.set(if is_wanted { Purpose::Tensor } else { Purpose::Unknown });
-        request.dtype.set(call.0.any_argument(KEYS + 1) as u8);
+    let (request, mut is_wanted) = (torch_request(), keys & CUDA != 0);
+    request.on_host.set(if is_wanted { (0, 0) } else { (call.0.stack_pointer(), call.return_address()) });
+    for index in 0..dimensions {
+        // SAFETY: the caller's promise.
+        let extent = unsafe { *sizes.add(index) };
+        request.extents.get(index).inspect(|slot| slot.set(extent));
+        // An empty tensor takes no block.
+        is_wanted &= extent != 0;
     }
+    request.purpose.set(if is_wanted { Purpose::Tensor } else { Purpose::Unknown });
+    request.dtype.set(dtype);
     request.dimensions.set(dimensions);
 }
 

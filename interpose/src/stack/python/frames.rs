@@ -56,8 +56,9 @@ impl Frames {
             (frames.depth, frames.locals) = (depth, version.frame.locals);
             Some(hash).filter(|&hash| hash != 0)
         }
-        let (python, copies): (_, [_; VERSIONS.len()]) =
-            (super::interpreter::current()?, [of::<0>, of::<1>, of::<2>, of::<3>, of::<4>, of::<5>, of::<6>]);
+        let python = super::interpreter::current()?;
+        let copies: [fn(&mut Frames, &'static Interpreter) -> Option<u64>; VERSIONS.len()] =
+            [of::<0>, of::<1>, of::<2>, of::<3>, of::<4>, of::<5>, of::<6>];
         copies.get((python.version.minor - VERSIONS[0].minor) as usize)?(self, python)
     }
 

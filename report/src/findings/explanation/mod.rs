@@ -32,6 +32,7 @@ impl OutOfMemory<'_> {
             Cause::OtherLibrary => self.other_library(),
             Cause::OwnJob => self.own_job(),
             Cause::Neighbour => self.neighbour(),
+            Cause::Host => self.host(),
             Cause::Limit => self.limit(),
             Cause::Unknown => self.unknown(),
         };
@@ -135,6 +136,7 @@ impl OutOfMemory<'_> {
                 Cause::OtherLibrary => "was held by other libraries",
                 Cause::OwnJob => "was held by this job's other processes",
                 Cause::Neighbour => "was held by other people's processes",
+                Cause::Host => "was used by the host",
                 _ => "was cached in pieces that did not fit",
             };
             format!("{} {what}", Size(suspect.bytes))

@@ -94,6 +94,17 @@ impl OutOfMemory<'_> {
         finding
     }
 
+    pub(super) fn host(&self) -> Finding {
+        let bytes = self.failure.host_bytes.unwrap_or(0);
+        let remedy = "Keep less on the CPU, such as a second copy of the weights or many loader workers, and stop other \
+                      programs. Offloading to the CPU frees nothing here. `free -h` shows how much of it is cached files.";
+        said(
+            format!("the host. This card shares the host's memory, of which {} was in other use.", Size(bytes)),
+            [remedy],
+            bytes,
+        )
+    }
+
     /// A card that the job has used itself may be idle only because the job has ended.
     fn idle_cards(&self) -> Option<String> {
         let is_used = |card: &IdleDevice| {

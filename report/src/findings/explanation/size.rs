@@ -159,7 +159,11 @@ impl OutOfMemory<'_> {
             Some(_) => format!("The program needed at least {}, its context included.", Size(bytes)),
             None => format!("The program needed at least {}, and room for its context.", Size(bytes)),
         };
-        let lost = [(failure.cached_bytes, "was cached in pieces"), (failure.others_bytes(), "was other processes'")];
+        let lost = [
+            (failure.cached_bytes, "was cached in pieces"),
+            (failure.others_bytes(), "was other processes'"),
+            (failure.host_bytes, "was the host's"),
+        ];
         let phrase =
             |(bytes, what): (Option<u64>, &str)| Some(format!("{} {what}", Size(bytes.filter(|bytes| *bytes > 0)?)));
         let phrases: Vec<String> = lost.into_iter().filter_map(phrase).collect();

@@ -34,6 +34,7 @@ fn attribute(device: &Device, cards: &Description, attribute: u32) -> i32 {
         13 => 1_410_000,      // clock, in kHz
         14 | 51 => 512,       // texture alignment
         16 => cards.multiprocessors,
+        18 => cards.shares_host_memory.into(), // integrated
         33 => device.card.pci_bus() as i32,
         36 => 1_593_000, // memory clock, in kHz
         37 => 5120,      // memory bus, in bits

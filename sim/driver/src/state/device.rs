@@ -44,7 +44,10 @@ pub struct Device {
 
 pub fn initialise() -> Outcome {
     DRIVER.get_or_init(start).as_ref().map_err(|&error| error)?;
-    driver().map(drop)
+    if driver()?.machine.description.shares_host_memory {
+        super::notes::write("host-memory");
+    }
+    Ok(())
 }
 
 fn start() -> Outcome<Driver> {
@@ -55,10 +58,12 @@ fn start() -> Outcome<Driver> {
     let slot: &ProcessSlot = Box::leak(Box::new(slot));
     let devices = cards.into_iter().zip(0..).map(|(card, ordinal)| {
         let total_bytes = machine.total_bytes(card, &faults);
+        let hidden_bytes =
+            if machine.description.shares_host_memory { 0 } else { machine.reserved_bytes(card, &faults) };
         Device {
             ordinal,
             card,
-            total_bytes: total_bytes.saturating_sub(machine.reserved_bytes(card, &faults)),
+            total_bytes: total_bytes.saturating_sub(hidden_bytes),
             capacity_bytes: total_bytes.saturating_sub(machine.unavailable_bytes(card, &faults)),
             slot,
             counts: Counts::default(),

@@ -13,9 +13,10 @@ use super::pool::Share;
 use super::{lock, mapping};
 use crate::abi::{Error, Outcome};
 
-/// Linux maps nothing of a program here. Each device has a window, and `cuMemAddressReserve` has the rest.
-pub const DEVICE_ADDRESSES: Range<u64> = 0x0200_0000_0000..0x5400_0000_0000;
-const WINDOW: u64 = 1 << 42;
+/// No memory of a program lies here. Below it are mimalloc's heaps, and all mappings where the stack has no limit; above
+/// it are executables. Each device has a window, and `cuMemAddressReserve` has the rest.
+pub const DEVICE_ADDRESSES: Range<u64> = 0x2c00_0000_0000..0x5400_0000_0000;
+const WINDOW: u64 = 1 << 41;
 pub const RESERVABLE: Range<u64> = DEVICE_ADDRESSES.start + MAX_CARDS as u64 * WINDOW..DEVICE_ADDRESSES.end;
 
 /// For the calls whose pointers have 32 bits.

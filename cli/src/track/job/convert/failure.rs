@@ -60,6 +60,7 @@ impl Context<'_> {
             other_libraries_bytes: split.as_ref().map(|split| split.other_libraries_bytes),
             other_libraries: split.map_or_else(|| other_libraries(failure), |split| split.other_libraries),
             other_processes_bytes: samples.and_then(|samples| other_processes_bytes(device, failure, samples)),
+            host_bytes: samples.and_then(|samples| host_bytes(device, failure, samples)),
             device_free_bytes: free_bytes(failure),
             tid: failure.thread.as_ref().map(|thread| thread.tid),
             thread_name: failure.thread.as_ref().map(|thread| thread.name.clone()),
@@ -92,10 +93,27 @@ fn other_libraries(failure: &read::Failure) -> Vec<Share> {
     others.map(|(library, bytes)| Share { name: owner(library.as_deref()), bytes: *bytes }).collect()
 }
 
+fn driver_bytes(failure: &read::Failure) -> u64 {
+    failure.parent_usage.total_bytes.saturating_add(failure.parent_usage.kept.most_bytes)
+}
+
+/// What was neither free nor held through CUDA, on a card whose memory is the host's. It includes a context that no
+/// sample had shown.
+fn host_bytes(device: &read::Device, failure: &read::Failure, samples: &Samples) -> Option<u64> {
+    let others = other_processes_bytes(device, failure, samples).filter(|_| samples.shares_host_memory)?;
+    let own = driver_bytes(failure);
+    let context = samples.unattributed.nearest(failure.record.at_ns, own).map_or(0, |(bytes, _)| bytes);
+    Some(device.record.total_bytes.saturating_sub(total([free_bytes(failure)?, own, context, others])))
+}
+
 /// At the instant of the failure. None if the samples do not tell.
 fn other_processes_bytes(device: &read::Device, failure: &read::Failure, samples: &Samples) -> Option<u64> {
-    let driver_bytes = failure.parent_usage.total_bytes.saturating_add(failure.parent_usage.kept.most_bytes);
+    let driver_bytes = driver_bytes(failure);
     let sampled = samples.others.nearest(failure.record.at_ns, 0);
+    if samples.shares_host_memory {
+        // What the driver's figures leave over is partly the host's.
+        return sampled.filter(|&(_, distance_ns)| distance_ns <= NEAR_NS).map(|(bytes, _)| bytes);
+    }
     let Some(free_bytes) = free_bytes(failure) else {
         // Without the driver's figure to check it by, it must be the same before and after.
         return sampled.filter(|&(_, distance_ns)| distance_ns == 0).map(|(bytes, _)| bytes);

@@ -18,6 +18,8 @@ use crate::keepers::Deadline;
 /// A change in place to a view wraps its node in one that is made this much later at most, and only that has edges to it.
 const MOST_WRAPPING_NODES: u32 = 2;
 const MOST_EDGES: usize = 1 << 20;
+/// A mutex lies before the edges, and its size depends on the processor.
+const MUTEX_WORDS: usize = size_of::<libc::pthread_mutex_t>() / 8;
 
 /// The newest node when the last forward pass and the last backward pass began, and when the last step ended.
 pub static AT_PASS: AtomicU32 = AtomicU32::new(0);
@@ -38,11 +40,12 @@ struct Node {
 
 impl Node {
     fn read(address: usize) -> Option<Self> {
-        let words: [usize; 15] = foreign::read_by_kernel(address)?;
+        let words: [usize; 10 + MUTEX_WORDS] = foreign::read_by_kernel(address)?;
         // Older nodes hold a weak pointer to themselves, and their edges are longer by a word too.
         let is_older = words[1] == address;
-        let [number, height, _, thread, _, _, _, _, _, edges, end] =
-            *words.get(2 + usize::from(is_older)..)?.first_chunk()?;
+        let ([number, height, _, thread], rest) =
+            words.get(2 + usize::from(is_older)..)?.split_first_chunk().map(|(first, rest)| (*first, rest))?;
+        let [edges, end] = *rest.get(MUTEX_WORDS..)?.first_chunk()?;
         let (edge_words, bytes) = (2 + usize::from(is_older), end.checked_sub(edges)?);
         let saver = (number != usize::MAX).then(|| Saver::new(number as u64, thread as u64, false));
         let node =

@@ -2,10 +2,10 @@
 
 use core::ptr;
 
-use gimli::{BaseAddresses, CfaRule, EhFrame, EhFrameHdr, LittleEndian, Register, RegisterRule, X86_64};
-use gimli::{UnwindContext, UnwindContextStorage, UnwindSection, UnwindTableRow};
+use gimli::{CfaRule, RegisterRule, Vendor, X86_64};
 
-use super::Registers;
+use super::entry::Registers;
+use crate::arch::unwind_table::{Row, with_row};
 
 pub const RULE_BITS: u32 = 28;
 
@@ -67,7 +67,7 @@ impl Rule {
     /// For an instruction, from its library's `.eh_frame_hdr`. `bytes_from` gives the library's memory from an address
     /// on.
     pub fn read(index: &[u8], bytes_from: impl Fn(usize) -> Option<&'static [u8]>, address: usize) -> Self {
-        read(index, bytes_from, address as u64).unwrap_or(Self::NONE)
+        with_row(index, bytes_from, address, Vendor::Default, of_row).unwrap_or(Self::NONE)
     }
 
     pub fn marked_if(self, marked: bool) -> Self {
@@ -107,23 +107,7 @@ impl Rule {
     }
 }
 
-/// Small enough for any thread's stack.
-struct Storage;
-
-impl UnwindContextStorage<usize> for Storage {
-    type Rules = [(Register, RegisterRule<usize>); 20];
-    type Stack = [UnwindTableRow<usize, Self>; 4];
-}
-
-fn read(index: &[u8], bytes_from: impl Fn(usize) -> Option<&'static [u8]>, address: u64) -> Option<Rule> {
-    let bases = BaseAddresses::default().set_eh_frame_hdr(index.as_ptr() as u64);
-    let index = EhFrameHdr::new(index, LittleEndian).parse(&bases, 8).ok()?;
-    let start = index.eh_frame_ptr().direct().ok()?;
-    let (frames, bases) = (EhFrame::new(bytes_from(start as usize)?, LittleEndian), bases.set_eh_frame(start));
-    let function = index.table()?.fde_for_address(&frames, &bases, address, EhFrame::cie_from_offset).ok()?;
-    let mut context = UnwindContext::<usize, Storage>::new_in();
-    let row = function.unwind_info_for_address(&frames, &bases, &mut context, address).ok()?;
-
+fn of_row(row: &Row) -> Option<Rule> {
     let (base, frame_bytes) = match *row.cfa() {
         CfaRule::RegisterAndOffset { register: X86_64::RSP, offset } => (Base::StackPointer, offset),
         CfaRule::RegisterAndOffset { register: X86_64::RBP, offset } => (Base::FramePointer, offset),

@@ -14,13 +14,6 @@ pub struct Registers {
     pub return_address: usize,
 }
 
-/// How a call ends: with a jump to `jump`, as if the caller had called that, or if `jump` is 0 by returning `value`.
-#[repr(C)]
-pub struct Outcome {
-    pub value: u64,
-    pub jump: usize,
-}
-
 impl Registers {
     pub const ZERO: Self = Self { scratch: 0, arguments: [0; 6], tag: 0, frame_pointer: 0, return_address: 0 };
 
@@ -29,14 +22,18 @@ impl Registers {
         self.arguments.get(index).copied().unwrap_or(0)
     }
 
-    /// Counts on from the arguments in registers to those on the stack.
+    /// The first words of the arguments of a function that returns an object through a hidden pointer, which is left out.
+    /// Here that takes the first register.
     ///
     /// # Safety
     /// The function must have that many words of arguments.
-    pub unsafe fn any_argument(&self, index: usize) -> u64 {
-        // SAFETY: the caller's promise.
-        let on_stack = || unsafe { *(self.stack_pointer() as *const u64).add(index - self.arguments.len()) };
-        self.arguments.get(index).copied().unwrap_or_else(on_stack)
+    #[inline(always)]
+    pub unsafe fn arguments_beside_result<const WORDS: usize>(&self) -> [u64; WORDS] {
+        core::array::from_fn(|index| {
+            // SAFETY: the caller's promise.
+            let on_stack = || unsafe { *(self.stack_pointer() as *const u64).add(index + 1 - self.arguments.len()) };
+            self.arguments.get(index + 1).copied().unwrap_or_else(on_stack)
+        })
     }
 
     /// The caller's stack pointer, as it will be after the return.
@@ -54,7 +51,7 @@ impl Registers {
 }
 
 /// Defines a function that saves its registers and calls `$dispatch`, which takes `&mut Registers`, and gives an
-/// [`Outcome`]. Floating-point arguments are not kept.
+/// `Outcome`. Floating-point arguments are not kept.
 macro_rules! define_enter {
     ($(#[$attribute:meta])* $name:ident, $dispatch:path) => {
         $(#[$attribute])*
@@ -132,7 +129,7 @@ pub fn numbered_stub(stubs: extern "C" fn(), index: usize) -> usize {
     stubs as usize + index * STUB_BYTES
 }
 
-/// Exports `dlsym`. `$decide` takes the handle, the name and the return address, and gives an [`Outcome`].
+/// Exports `dlsym`. `$decide` takes the handle, the name and the return address, and gives an `Outcome`.
 macro_rules! define_dlsym {
     ($decide:path) => {
         #[cfg_attr(not(test), unsafe(no_mangle))]
