@@ -298,6 +298,7 @@ class Failure:
     cached_bytes: Optional[int]
     other_libraries_bytes: Optional[int]
     other_processes_bytes: Optional[int]
+    host_bytes: Optional[int]
     device_free_bytes: Optional[int]
     cause: Optional[str]
     tid: Optional[int]

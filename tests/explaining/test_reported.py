@@ -21,7 +21,7 @@ EXPLAINED = {
     "private_training": ("growth", "`model[*].seen` keeps"),
     "robot_policy": ("size", "float32 weights in bfloat16"),
     "scan_reconstruction": ("growth", "torch.no_grad()"),
-    "sequence_attribution": ("growth", ".saved_out` keeps"),
+    "sequence_attribution": ("growth", ".saved_in` keeps"),
     "text_encoder_tuning": ("size", "activation checkpointing"),
     "tiny_vision_tower": ("size", "The input is float32[4, 3, 896, 896]"),
     "video_postprocess": ("size", "move it to the host"),

@@ -1,6 +1,6 @@
 import pytest
 from harness import frameworks, programs
-from harness.binary import GIB, MACHINE
+from harness.binary import GIB, MACHINE, MIB
 from harness.checks import assert_adds_up
 from harness.frameworks import simulated, versions
 
@@ -43,7 +43,9 @@ def test_sites_name_the_line_and_the_backward_pass(gpualloc, environment):
 def test_each_term_of_the_breakdown_equals_its_known_value(gpualloc, environment, second_library):
     _, (facts, usage) = tell(gpualloc, environment, "breakdown", env=second_library)
     taken = facts["live"] + facts["cached"] + facts["other"]
-    assert usage["breakdowns"] == [
+    *of_pools, of_all = usage["breakdowns"]
+    assert (of_all["layer"], of_all["in_use_bytes"]) == ("driver", facts["other"] + 500 * MIB)
+    assert of_pools == [
         {
             "layer": "torch",
             "in_use_bytes": facts["live"],

@@ -116,8 +116,8 @@ def test_deepspeed_has_the_steps_that_it_counts_itself(gpualloc, stage):
 
 def test_equal_blocks_in_a_changing_order_keep_their_own_lines_modules_and_categories(gpualloc):
     run = frameworks.run(gpualloc, "torch", "torch_shuffled.py")
-    usage, found = run.usage(), dict.fromkeys(run.printed, 0)
-    for site in (site for site in usage["sites"] if site["layer"] == "torch"):
-        found[site["module"] or site["stack"][0]["function"]] += site["at_peak_bytes"]
-        assert site["category"] == ("temporaries" if site["module"] else "other")
+    usage = run.usage()
+    found = {module["path"]: module["at_peak_bytes"]["temporaries"] for module in usage["modules"]}
+    outside = (site for site in usage["sites"] if site["category"] == "other")
+    found |= {site["stack"][0]["function"]: site["at_peak_bytes"] for site in outside}
     assert found == run.printed

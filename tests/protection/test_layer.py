@@ -95,9 +95,9 @@ count = len(os.listdir(os.environ["HF_HOME"]))
 os.mkdir(f"{{os.environ['HF_HOME']}}/{{count}}")
 assert count == 6000, f"found {{count}}" """
     binary, *words = gpualloc_without(lacking)
-    words += ["fit", "--on", "l4,t4", "--", sys.executable, "-c", script]
+    words += ["fit", "--on", "l4", "--", sys.executable, "-c", script, "{}"]
     said = gpualloc(*words, binary=binary, cwd=project, env={"HF_HOME": str(cache)}, status=125).stderr
-    assert "l4: fits" in said and "AssertionError: found 6001" in said
+    assert "= 1: starts in" in said and "AssertionError: found 6001" in said
     assert len(list(cache.iterdir())) == 6000
 
 
@@ -110,8 +110,9 @@ with open("corpus.bin", "r+b") as corpus:
     os.makedirs(f"cache/{{os.fstat(corpus.fileno()).st_ctime_ns}}", exist_ok=True)
     assert len(os.listdir("cache")) == 1"""
     binary, *words = gpualloc_without(lacking)
-    said = gpualloc(*words, "fit", "--", sys.executable, "-c", script, binary=binary, cwd=project).stderr
-    assert said.count(": fits in") == 3 and said.count(f"copying {project}/corpus.bin (64.0 MiB)") == 1
+    words += ["fit", "--on", "l4", "--range", "1..8", "--", sys.executable, "-c", script, "{}"]
+    said = gpualloc(*words, binary=binary, cwd=project).stderr
+    assert said.count("gpualloc: l4, {} =") > 1 and said.count(f"copying {project}/corpus.bin (64.0 MiB)") == 1
 
 
 @both_methods
@@ -122,7 +123,21 @@ with open("corpus.bin", "r+b") as file, mmap.mmap(file.fileno(), 0) as corpus:
     assert corpus[0] == 0
     corpus[0] = 1"""
     binary, *words = gpualloc_without(lacking)
-    gpualloc(*words, "fit", "--on", "l4,t4", "--", sys.executable, "-c", script, binary=binary, cwd=project)
+    gpualloc(
+        *words,
+        "fit",
+        "--on",
+        "l4",
+        "--range",
+        "1..8",
+        "--",
+        sys.executable,
+        "-c",
+        script,
+        "{}",
+        binary=binary,
+        cwd=project,
+    )
 
 
 @both_methods

@@ -29,7 +29,7 @@ def test_the_verdict_says_that_the_machine_is_simulated(gpualloc):
 
 
 def test_it_fails_where_lookups_get_past_the_tracker(gpualloc):
-    env = {"LD_PRELOAD": str(build("bypass", shared=True, driver=False))}
+    env = {"LD_PRELOAD": str(build("bypass", "-O2", shared=True, driver=False))}
     done = gpualloc("doctor", "--simulate", MACHINE, env=env, status=125)
     assert "checks failed" in done.stdout
     verdicts = {tuple(line.split()[:2]): line.split()[-1] for line in done.stdout.splitlines() if "MiB" in line}

@@ -73,6 +73,6 @@ def test_the_injected_library_needs_only_libc_and_exports_only_hooks_and_its_own
     needed = re.findall(r"\(NEEDED\).*\[(.*)\]", tool("readelf", "--dynamic", library))
     assert "libc.so.6" in needed and set(needed) <= {"libc.so.6", "libdl.so.2", "libpthread.so.0"}
     assert not re.search(r" (cu[A-Zd]|nvml)", tool("nm", "--dynamic", "--undefined-only", library))
-    frameworks = re.compile(r"_ZN?K?(3c10|2at|5torch|3tsl|3rmm|\d+THPVariable)|gpualloc_v1_")
+    frameworks = re.compile(r"_ZN?K?(3c10|2at|5torch|3tsl|3rmm|\d+THPVariable)|ggml_backend_|gpualloc_v1_")
     others = {name for name in tracker_exports() - driver_hooks() if not frameworks.match(name)}
     assert others == {"cudaMalloc", "cudaFree", "dlsym", "dlclose", "__asan_default_options", "__gmon_start__"}

@@ -1,10 +1,16 @@
 //! All that depends on the processor. Each has a folder that offers the same names.
 
-#[cfg_attr(target_arch = "aarch64", path = "aarch64/mod.rs")]
-#[cfg_attr(target_arch = "x86_64", path = "x86_64/mod.rs")]
-mod processor;
+#[cfg(target_arch = "aarch64")]
+mod aarch64;
 mod thread_local;
 mod unwind_table;
+#[cfg(target_arch = "x86_64")]
+mod x86_64;
+
+#[cfg(target_arch = "aarch64")]
+use aarch64 as processor;
+#[cfg(target_arch = "x86_64")]
+use x86_64 as processor;
 
 pub use processor::entry::{Registers, numbered_stub};
 pub(crate) use processor::entry::{define_dlsym, define_enter, define_numbered_stubs, stub};

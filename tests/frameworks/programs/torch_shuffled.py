@@ -10,6 +10,10 @@ SIZE = 1 << 16
 
 
 class Part(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.weight = torch.nn.Parameter(torch.empty(1, device="cuda"))
+
     def forward(self):
         return torch.empty(SIZE, dtype=torch.uint8, device="cuda")
 

@@ -1,4 +1,4 @@
-/* Preloaded ahead of the tracker, it sends every lookup straight to the loader. */
+/* Preloaded ahead of the tracker, it sends every lookup straight to the loader. It needs -O2, for RTLD_NEXT to keep its meaning. */
 #define _GNU_SOURCE
 #include "first_glibc.h"
 #include <dlfcn.h>

@@ -37,7 +37,7 @@ pub fn summed<'a>(parts: impl IntoIterator<Item = &'a Keeper>) -> Vec<Keeper> {
             None => sums.push(part.clone()),
         }
     }
-    sums.sort_by_key(|keeper| Reverse(keeper.live_bytes));
+    sums.sort_by_cached_key(|keeper| (Reverse(keeper.live_bytes), keeper.path.clone()));
     sums
 }
 

@@ -89,6 +89,7 @@ pub fn of<'a>(searches: impl IntoIterator<Item = &'a Search>) -> Option<Vec<Keep
     let each =
         searches.into_iter().map(|search| search.found.iter().map(|kept| kept.keeper.clone()).collect::<Vec<_>>());
     let mut all = each.reduce(|all, more| [all, more].concat())?;
-    all.sort_by_key(|keeper| std::cmp::Reverse(keeper.live_bytes));
+    // Equal ones would otherwise change places from run to run.
+    all.sort_by_cached_key(|keeper| (std::cmp::Reverse(keeper.live_bytes), keeper.path.clone()));
     Some(all)
 }
