@@ -63,7 +63,7 @@ macro_rules! executing {
         #[unsafe(no_mangle)]
         extern "C" fn $name($($before: $before_type,)* path: *const c_char, $($after: $after_type),*) -> c_int {
             let real = next!($name: extern "C" fn($($before_type,)* *const c_char, $($after_type),*) -> c_int);
-            real($($before,)* locate(path, &mut [0; _]), $($after),*)
+            real($($before,)* locate(path, &mut [0; size_of::<Buffer>()]), $($after),*)
         }
     )*};
 }
