@@ -2,6 +2,7 @@
 
 #[cfg(target_arch = "aarch64")]
 mod aarch64;
+mod cursor;
 mod thread_local;
 mod unwind_table;
 #[cfg(target_arch = "x86_64")]
@@ -12,10 +13,11 @@ use aarch64 as processor;
 #[cfg(target_arch = "x86_64")]
 use x86_64 as processor;
 
+pub use cursor::Cursor;
 pub use processor::entry::{Registers, numbered_stub};
 pub(crate) use processor::entry::{define_dlsym, define_enter, define_numbered_stubs, stub};
 pub(crate) use processor::thread_local_address;
-pub use processor::unwind::{Cursor, RULE_BITS, Rule};
+pub use processor::unwind::{RULE_BITS, Rule};
 pub use processor::{FIRST_GLIBC_VERSION, loader_debug_record, prefetch};
 pub(crate) use thread_local::per_thread;
 

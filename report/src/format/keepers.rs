@@ -25,6 +25,11 @@ pub struct Keeper {
 }
 
 impl Keeper {
+    /// Equal ones go by their paths, or they would change places from run to run.
+    pub fn largest_first(&self, other: &Self) -> std::cmp::Ordering {
+        other.live_bytes.cmp(&self.live_bytes).then_with(|| self.path.cmp(&other.path))
+    }
+
     /// Whether both stand for the same variable in the same way.
     pub fn is(&self, other: &Self) -> bool {
         (&self.path, &self.function, &self.kind, &self.cycle)

@@ -84,7 +84,8 @@ impl Nvml {
     pub fn used_bytes(&self, uuid: &Uuid) -> Option<u64> {
         match card::memory(&self.device(uuid).ok()?) {
             Ok([_, used, ..]) => used,
-            Err(_) => self.card(uuid).ok()?.used_bytes,
+            Err(NvmlError::NotSupported) => self.card(uuid).ok()?.used_bytes,
+            Err(_) => None,
         }
     }
 

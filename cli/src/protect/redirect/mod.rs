@@ -9,7 +9,6 @@ mod repeat;
 mod table;
 mod view;
 
-use crate::system::arch::path_calls;
 use std::ffi::OsStr;
 use std::io;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -29,6 +28,7 @@ use self::view::Source;
 pub use self::view::{Changes, View};
 use super::notices::Notices;
 use super::supervisor::{Call, Reply};
+use crate::system::arch::path_calls;
 
 pub struct Redirect {
     pub view: View,

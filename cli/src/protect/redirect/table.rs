@@ -1,11 +1,11 @@
 //! The system calls that name a file, and which argument of each means what.
 
-use crate::system::arch::path_calls;
 use std::ops::Range;
 
 use libc::{AT_SYMLINK_FOLLOW, AT_SYMLINK_NOFOLLOW, c_long};
 
 use crate::protect::supervisor::Trap;
+use crate::system::arch::path_calls;
 
 /// How a call names a file. The numbers are positions of arguments.
 #[derive(Clone, Copy)]

@@ -6,7 +6,7 @@
 /// The top of the stack as `enter` leaves it.
 #[repr(C)]
 pub struct Registers {
-    pub(super) frame_pointer: usize,
+    pub(in crate::arch) frame_pointer: usize,
     pub return_address: usize,
     arguments: [u64; 8],
     /// x8, which has the hidden pointer through which an object is returned.

@@ -10,7 +10,7 @@ pub struct Registers {
     arguments: [u64; 6],
     /// What the stub has passed to tell its hook.
     pub tag: usize,
-    pub(super) frame_pointer: usize,
+    pub(in crate::arch) frame_pointer: usize,
     pub return_address: usize,
 }
 

@@ -4,26 +4,12 @@ use core::ptr;
 
 use gimli::{CfaRule, RegisterRule, Vendor, X86_64};
 
-use super::entry::Registers;
+use crate::arch::cursor::Cursor;
 use crate::arch::unwind_table::{Row, with_row};
 
 pub const RULE_BITS: u32 = 28;
 
-/// A frame, as it is while it waits for a call to return.
-#[derive(Clone, Copy)]
-pub struct Cursor {
-    pub return_address: usize,
-    pub stack_pointer: usize,
-    frame_pointer: usize,
-}
-
 impl Cursor {
-    #[inline(always)]
-    pub fn at_caller(registers: &Registers) -> Self {
-        let Registers { return_address, frame_pointer, .. } = *registers;
-        Self { return_address, stack_pointer: registers.stack_pointer(), frame_pointer }
-    }
-
     /// Moves to the caller, unless the rule leads outside the stack.
     ///
     /// # Safety

@@ -1,6 +1,5 @@
 //! Gives each line of growth the keepers of its blocks.
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use crate::format::{Frame, Growth, Keeper, Search, Site};
@@ -37,7 +36,7 @@ pub fn summed<'a>(parts: impl IntoIterator<Item = &'a Keeper>) -> Vec<Keeper> {
             None => sums.push(part.clone()),
         }
     }
-    sums.sort_by_cached_key(|keeper| (Reverse(keeper.live_bytes), keeper.path.clone()));
+    sums.sort_by(Keeper::largest_first);
     sums
 }
 

@@ -89,7 +89,6 @@ pub fn of<'a>(searches: impl IntoIterator<Item = &'a Search>) -> Option<Vec<Keep
     let each =
         searches.into_iter().map(|search| search.found.iter().map(|kept| kept.keeper.clone()).collect::<Vec<_>>());
     let mut all = each.reduce(|all, more| [all, more].concat())?;
-    // Equal ones would otherwise change places from run to run.
-    all.sort_by_cached_key(|keeper| (std::cmp::Reverse(keeper.live_bytes), keeper.path.clone()));
+    all.sort_by(Keeper::largest_first);
     Some(all)
 }
