@@ -221,9 +221,11 @@ def fit_qlora(arena: Arena) -> Iterator[Row]:
     model = llama.write(arena.gpualloc.folder / "llama")
     command = environments.python("stack"), EXAMPLES / "finetune.py", "--model", model, "--batch-size"
     took_s(arena, "run", "--simulate", "l4", "--no-protect", "--", *command, 1)
-    # Behind another program, tries cannot share their start.
-    shared, separate = (took_s(arena, "fit", "--on", "l4", "--", *way, *command, "{}") for way in ([], ["env"]))
-    yield "`fit` on one card, for QLoRA of Llama 8B", f"{shared / separate:.2f} × separate tries ({separate:.0f} s)"
+    # Tries take turns if their files are real, and cannot share their start behind another program.
+    ways = ["--"], ["--no-protect", "--", "env"]
+    shared, separate = (took_s(arena, "fit", "--on", "l4", *way, *command, "{}") for way in ways)
+    result = f"{shared / separate:.2f} × the same tries as separate runs ({separate:.0f} s)"
+    yield "`fit` on one card, for QLoRA of Llama 8B", result
 
 
 def status_bytes(pid: int, field: str) -> int:

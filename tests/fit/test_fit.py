@@ -100,7 +100,8 @@ def test_a_program_that_skips_every_batch_for_ever_is_ended(fit):
 
 def test_tries_share_their_downloads_and_nothing_else(gpualloc, fit):
     del gpualloc.env["XDG_CACHE_HOME"]
-    assert len(cards(fit("--on 1GiB --range ..9 --json --steps 3", "--batch {} --files"))["1GiB"]["tries"]) > 1
+    done = fit("--on 1GiB --range ..9 --json --steps 3", "--batch {} --files", preexec_fn=system.keep_to_one_core)
+    assert len(cards(done)["1GiB"]["tries"]) > 1
     assert not {"checkpoints", "data", "weights", "tokens"} & {path.name for path in gpualloc.folder.rglob("*")}
 
 
@@ -110,6 +111,16 @@ def test_tries_share_their_downloads_and_nothing_else(gpualloc, fit):
 def test_another_failure_or_no_use_of_cuda_is_no_answer(gpualloc, source, said):
     done = gpualloc("fit", "--json", "--", sys.executable, "-c", source, status=125)
     assert done.stdout == "" and "| last words" in done.stderr and said in done.stderr
+
+
+@pytest.mark.parametrize("rank", ["", "[rank0]: "])
+def test_an_exception_is_shown_though_much_is_printed_after_it(gpualloc, rank):
+    source = f"""import atexit, sys, textwrap, traceback
+atexit.register(print, "leaked type\\n" * 50 + "last words")
+sys.excepthook = lambda *error: print(textwrap.indent("".join(traceback.format_exception(*error)), "{rank}"))
+1 / 0"""
+    done = gpualloc("fit", "--on", "l4", "--", sys.executable, "-c", source, status=125)
+    assert f"| {rank}ZeroDivisionError" in done.stderr and "| last words" in done.stderr
 
 
 def test_a_hang_ends_at_the_timeout_with_its_line(gpualloc, fit):

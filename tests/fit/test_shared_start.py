@@ -5,7 +5,7 @@ import os
 import sys
 
 import pytest
-from harness import environments, programs
+from harness import environments, programs, system
 from harness.binary import MIB
 from harness.machines import OVERLAY, both_methods, gpualloc_without
 
@@ -16,14 +16,14 @@ LARGEST = 8
 
 @pytest.fixture
 def search(gpualloc):
-    """Gives the card's answer, and how often the program started."""
+    """Gives the card's answer, and how often the program started. With one core, tries take turns."""
 
     def run(before="", after="", command=(sys.executable, PROGRAM, "{}"), lacking=OVERLAY):
         reader, writer = os.pipe()
         env = {"BEFORE": f"from pathlib import Path\n{before}", "AFTER": after, "STARTS": str(writer)}
         words = "fit", "--on", "1GiB", "--margin", "0", "--json", "-o", "report.json", "--", *command
         first, *rest = *gpualloc_without(lacking), *words
-        done = gpualloc(*rest, binary=first, env=env, pass_fds=[writer])
+        done = gpualloc(*rest, binary=first, env=env, pass_fds=[writer], preexec_fn=system.keep_to_one_core)
         os.close(writer)
         with open(reader) as starts:
             return json.loads(done.stdout)["cards"][0], len(starts.read())
@@ -113,12 +113,3 @@ import torch._dynamo
 assert torch._dynamo.config.disable"""
     card, _ = search("import torch", after, (environments.python("torch"), PROGRAM, "{}"))
     assert card["largest"] == LARGEST
-
-
-def test_cards_whose_programs_cannot_run_side_by_side_are_searched_in_turn(gpualloc):
-    holds_a_name = f"""import socket, time
-only = socket.socket(socket.AF_UNIX)
-only.bind("\\0{gpualloc.folder.name}-{os.getpid()}"), time.sleep(0.3)"""
-    env = {"BEFORE": "", "AFTER": holds_a_name, "STARTS": "1"}
-    done = gpualloc("fit", "--on", "1GiB,2GiB", "--margin", "0", "--json", "--", sys.executable, PROGRAM, "{}", env=env)
-    assert [card["largest"] for card in json.loads(done.stdout)["cards"]] == [LARGEST, 17]

@@ -32,6 +32,12 @@ def only_loopback():
     return *unshare("--net", "--uts", "--map-root-user"), "sh", "-c", script, program("ip")
 
 
+def keep_to_one_core():
+    """A `preexec_fn`. The core follows from the PID, so that workers do not all take the same."""
+    cores = sorted(os.sched_getaffinity(0))
+    os.sched_setaffinity(0, [cores[os.getpid() % len(cores)]])
+
+
 def spare_uids():
     """Two users that have no account. They follow from the PID, so that workers do not share them."""
     first = 61000 + os.getpid() % 2000 * 2

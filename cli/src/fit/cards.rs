@@ -1,50 +1,32 @@
 //! Searches several cards at once, where they do not get in each other's way.
 
 use std::collections::VecDeque;
-use std::thread;
 
 use anyhow::Result;
 use rustix::process::{self, Signal};
 use serde::{Deserialize, Serialize};
 
 use super::answer::CardAnswer;
+use super::crowding;
 use super::forked::Forked;
 use super::no_answer::NoAnswer;
-use super::outcome::Ending;
 use super::question::Question;
 use super::trial::Setup;
 use super::tries::{Tries, Try};
 use super::values::{self, Decision};
-use super::verdict::{self, Verdict};
 use crate::protect::Protection;
-
-/// Each holds a whole program in the host's memory.
-const MOST_AT_ONCE: usize = 4;
-/// Each card has a layer of its own, so a program that fetches or writes this much would do so once for each.
-const MOST_WRITTEN_BYTES: u64 = 1 << 30;
 
 #[derive(Serialize, Deserialize)]
 struct Searched {
     tries: Vec<Try>,
     decision: Result<Decision, NoAnswer>,
+    may_be_disturbed: bool,
 }
 
 impl Searched {
-    fn on(setup: Setup) -> Result<Self> {
-        let mut tries = Tries::several(setup);
-        Ok(Self { decision: values::decide(&mut tries)?, tries: tries.done })
-    }
-
-    /// Whether it may be due to the other cards' programs, which take the host's memory and perhaps a port.
-    fn may_be_disturbed(&self) -> bool {
-        let has_failed = match &self.decision {
-            Ok(Decision { best, .. }) if !best.verdict.fits() => false,
-            Ok(Decision { best, .. }) => {
-                matches!(best.outcome.ending, Ending::ForTheHost(_)) || verdict::has_failed(&best.outcome)
-            }
-            Err(no_answer) => !no_answer.has_timed_out,
-        };
-        has_failed || self.tries.iter().any(|tried| tried.verdict == Verdict::TooLargeForHost)
+    fn on(setup: Setup, second: Option<&Protection>) -> Result<Self> {
+        let mut tries = Tries::several(setup, second);
+        Ok(Self { decision: values::decide(&mut tries)?, may_be_disturbed: tries.may_be_disturbed, tries: tries.done })
     }
 }
 
@@ -52,18 +34,20 @@ impl Searched {
 pub fn search(question: &Question, protection: &Protection) -> Result<(Vec<CardAnswer>, Option<NoAnswer>)> {
     let setups: Vec<Setup> =
         question.cards.iter().map(|shape| Setup::new(question, shape.clone(), protection)).collect();
-    // One more than the cores keeps them busy, and lets three cards end together on two.
-    let cores = thread::available_parallelism().map_or(1, usize::from);
-    let may_overlap = cores > 1 && protection.has_own_layer() && question.cards.iter().all(|shape| shape.count() == 1);
-    let mut at_once = if may_overlap { MOST_AT_ONCE.min(cores + 1) } else { 1 };
+    let mut at_once = crowding::most_at_once(question, protection);
     let mut answers = Vec::new();
     while answers.len() < setups.len() {
         let group = &setups[answers.len()..setups.len().min(answers.len() + at_once)];
-        let found = if let [only] = group { vec![Searched::on(only.clone())?] } else { side_by_side(group)? };
+        let found = if let [only] = group {
+            let second = (at_once > 1 && question.command.has_value()).then(|| question.protect()).transpose()?;
+            vec![Searched::on(only.clone(), second.as_ref())?]
+        } else {
+            side_by_side(group)?
+        };
         if found.len() < group.len() {
             at_once = 1;
         }
-        for (setup, Searched { tries, decision }) in group.iter().zip(found) {
+        for (setup, Searched { tries, decision, .. }) in group.iter().zip(found) {
             match decision {
                 Ok(decision) => answers.push(CardAnswer::new(setup, &tries, decision)),
                 Err(no_answer) => return Ok((answers, Some(no_answer))),
@@ -76,13 +60,12 @@ pub fn search(question: &Question, protection: &Protection) -> Result<(Vec<CardA
 /// For as many of the first as could be searched undisturbed.
 fn side_by_side(group: &[Setup]) -> Result<Vec<Searched>> {
     let Setup { question, protection: first, .. } = group[0];
-    let prepare = |_| Protection::prepare(question.protection, question.command.words());
-    let others: Vec<Protection> = group[1..].iter().map(prepare).collect::<Result<_>>()?;
-    let free_bytes = first.free_bytes();
+    let others: Vec<Protection> = group[1..].iter().map(|_| question.protect()).collect::<Result<_>>()?;
+    let (has_written_much, cores) = (crowding::watch_disk(first), Some(crowding::cores_for_each(group.len())));
     let start = |(setup, protection): (&Setup, &Protection)| {
         Forked::start(|channel| {
             process::set_parent_process_death_signal(Some(Signal::KILL))?;
-            channel.send(&Ok::<_, ()>(Searched::on(Setup { protection, is_alone: false, ..setup.clone() })?))
+            channel.send(&Ok::<_, ()>(Searched::on(Setup { protection, cores, ..setup.clone() }, None)?))
         })
     };
     let mut running: VecDeque<Forked> =
@@ -90,11 +73,11 @@ fn side_by_side(group: &[Setup]) -> Result<Vec<Searched>> {
     let mut found = Vec::new();
     while let Some(mut next) = running.pop_front() {
         let searched: Searched = next.answer(|| {
-            if free_bytes.saturating_sub(first.free_bytes()) > MOST_WRITTEN_BYTES {
+            if has_written_much() {
                 running.clear();
             }
         })?;
-        if searched.may_be_disturbed() {
+        if searched.may_be_disturbed {
             break;
         }
         if searched.decision.is_err() {

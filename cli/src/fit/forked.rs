@@ -7,6 +7,7 @@ use std::panic::{self, AssertUnwindSafe};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
+use rustix::event::{self, PollFd, PollFlags, Timespec};
 use rustix::process::{self, Pid, WaitOptions};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -32,6 +33,12 @@ impl Channel {
 
     pub fn send(&mut self, message: &impl Serialize) -> Result<()> {
         Ok(self.stream.get_mut().write_all((serde_json::to_string(message)? + "\n").as_bytes())?)
+    }
+
+    /// Whether [`Self::receive`] has something to say.
+    pub fn has_news(&self) -> bool {
+        let mut socket = [PollFd::new(self.stream.get_ref(), PollFlags::IN)];
+        !self.stream.buffer().is_empty() || event::poll(&mut socket, Some(&Timespec::default())) == Ok(1)
     }
 
     /// None if there is none yet, and an error once the other end has gone.

@@ -2,6 +2,7 @@
 
 mod answer;
 mod cards;
+mod crowding;
 mod engine;
 mod forked;
 mod hang;
@@ -21,6 +22,7 @@ mod search;
 mod seen;
 mod shared_start;
 mod template;
+mod trend;
 mod trial;
 mod tries;
 mod values;
@@ -37,13 +39,12 @@ pub use self::question::Question;
 pub use self::range::Range;
 pub use self::render::{answer as render, cards as render_cards};
 pub use self::template::Template;
-use crate::protect::Protection;
 
 /// The answer for every card, or for those that came before a try which gave none.
 pub fn answer(question: &Question) -> Result<(Answer, Option<NoAnswer>)> {
     // It is dropped last, and only then lets a signal end this process.
     let _interrupt = interrupt::Deferred::start()?;
-    let protection = Protection::prepare(question.protection, question.command.words())?;
+    let protection = question.protect()?;
 
     let (cards, no_answer) = cards::search(question, &protection)?;
     let mut answer = Answer::new(question, cards);

@@ -12,12 +12,12 @@ use crate::exit;
 
 const LINES_SHOWN: usize = 20;
 const FRAMES_SHOWN: usize = 6;
+const TRACEBACK: &str = "Traceback (most recent call last):";
 const BATCH_NORM_ERROR: &str = "Expected more than 1 value per channel";
 const NO_SUCH_CARD_ERROR: &str = "invalid device ordinal";
 
 #[derive(Serialize, Deserialize)]
 pub struct NoAnswer {
-    pub(super) has_timed_out: bool,
     /// The last lines of the program's output.
     output: Vec<String>,
     /// What happened, and then what may explain it.
@@ -69,7 +69,7 @@ impl NoAnswer {
             sentences.extend(findings::warnings(&report));
         }
         sentences.extend(report.doubts().iter().map(|doubt| format!("doubt: {}", doubt.message)));
-        Self { has_timed_out: reason == Reason::TimedOut, output: last_lines(&output), sentences }
+        Self { output: last_lines(&output), sentences }
     }
 
     pub fn tell(&self) {
@@ -96,7 +96,20 @@ fn where_it_stood(stack: &[Frame]) -> String {
 fn last_lines(output: &str) -> Vec<String> {
     let left = |line: &str| line.rsplit('\r').find(|part| !part.trim().is_empty()).unwrap_or("").replace('\t', "    ");
     let lines = without_launchers_account(output.trim_end().lines().collect());
-    lines[lines.len().saturating_sub(LINES_SHOWN)..].iter().map(|line| printable(&left(line)).into_owned()).collect()
+    let last = |end: usize, count: usize| &lines[end.saturating_sub(count)..end];
+    // What libraries print as the program exits, such as a list of leaks, may be longer than all that is shown.
+    let shown = match last_exception(&lines).filter(|at| at + LINES_SHOWN < lines.len()) {
+        Some(at) => [last(at + 1, LINES_SHOWN / 2), &["…"], last(lines.len(), LINES_SHOWN / 2)].concat(),
+        None => last(lines.len(), LINES_SHOWN).to_vec(),
+    };
+    shown.iter().map(|line| printable(&left(line)).into_owned()).collect()
+}
+
+/// The line that names the exception of Python's last traceback. Under a launcher, each line starts with the rank.
+fn last_exception(lines: &[&str]) -> Option<usize> {
+    let start = lines.iter().rposition(|line| line.ends_with(TRACEBACK))?;
+    let rank = lines[start].strip_suffix(TRACEBACK)?;
+    (start + 1..lines.len()).find(|&at| !lines[at].strip_prefix(rank).unwrap_or(lines[at]).starts_with(' '))
 }
 
 /// `torchrun` ends with a traceback of its own and a list of exit statuses, which would crowd out the rank's error.

@@ -4,7 +4,7 @@ use gpualloc_report::findings::OutOfMemory;
 use gpualloc_report::{Device, JoinedUsage, Layer, Report, total};
 use serde::{Deserialize, Serialize};
 
-use super::search::Sample;
+use super::trend::{Miss, Sample};
 use crate::simulate::Card;
 
 /// On the job's fullest card, with the contexts.
@@ -60,14 +60,13 @@ fn in_use_bytes(joined: &JoinedUsage) -> u64 {
     with_outside.map(|breakdown| breakdown.in_use_bytes).fold(at_own_peak, u64::max)
 }
 
-/// By how much the card was too small for the request that failed.
-pub fn shortfall_bytes(report: &Report) -> Option<u64> {
+pub fn miss(report: &Report) -> Option<Miss> {
     let OutOfMemory { joined, failure, .. } = OutOfMemory::of(report)?;
-    let free_bytes = match joined.usage.layers.get(&failure.layer)?.limit_bytes {
-        Some(limit_bytes) => limit_bytes.saturating_sub(failure.live_bytes),
-        None => failure.device_free_bytes?,
+    let (free_bytes, stranded_bytes) = match joined.usage.layers.get(&failure.layer)?.limit_bytes {
+        Some(limit_bytes) => (limit_bytes.saturating_sub(failure.live_bytes), None),
+        None => (failure.device_free_bytes?, failure.cached_bytes),
     };
-    failure.requested_bytes.checked_sub(free_bytes)
+    Some(Miss { shortfall_bytes: failure.requested_bytes.saturating_sub(free_bytes), stranded_bytes })
 }
 
 /// `room_bytes` is what the card has beside a context and the margin.

@@ -189,8 +189,9 @@ impl Drop for Program {
 fn command(setup: &Setup, words: &[OsString], tracking: &Tracking, machine: &Machine) -> Command {
     let mut command = launch::command(words, Some(tracking), Some(&machine.simulation()));
     command.envs(DEFAULTS.into_iter().filter(|(name, _)| env::var_os(name).is_none())).envs([hang::variable()]);
-    // Threads that wait for work would spin, on cores that the other cards' tries need.
-    command.envs((!setup.is_alone && env::var_os(THREADS_VARIABLE).is_none()).then_some((THREADS_VARIABLE, "1")));
+    // Threads that wait for work would spin, on cores that other tries need.
+    let cores = setup.cores.filter(|_| env::var_os(THREADS_VARIABLE).is_none());
+    command.envs(cores.map(|cores| (THREADS_VARIABLE, cores.to_string())));
     // Each start has a new machine, and cuDNN's answers hold for all of them.
     command.env(gpualloc_sim_cudnn::FOLDER_VARIABLE, setup.protection.lasting_folder());
     command.env(seen::SUCCESSES_VARIABLE, machine.folder().join(seen::SUCCESSES_FILE));

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::{Margin, Range, Template};
-use crate::protect;
+use crate::protect::{self, Protection};
 use crate::simulate::{Shape, World};
 
 /// By then a job has made its optimizer's state, and taken two steps beside that.
@@ -44,6 +45,11 @@ pub struct Question {
 }
 
 impl Question {
+    /// With a layer of its own.
+    pub(super) fn protect(&self) -> Result<Protection> {
+        Protection::prepare(self.protection, self.command.words())
+    }
+
     /// Of a try that decides.
     pub(super) fn length(&self) -> Length {
         self.steps.map_or(Length::WholeJob, Length::Asked)

@@ -4,24 +4,17 @@
 use serde::{Deserialize, Serialize};
 
 use super::Range;
+use super::trend::{Miss, Sample, Span, Trend};
 
 /// From this many tries on, every other one ignores the peaks, which bounds the search however they mislead.
 const TRUSTED_TRIES: usize = 8;
 /// A small value's peak is often in the optimizer's step, and hardly moves. So no try is more than this many times the
 /// largest that has fitted, once there are two.
 const LONGEST_LEAP: u64 = 8;
+/// The second value, as a multiple of the first. It is known in advance, so both can be tried at once.
+const FIRST_LEAP: u64 = 4;
 /// A value that still moves no peak at this many times the lowest is taken to have nothing to do with memory.
 const FLAT_LIMIT: u64 = 4096;
-
-/// What a try that fitted took, without the context.
-#[derive(Clone, Copy, Debug)]
-pub struct Sample {
-    pub value: u64,
-    /// What was in use at once. No card with less room can run it.
-    pub needed_bytes: u64,
-    /// With the framework's cache. A card with this much room can.
-    pub taken_bytes: u64,
-}
 
 /// Why a search ended with no value that is too large.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,6 +23,7 @@ pub enum OpenEnd {
     NoEffect,
 }
 
+#[derive(Clone)]
 pub struct Search {
     range: Range,
     room_bytes: u64,
@@ -37,18 +31,26 @@ pub struct Search {
     samples: Vec<Sample>,
     /// Each value, and whether it fitted.
     tries: Vec<(u64, bool)>,
-    /// How much the request that failed lacked, in the smallest try that did not fit.
-    shortfall_bytes: u64,
+    /// Of the smallest try that did not fit.
+    miss: Miss,
+    /// The value that was to follow the last try, whose result was not known then.
+    foreseen: Option<u64>,
     /// Where the program itself expects the answer.
     advice: Option<u64>,
 }
 
 impl Search {
     pub fn new(range: Range, room_bytes: u64) -> Self {
-        Self { range, room_bytes, samples: Vec::new(), tries: Vec::new(), shortfall_bytes: 0, advice: None }
+        let (samples, tries) = (Vec::new(), Vec::new());
+        Self { range, room_bytes, samples, tries, miss: Miss::default(), foreseen: None, advice: None }
     }
 
     pub fn record_fit(&mut self, value: u64, sample: Option<Sample>) {
+        self.foreseen = self.expecting(value).next();
+        self.add_fit(value, sample);
+    }
+
+    fn add_fit(&mut self, value: u64, sample: Option<Sample>) {
         self.tries.push((value, true));
         self.samples.retain(|earlier| earlier.value < value);
         self.samples.extend(sample);
@@ -56,7 +58,7 @@ impl Search {
 
     /// For stricter tries, with which `value` has not fitted. The samples still suggest where to look.
     pub fn start_again_below(&mut self, value: u64) {
-        (self.tries, self.shortfall_bytes) = (vec![(value, false)], 0);
+        (self.tries, self.miss, self.foreseen) = (vec![(value, false)], Miss::default(), None);
     }
 
     /// `highest` is the most that the program takes, whatever memory it has.
@@ -69,12 +71,26 @@ impl Search {
         value == self.range.high || self.smallest_failing() == Some(value + 1)
     }
 
-    pub fn record_miss(&mut self, value: u64, shortfall_bytes: u64) {
+    pub fn record_miss(&mut self, value: u64, miss: Miss) {
+        self.foreseen = self.expecting(value).next();
         self.tries.push((value, false));
-        self.shortfall_bytes = shortfall_bytes;
+        self.miss = miss;
     }
 
-    fn largest_fitting(&self) -> Option<u64> {
+    /// The search as it will stand if the try of `value` goes as predicted.
+    pub fn expecting(&self, value: u64) -> Self {
+        let mut after = Self { foreseen: None, ..self.clone() };
+        let predicted = Trend::of(&self.samples).map(|trend| trend.at(value));
+        if self.smallest_failing().is_none() && predicted.is_none_or(|sample| sample.taken_bytes < self.room_bytes) {
+            after.add_fit(value, predicted);
+        } else {
+            after.tries.push((value, false));
+            after.miss.shortfall_bytes = 0;
+        }
+        after
+    }
+
+    pub fn largest_fitting(&self) -> Option<u64> {
         self.tries.iter().filter(|(_, fits)| *fits).map(|&(value, _)| value).max()
     }
 
@@ -85,7 +101,7 @@ impl Search {
     pub fn open_end(&self) -> Option<OpenEnd> {
         let largest = self.largest_fitting().filter(|_| self.smallest_failing().is_none())?;
         let is_far = self.advice.is_none() && !self.range.is_bounded() && largest >= self.range.low.max(1) * FLAT_LIMIT;
-        let is_flat = self.two_samples().is_some_and(|(lower, top)| top.needed_bytes <= lower.needed_bytes);
+        let is_flat = Trend::of(&self.samples).is_some_and(|trend| trend.is_flat());
         (largest >= self.range.high).then_some(OpenEnd::TopOfRange).or((is_far && is_flat).then_some(OpenEnd::NoEffect))
     }
 
@@ -97,58 +113,65 @@ impl Search {
             return None;
         }
         let is_trusted = self.tries.len() < TRUSTED_TRIES || self.tries.len() % 2 == 1;
-        let guess = if is_trusted { self.advice.or_else(|| self.guess(first, last)) } else { None };
-        Some(guess.unwrap_or_else(|| self.blind_guess(first, last)).clamp(first, last))
+        let guess = if is_trusted { self.advice.map(Guess::exactly).or_else(|| self.guess(first, last)) } else { None };
+        let Guess { value, leeway } = guess.unwrap_or_else(|| Guess::exactly(self.blind_guess(first, last)));
+        // Its try may be under way. Whether it is makes no difference here, so the answer is the same on any host.
+        let foreseen = self.foreseen.filter(|it| (first..=last).contains(it) && it.abs_diff(value) <= leeway);
+        Some(foreseen.unwrap_or(value.clamp(first, last)))
     }
 
     fn blind_guess(&self, first: u64, last: u64) -> u64 {
         match (self.smallest_failing(), self.largest_fitting()) {
             (None, None) => first,
+            (None, Some(value)) if self.tries.len() == 1 => value.max(1) * FIRST_LEAP,
             (None, Some(value)) => value * 2,
             (Some(_), _) if last > first * 8 => (first.max(1) * last).isqrt(),
             (Some(_), _) => first.midpoint(last),
         }
     }
 
-    fn guess(&self, first: u64, last: u64) -> Option<u64> {
-        let has_failed = self.smallest_failing().is_some();
-        let Some((lower, top)) = self.two_samples() else {
+    fn guess(&self, first: u64, last: u64) -> Option<Guess> {
+        let (has_failed, fitted) = (self.smallest_failing().is_some(), first.saturating_sub(1));
+        let Some(trend) = Trend::of(&self.samples) else {
             // This would fill the card if all memory grew with the value, so it most likely fits.
             let only = self.samples.last().filter(|_| !has_failed)?;
-            let filling = only.value as f64 * self.room_bytes as f64 / only.taken_bytes.max(1) as f64;
-            return Some((filling as u64).max((first - first.min(1)) * 2));
+            let filling = (only.value as f64 * self.room_bytes as f64 / only.taken_bytes.max(1) as f64) as u64;
+            return (filling > self.blind_guess(first, last) * FIRST_LEAP).then(|| Guess::exactly(filling));
         };
-        if top.needed_bytes <= lower.needed_bytes {
-            return (!has_failed).then(|| self.largest_fitting().map_or(top.value, |value| value * LONGEST_LEAP));
+        let farthest = if has_failed { last } else { fitted.max(1) * LONGEST_LEAP };
+        if trend.is_flat() {
+            return (!has_failed).then(|| Guess::exactly(farthest));
         }
-        let bytes_per_unit = (top.needed_bytes - lower.needed_bytes) as f64 / (top.value - lower.value) as f64;
-        let value_needing = |bytes: f64| top.value as f64 + (bytes - top.needed_bytes as f64) / bytes_per_unit;
-        // The answer lies between a cache that wastes as much as it did, and one that wastes nothing.
-        let used_part = top.needed_bytes as f64 / top.taken_bytes.max(top.needed_bytes) as f64;
-        let [least, most] = [used_part, 1.0].map(|part| value_needing(self.room_bytes as f64 * part) as u64);
-        let farthest = top.value.max(1) * LONGEST_LEAP;
-        if !has_failed {
-            return Some((least.max(first - first.min(1)) + most).div_ceil(2).min(farthest.max(first)));
-        }
-        // The failure may have come before the peak, so the value must go down by at least this.
-        let too_many = (self.shortfall_bytes as f64 * used_part / bytes_per_unit).ceil() as u64;
-        let most = most.min(last).min((last + 1).saturating_sub(too_many));
-        if least <= most {
-            return Some((least.max(first - first.min(1)) + most).div_ceil(2));
+        let highest = last.min((last + 1).saturating_sub(trend.too_many(self.miss)));
+        let still_open = |span: Span| Span { from: span.from.max(fitted), to: span.to.min(highest) };
+        let spans: Vec<Span> = trend.spans(self.room_bytes, self.miss).map(still_open).collect();
+        if let Some(&Span { from, to }) = spans.iter().find(|span| span.from <= span.to) {
+            // With the value above the answer tried first, the answer's own try can be the whole job.
+            let value = (from + to).div_ceil(2).max(from + 1);
+            return Some(if value > farthest {
+                Guess::exactly(farthest)
+            } else {
+                Guess { value, leeway: (to - from) / 4 }
+            });
         }
         // The estimate from the samples was too high. That is most often by a little, so the steps back start small.
         let misses = self.tries.iter().rev().take_while(|(_, fits)| !fits).count() as u32;
         let back = (last / 64).max(1).saturating_mul(3_u64.saturating_pow(misses.saturating_sub(1))) - 1;
-        let is_near = self.largest_fitting().is_none() || last < first * 2;
-        is_near.then(|| most.min(last.saturating_sub(back).max(first.midpoint(last))))
+        let is_near = self.largest_fitting().is_none() || last < first * 2 || !has_failed;
+        let most = spans.last()?.to;
+        is_near.then(|| Guess::exactly(most.min(last.saturating_sub(back).max(first.midpoint(last)))))
     }
+}
 
-    /// The largest, and one far enough below it that rounding does not decide the slope.
-    fn two_samples(&self) -> Option<(Sample, Sample)> {
-        let top = self.samples.iter().copied().next_back()?;
-        let apart =
-            self.samples.iter().copied().rfind(|lower| lower.value < top.value && lower.value * 4 <= top.value * 3);
-        Some((apart.or_else(|| self.samples.iter().copied().find(|lower| lower.value < top.value))?, top))
+struct Guess {
+    value: u64,
+    /// A value that differs by this much is as good.
+    leeway: u64,
+}
+
+impl Guess {
+    fn exactly(value: u64) -> Self {
+        Self { value, leeway: 0 }
     }
 }
 
@@ -171,7 +194,8 @@ mod tests {
             if fits(value) {
                 search.record_fit(value, Some(Sample { value, needed_bytes, taken_bytes }));
             } else {
-                search.record_miss(value, (shortfall_gib * GIB) as u64);
+                let stranded_bytes = Some((room_gib * waste / (1.0 + waste) * GIB) as u64);
+                search.record_miss(value, Miss { shortfall_bytes: (shortfall_gib * GIB) as u64, stranded_bytes });
             }
         }
         match (search.largest_fitting(), search.open_end()) {

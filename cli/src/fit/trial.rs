@@ -2,6 +2,8 @@
 
 use std::ffi::OsString;
 
+use serde::{Deserialize, Serialize};
+
 use super::Question;
 use super::progress::Progress;
 use super::question::Length;
@@ -16,8 +18,15 @@ pub struct Setup<'a> {
     /// `NAME=value`, as a shell takes it.
     pub setting: Option<String>,
     pub protection: &'a Protection,
-    /// No other card's tries run meanwhile.
-    pub is_alone: bool,
+    /// The part of the host's cores that is left to it, if other tries run meanwhile.
+    pub cores: Option<usize>,
+}
+
+/// What differs between the tries on one card.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Order {
+    pub value: u64,
+    pub length: Length,
 }
 
 pub struct Trial {
@@ -28,7 +37,7 @@ pub struct Trial {
 
 impl<'a> Setup<'a> {
     pub fn new(question: &'a Question, shape: Shape, protection: &'a Protection) -> Self {
-        Self { question, shape, setting: None, protection, is_alone: true }
+        Self { question, shape, setting: None, protection, cores: None }
     }
 
     pub fn machine_shape(&self) -> Shape {
@@ -44,7 +53,7 @@ impl<'a> Setup<'a> {
         self.shape.card.total_bytes.saturating_sub(self.margin_bytes() + self.shape.card.context_bytes)
     }
 
-    pub fn trial(&self, value: u64, length: Length) -> Trial {
+    pub fn trial(&self, Order { value, length }: Order) -> Trial {
         let shown = self.question.command.has_value().then_some(value);
         let progress = Progress::new(&self.shape.name(), shown, self.setting.as_deref(), length);
         Trial { words: self.question.command.with(value), length, progress }

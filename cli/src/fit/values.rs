@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::no_answer::NoAnswer;
 use super::question::{Length, START_STEPS};
 use super::search::{OpenEnd, Search};
+use super::trial::Order;
 use super::tries::{Judged, Tries};
 use super::{peaks, verdict};
 
@@ -38,12 +39,12 @@ macro_rules! answered {
 }
 
 pub fn decide(tries: &mut Tries) -> Answered<Decision> {
-    let (range, length) = (tries.setup.question.range, tries.setup.question.length());
+    let (range, length) = (tries.setup().question.range, tries.setup().question.length());
     let only = |best| Decision { best, open_end: None, is_smallest: false };
-    if !tries.setup.question.command.has_value() {
+    if !tries.setup().question.command.has_value() {
         return Ok(tries.run(range.low, length)?.map(only));
     }
-    let mut search = Search::new(range, tries.setup.room_bytes());
+    let mut search = Search::new(range, tries.setup().room_bytes());
     let first = if length == Length::WholeJob { Length::Start } else { length };
     let mut best = answered!(largest(tries, &mut search, first, None));
     if !best.verdict.fits() && !has_started_whole(&best) {
@@ -64,20 +65,33 @@ fn has_started_whole(tried: &Judged) -> bool {
     tried.length == Length::WholeJob && tried.outcome.seen.steps >= START_STEPS
 }
 
+fn order(search: &Search, value: u64, length: Length) -> Order {
+    // If it starts, the whole job is next, so the two are one try.
+    let is_last = length == Length::Start && search.ends_if_fitting(value);
+    Order { value, length: if is_last { Length::WholeJob } else { length } }
+}
+
+fn expected_after(search: &Search, current: Order, length: Length) -> Option<Order> {
+    let after = search.expecting(current.value);
+    let whole = after.largest_fitting().map(|value| Order { value, length: Length::WholeJob });
+    let next = after.next().map(|value| order(&after, value, length));
+    next.or(whole.filter(|_| length == Length::Start)).filter(|&next| next != current)
+}
+
 fn largest(tries: &mut Tries, search: &mut Search, length: Length, mut best: Option<Judged>) -> Answered<Judged> {
     while let Some(value) = search.next() {
-        // If it starts, the whole job is next, so the two are one try.
-        let is_last = length == Length::Start && search.ends_if_fitting(value);
-        let tried = answered!(tries.run(value, if is_last { Length::WholeJob } else { length }));
-        if is_last && has_started_whole(&tried) {
+        let order = order(search, value, length);
+        let tried = answered!(tries.run_before(order, expected_after(search, order, length)));
+        if order.length != length && has_started_whole(&tried) {
             search.record_fit(value, None);
             return Ok(Ok(tried));
         }
         let report = &tried.outcome.report;
         if tried.verdict.fits() {
-            search.record_fit(value, peaks::sample(value, report, &tries.setup.shape.card, tries.setup.room_bytes()));
+            search
+                .record_fit(value, peaks::sample(value, report, &tries.setup().shape.card, tries.setup().room_bytes()));
         } else {
-            search.record_miss(value, peaks::shortfall_bytes(report).unwrap_or(0));
+            search.record_miss(value, peaks::miss(report).unwrap_or_default());
         }
         // An engine fills its share whatever the context, so its peaks say nothing. It knows the answer nearly itself.
         let engine = &tried.outcome.engine;
@@ -96,7 +110,7 @@ fn largest(tries: &mut Tries, search: &mut Search, length: Length, mut best: Opt
 /// are tried for as long as the request that fails gets smaller.
 fn smallest(tries: &mut Tries, lowest: &Judged, length: Length) -> Result<Option<Judged>> {
     let requested = |tried: &Judged| OutOfMemory::of(&tried.outcome.report).map(|found| found.failure.requested_bytes);
-    let (high, mut missed, mut bytes) = (tries.setup.question.range.high, lowest.value, requested(lowest));
+    let (high, mut missed, mut bytes) = (tries.setup().question.range.high, lowest.value, requested(lowest));
     let mut best = loop {
         if missed == high || bytes.is_none() {
             return Ok(None);

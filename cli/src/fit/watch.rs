@@ -8,7 +8,7 @@ use gpualloc_report::{Layer, Report, Warning, WarningCode, wording};
 
 use super::outcome::{Ending, Outcome, WHAT_A_STEP_IS};
 use super::program::Program;
-use super::question::{FIRST_STEPS, Length};
+use super::question::Length;
 use super::seen::Seen;
 use super::trial::{Setup, Trial};
 use super::{hang, host};
@@ -20,8 +20,6 @@ const FULL_REPORT_EVERY: Duration = Duration::from_secs(3);
 /// A program that skips each batch which does not fit would run for ever. One that dies of the error ends
 /// sooner than this.
 const PATIENCE_AFTER_FAILURE_S: f64 = 15.0;
-/// A short job that ends by itself in this time needs no other try as a whole.
-const PATIENCE_AFTER_START: Duration = Duration::from_millis(500);
 
 /// A program that has taken no step by then, or by half of `--timeout`, may be about to run for days.
 const PATIENCE_WITHOUT_STEPS: Duration = Duration::from_secs(60);
@@ -29,7 +27,7 @@ const PATIENCE_WITHOUT_STEPS: Duration = Duration::from_secs(60);
 /// A job that has taken this many steps, and has not ended, is taken to go on as it began.
 const MOST_STEPS: u64 = 2_000;
 
-/// None if the try would differ from a run of its own.
+/// None if the try is no longer wanted, or would differ from a run of its own.
 pub fn watch(
     setup: &Setup,
     trial: &Trial,
@@ -37,13 +35,14 @@ pub fn watch(
     is_unwanted: &dyn Fn() -> bool,
 ) -> Result<Option<Outcome>> {
     let (mut monitor, machine) = (program.monitor(), program.machine.clone());
-    let (mut checked_at, mut ran_out_at_s, mut started_at) = (Instant::now(), None, None);
+    let (mut checked_at, mut ran_out_at_s) = (Instant::now(), None);
     let patience = PATIENCE_WITHOUT_STEPS.min(setup.question.timeout / 2);
     let (mut advise_at, mut has_named_python) = (Some(patience), false);
     let ending = loop {
         program.listen(POLL_EVERY);
         if is_unwanted() {
-            bail!("interrupted");
+            program.end_try();
+            return Ok(None);
         }
         let is_due = checked_at.elapsed() >= FULL_REPORT_EVERY;
         let report = monitor.report(if is_due { Detail::Everything } else { Detail::Totals }, None);
@@ -63,18 +62,13 @@ pub fn watch(
                 bail!("no answer, since no step can be seen in this Python; call gpualloc.step() after each of yours");
             }
         }
-        let has_steps = has_run_enough(trial.length, &seen);
-        let is_nearly_free = trial.length == Length::Start
-            && seen.steps < FIRST_STEPS
-            && has_steps
-            && started_at.get_or_insert_with(Instant::now).elapsed() < PATIENCE_AFTER_START;
         trial.progress.show(seen.steps, report.duration_s);
         let engine = program.engine.clone().and_told(machine.folder());
         if program.reap() || program.differs() {
             break Ending::ByItself;
         } else if engine.refusal.is_some() || (engine.is_ready && seen.steps == 0) {
             break Ending::OnEnginesWord;
-        } else if has_steps && !is_nearly_free {
+        } else if has_run_enough(trial.length, &seen) {
             break Ending::AfterItsSteps;
         } else if let Some(held_bytes) = host::exhausting_bytes() {
             break Ending::ForTheHost(held_bytes);
