@@ -89,6 +89,13 @@ def test_a_no_has_its_cause_and_the_smallest_card_that_fits(fit):
     assert "No named card" in fit("--on l4", *plain("take(500_000)"), status=124).stdout
 
 
+def test_a_larger_card_that_gives_no_answer_is_not_said_to_be_too_small(fit):
+    command = plain("take(25_000); 1 / 0")
+    text = fit("--on l4", *command, status=124).stdout
+    assert "unsure whether a larger card" in text and "No named card" not in text
+    assert json.loads(fit("--on l4 --json", *command, status=124).stdout)["smallest_card"] is None
+
+
 def test_a_setting_that_would_help_is_tried(fit):
     source = """import torch
 empty = lambda mib: torch.empty(mib << 20, dtype=torch.uint8, device="cuda")
@@ -98,6 +105,8 @@ for _ in range(6):
 fillers.clear(); empty(1024)"""
     text = fit("--on 2GiB", environments.python("torch"), "-c", source, status=124).stdout
     assert "with PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True it fits" in text
+    text = fit("--on 2GiB", environments.python("torch"), "-c", f"{source}; 1 / 0", status=124).stdout
+    assert "expandable_segments:True it may fit" in text
 
 
 def test_a_try_that_would_exhaust_the_host_is_ended(gpualloc):

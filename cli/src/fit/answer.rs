@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use gpualloc_report::findings::{self, OutOfMemory};
 use gpualloc_report::text::Size;
 use gpualloc_report::{Doubt, wording};
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use super::Question;
 use super::outcome::Ending;
@@ -23,8 +23,22 @@ pub struct Answer {
     version: u32,
     pub command: Vec<String>,
     pub cards: Vec<CardAnswer>,
-    /// It is sought only if a card has run out, and may then be none.
-    pub smallest_card: Option<Option<String>>,
+    /// It is sought only if a card has run out.
+    pub smallest_card: Option<SmallestCard>,
+}
+
+/// In JSON, the name of the one that was found, or null.
+#[derive(Serialize)]
+#[serde(untagged)]
+pub enum SmallestCard {
+    Found(String),
+    /// The try on this one, the largest, did not decide.
+    Unsure(#[serde(serialize_with = "null")] String),
+    TooLarge,
+}
+
+fn null<S: Serializer>(_: &str, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_none()
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -85,6 +99,7 @@ pub struct SeenOfJob {
 #[derive(Serialize)]
 pub struct TriedSetting {
     pub setting: String,
+    pub verdict: CardVerdict,
     pub fits: bool,
 }
 
@@ -109,6 +124,16 @@ impl Answer {
     }
 }
 
+impl CardVerdict {
+    pub(super) fn of(Judged { verdict, outcome, length, .. }: &Judged) -> Self {
+        match verdict.fits() {
+            true if verdict::unseen(outcome, *length).is_empty() => Self::Yes,
+            false if !verdict.is_open() => Self::No,
+            _ => Self::Unsure,
+        }
+    }
+}
+
 impl CardAnswer {
     pub(super) fn new(setup: &Setup, tries: &[Try], Decision { best, open_end, is_smallest }: Decision) -> Self {
         let Judged { outcome, length, peak, .. } = &best;
@@ -118,11 +143,7 @@ impl CardAnswer {
             open if open.is_open() => Vec::from_iter(about_miss(open, value, peak.managed_bytes)),
             _ => Vec::new(),
         };
-        let verdict = match best.verdict.fits() {
-            _ if !unsure.is_empty() => CardVerdict::Unsure,
-            true => CardVerdict::Yes,
-            false => CardVerdict::No,
-        };
+        let verdict = CardVerdict::of(&best);
         let has_covered = outcome.ending == Ending::ByItself || outcome.seen.most(|one| one.epochs) > 0;
         let whole_job = verdict::is_complete(outcome) || (*length == Length::WholeJob && has_covered);
         let explanation = OutOfMemory::of(&outcome.report).and_then(|found| found.explanation());

@@ -4,12 +4,12 @@ use anyhow::Result;
 use gpualloc_report::Category;
 use gpualloc_report::findings::OutOfMemory;
 
-use super::answer::{Answer, CardAnswer, CardVerdict, TriedSetting};
+use super::answer::{Answer, CardAnswer, CardVerdict, SmallestCard, TriedSetting};
 use super::outcome::Outcome;
 use super::question::Question;
 use super::trial::Setup;
 use super::tries::{Judged, Tries};
-use super::verdict::{self, Verdict};
+use super::verdict::Verdict;
 use crate::protect::Protection;
 use crate::simulate::Card;
 
@@ -19,7 +19,8 @@ pub fn add(answer: &mut Answer, question: &Question, protection: &Protection) ->
             continue;
         };
         let setup = Setup { setting: Some(setting.clone()), ..Setup::new(question, card.shape.clone(), protection) };
-        card.setting = Some(TriedSetting { setting, fits: fitting(&setup, card.best.value)?.is_some() });
+        let verdict = verdict_of(&one_try(&setup, card.best.value)?);
+        card.setting = Some(TriedSetting { setting, verdict, fits: verdict == CardVerdict::Yes });
     }
     let ran_out = |card: &&CardAnswer| {
         card.verdict == CardVerdict::No
@@ -32,7 +33,7 @@ pub fn add(answer: &mut Answer, question: &Question, protection: &Protection) ->
 }
 
 /// The largest card shows what the job needs. Those that have that much are then tried, from the smallest up.
-fn smallest_card(failed: &CardAnswer, question: &Question, protection: &Protection) -> Result<Option<String>> {
+fn smallest_card(failed: &CardAnswer, question: &Question, protection: &Protection) -> Result<SmallestCard> {
     let setup_on = |card: &Card| Setup::new(question, failed.shape.with_card(card.clone()), protection);
     let mut cards: Vec<&Card> = Card::named().iter().filter(|card| card.total_bytes > failed.total_bytes).collect();
     // What such a card offers depends on the program's use of the host, which is not simulated.
@@ -42,16 +43,21 @@ fn smallest_card(failed: &CardAnswer, question: &Question, protection: &Protecti
     cards.retain(|card| {
         failed.best.outcome.engine.context.is_none() || card.capability.parse().is_ok_and(|it: f64| it < 10.0)
     });
-    let Some(largest) = cards.pop() else { return Ok(None) };
-    let Some(roomy) = fitting(&setup_on(largest), failed.best.value)? else { return Ok(None) };
+    let Some(largest) = cards.pop() else { return Ok(SmallestCard::TooLarge) };
+    let tried = one_try(&setup_on(largest), failed.best.value)?;
+    let roomy = match (verdict_of(&tried), tried) {
+        (CardVerdict::Yes, Some(tried)) => tried,
+        (CardVerdict::No, _) => return Ok(SmallestCard::TooLarge),
+        _ => return Ok(SmallestCard::Unsure(setup_on(largest).shape.name())),
+    };
     let needed_bytes =
         roomy.peak.needed_bytes.saturating_sub(largest.context_bytes + spare_cache_bytes(&roomy.outcome));
     for setup in cards.into_iter().map(setup_on).filter(|setup| setup.room_bytes() >= needed_bytes) {
-        if fitting(&setup, failed.best.value)?.is_some() {
-            return Ok(Some(setup.shape.name()));
+        if verdict_of(&one_try(&setup, failed.best.value)?) == CardVerdict::Yes {
+            return Ok(SmallestCard::Found(setup.shape.name()));
         }
     }
-    Ok(Some(setup_on(largest).shape.name()))
+    Ok(SmallestCard::Found(setup_on(largest).shape.name()))
 }
 
 /// What a server's cache has beyond one request of the longest context.
@@ -62,8 +68,11 @@ fn spare_cache_bytes(Outcome { report, engine, .. }: &Outcome) -> u64 {
     (bytes as f64 * (1.0 - needed_part)) as u64
 }
 
-/// The try, if it would get a "yes".
-fn fitting(setup: &Setup, value: u64) -> Result<Option<Judged>> {
-    let tried = Tries::single(setup.clone()).run(value, setup.question.length())?.ok();
-    Ok(tried.filter(|tried| tried.verdict.fits() && verdict::unseen(&tried.outcome, tried.length).is_empty()))
+/// None if it gave no answer.
+fn one_try(setup: &Setup, value: u64) -> Result<Option<Judged>> {
+    Ok(Tries::single(setup.clone()).run(value, setup.question.length())?.ok())
+}
+
+fn verdict_of(tried: &Option<Judged>) -> CardVerdict {
+    tried.as_ref().map_or(CardVerdict::Unsure, CardVerdict::of)
 }

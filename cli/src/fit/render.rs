@@ -5,7 +5,7 @@ use gpualloc_report::text::layout::{Cell, Layout, Tone};
 use gpualloc_report::text::{Size, Style};
 use gpualloc_report::{Report, wording};
 
-use super::answer::TriedSetting;
+use super::answer::{SmallestCard, TriedSetting};
 use super::outcome::Ending;
 use super::question::Length;
 use super::verdict::{self, Remark, Verdict};
@@ -73,15 +73,25 @@ pub fn answer(question: &Question, answer: &Answer, style: Style) -> String {
     remarks(&mut layout, answer, "no", Tone::Plain, causes);
     remarks(&mut layout, answer, "setting", Tone::Plain, |card| {
         let result = |tried: &TriedSetting| {
-            format!("with {} it {}", tried.setting, if tried.fits { "fits" } else { "still does not fit" })
+            let said = match tried.verdict {
+                CardVerdict::Yes => "fits",
+                CardVerdict::No => "still does not fit",
+                CardVerdict::Unsure => "may fit; set that and ask again",
+            };
+            format!("with {} it {said}", tried.setting)
         };
         card.setting.iter().map(result).collect()
     });
     match &answer.smallest_card {
-        Some(Some(card)) => {
+        Some(SmallestCard::Found(card)) => {
             layout.say(0, Tone::Plain, format_args!("The smallest named card on which it fits is {card}."))
         }
-        Some(None) => layout.say(0, Tone::Plain, "No named card was found on which it fits."),
+        Some(SmallestCard::Unsure(card)) => layout.say(
+            0,
+            Tone::Plain,
+            format_args!("It is unsure whether a larger card would do; --on {card} says why."),
+        ),
+        Some(SmallestCard::TooLarge) => layout.say(0, Tone::Plain, "No named card was found on which it fits."),
         None => {}
     }
     remarks(&mut layout, answer, "warning", Tone::Caution, |card| messages(&card.warnings));

@@ -160,7 +160,7 @@ pub fn unseen(outcome: &Outcome, length: Length) -> Vec<Remark> {
         Ending::ForTheHost(_) => Some("it nearly exhausted this host's memory, and needs a larger one".to_owned()),
         _ if has_failed(outcome) => {
             let error = output.lines().rfind(|line| line.contains("Error")).map(|line| format!(" ({})", line.trim()));
-            Some(format!("it failed{}, perhaps since simulated values are zeros", error.unwrap_or_default()))
+            Some(format!("it failed{}", error.unwrap_or_default()))
         }
         _ => None,
     };
