@@ -1,6 +1,6 @@
 //! A line on stderr for each try. On a terminal it also shows while the try runs.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::fmt::Display;
 use std::io::{self, Write};
 
@@ -20,6 +20,8 @@ pub struct Progress {
     /// None unless stderr is a terminal that can redraw a line.
     width: Option<usize>,
     shown: RefCell<String>,
+    /// A try that only runs ahead leaves the line to the one that is waited for.
+    pub is_awaited: Cell<bool>,
 }
 
 impl Progress {
@@ -31,11 +33,12 @@ impl Progress {
             length,
             width: terminal::stderr_style().width.filter(|_| !terminal::is_dumb()),
             shown: RefCell::default(),
+            is_awaited: Cell::new(false),
         }
     }
 
     pub fn show(&self, steps_taken: u64, elapsed_s: f64) {
-        let Some(width) = self.width else { return };
+        let Some(width) = self.width.filter(|_| self.is_awaited.get()) else { return };
         let state = match (steps_taken, self.length.steps()) {
             (0, _) => "running".to_owned(),
             (taken, Some(steps)) => format!("step {} of {steps}", taken.min(steps)),

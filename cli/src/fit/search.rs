@@ -4,7 +4,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Range;
-use super::trend::{Miss, Sample, Span, Trend};
+use super::trend::{Miss, SPREAD, Sample, Span, Trend};
 
 /// From this many tries on, every other one ignores the peaks, which bounds the search however they mislead.
 const TRUSTED_TRIES: usize = 8;
@@ -142,6 +142,10 @@ impl Search {
         if trend.is_flat() {
             return (!has_failed).then(|| Guess::exactly(farthest));
         }
+        // Between values this close, the cache's rounding decides and not the trend.
+        if has_failed && ((last - first) as f64) < last as f64 * SPREAD {
+            return None;
+        }
         let highest = last.min((last + 1).saturating_sub(trend.too_many(self.miss)));
         let still_open = |span: Span| Span { from: span.from.max(fitted), to: span.to.min(highest) };
         let spans: Vec<Span> = trend.spans(self.room_bytes, self.miss).map(still_open).collect();
@@ -228,6 +232,26 @@ mod tests {
             let done = search(range, 24.0, waste, |value| (fixed + slope * value.powf(power)).max(floor));
             assert!(done.tries.len() <= 60, "{:?}", done.tries);
             assert!(done.open_end().is_none() || done.largest_fitting() == Some(range.high));
+        }
+    }
+
+    #[test]
+    fn a_search_that_goes_as_expected_asks_for_the_value_that_was_foreseen() {
+        let mut random = fastrand::Rng::with_seed(2);
+        for _ in 0..300 {
+            let (fixed, slope) = (random.u64(8 << 30..16 << 30), random.u64(1 << 20..1 << 30));
+            let mut search = Search::new(Range::default(), 24 << 30);
+            while let Some(value) = search.next() {
+                let (expected, bytes) = (search.expecting(value), fixed + slope * value);
+                if bytes <= 24 << 30 {
+                    search.record_fit(value, Some(Sample { value, needed_bytes: bytes, taken_bytes: bytes }));
+                } else {
+                    search.record_miss(value, Miss::default());
+                }
+                // It takes two tries to predict a third.
+                let is_as_expected = search.tries.len() > 2 && expected.tries == search.tries;
+                assert!(!is_as_expected || expected.next() == search.next(), "{:?}", search.tries);
+            }
         }
     }
 

@@ -1,7 +1,7 @@
 //! Predicts from the peaks of two tries at what value a card is full.
 
-/// By how much a prediction from a failure is taken to be off.
-const SPREAD: f64 = 0.02;
+/// By how much the best prediction is taken to be off.
+pub const SPREAD: f64 = 0.02;
 
 /// What a try that fitted took, without the context.
 #[derive(Clone, Copy, Debug)]

@@ -32,7 +32,7 @@ pub fn watch(
     setup: &Setup,
     trial: &Trial,
     program: &mut Program,
-    is_unwanted: &dyn Fn() -> bool,
+    is_unwanted: &mut dyn FnMut() -> bool,
 ) -> Result<Option<Outcome>> {
     let (mut monitor, machine) = (program.monitor(), program.machine.clone());
     let (mut checked_at, mut ran_out_at_s) = (Instant::now(), None);

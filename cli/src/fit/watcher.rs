@@ -20,7 +20,8 @@ use super::watch;
 #[derive(Serialize, Deserialize)]
 enum Request {
     Try(Order),
-    /// The try that is under way, if there still is one.
+    /// These two are about the try that is under way, if there still is one.
+    Await,
     GiveUp,
 }
 
@@ -52,7 +53,7 @@ impl<'a> Watcher<'a> {
         if self.pending.is_none() {
             self.begin(order)?;
         }
-        let outcome = self.reply(meanwhile)?;
+        let outcome = self.reply(Request::Await, meanwhile)?;
         self.may_share &= outcome.is_some();
         outcome.map_or_else(|| self.run(order, meanwhile), Ok)
     }
@@ -62,12 +63,11 @@ impl<'a> Watcher<'a> {
         if self.pending == expected {
             return Ok(());
         }
-        if let Some(forked) = self.pending.and(self.forked.as_mut()) {
+        if let Some(forked) = self.pending.and(self.forked.as_ref()) {
             if !self.has_filled_caches && !forked.channel.has_news() {
                 return Ok(());
             }
-            forked.channel.send(&Request::GiveUp)?;
-            self.reply(&mut || ())?;
+            self.reply(Request::GiveUp, &mut || ())?;
         }
         expected.map_or(Ok(()), |order| self.begin(order))
     }
@@ -78,8 +78,10 @@ impl<'a> Watcher<'a> {
         self.forked.insert(forked).channel.send(&Request::Try(order))
     }
 
-    fn reply(&mut self, meanwhile: &mut dyn FnMut()) -> Result<Option<Outcome>> {
+    fn reply(&mut self, request: Request, meanwhile: &mut dyn FnMut()) -> Result<Option<Outcome>> {
         let mut forked = self.forked.take().expect("a try has begun");
+        // If it has gone, its last answer says why.
+        let _ = forked.channel.send(&request);
         let Reply { outcome, takes_another } = forked.answer(meanwhile)?;
         (self.pending, self.forked) = (None, takes_another.then_some(forked));
         self.has_filled_caches |= outcome.as_ref().is_some_and(|it| it.seen.steps > 0 || it.report.succeeded());
@@ -112,7 +114,15 @@ fn serve(setup: &Setup, may_share: bool, channel: &mut Channel, is_unwanted: &dy
             Some(program) => program.again(setup, &trial.words)?,
             None => Program::start(setup, &trial.words, may_share)?,
         };
-        let outcome = watch::watch(setup, &trial, &mut program, &|| is_unwanted() || channel.has_news())?;
+        let mut is_given_up = || {
+            match channel.has_news().then(|| channel.receive()) {
+                Some(Ok(Some(Request::GiveUp))) => return true,
+                Some(Ok(Some(Request::Await))) => trial.progress.is_awaited.set(true),
+                _ => {}
+            }
+            is_unwanted()
+        };
+        let outcome = watch::watch(setup, &trial, &mut program, &mut is_given_up)?;
         paused = (!is_unwanted() && !program.differs() && program.rewind()).then_some(program);
         ensure!(!is_unwanted(), "interrupted");
         channel.send(&Ok::<_, ()>(Reply { outcome, takes_another: paused.is_some() }))?;
