@@ -96,7 +96,8 @@ os.mkdir(f"{{os.environ['HF_HOME']}}/{{count}}")
 assert count == 6000, f"found {{count}}" """
     binary, *words = gpualloc_without(lacking)
     words += ["fit", "--on", "l4", "--", sys.executable, "-c", script, "{}"]
-    said = gpualloc(*words, binary=binary, cwd=project, env={"HF_HOME": str(cache)}, status=125).stderr
+    options = dict(cwd=project, env={"HF_HOME": str(cache)}, preexec_fn=system.keep_to_one_core)
+    said = gpualloc(*words, binary=binary, status=125, **options).stderr
     assert "= 1: starts in" in said and "AssertionError: found 6001" in said
     assert len(list(cache.iterdir())) == 6000
 
