@@ -1,6 +1,6 @@
 """Fine-tunes a language model with QLoRA. It needs trl, peft and bitsandbytes.
 
-gpualloc fit --on l4 -- python examples/finetune.py --batch-size {}
+USE_HUB_KERNELS=0 gpualloc fit --on l4 -- python examples/finetune.py --batch-size {}
 """
 
 import argparse
