@@ -124,21 +124,8 @@ with open("corpus.bin", "r+b") as file, mmap.mmap(file.fileno(), 0) as corpus:
     assert corpus[0] == 0
     corpus[0] = 1"""
     binary, *words = gpualloc_without(lacking)
-    gpualloc(
-        *words,
-        "fit",
-        "--on",
-        "l4",
-        "--range",
-        "1..8",
-        "--",
-        sys.executable,
-        "-c",
-        script,
-        "{}",
-        binary=binary,
-        cwd=project,
-    )
+    words += ["fit", "--on", "l4", "--range", "1..8", "--", sys.executable, "-c", script, "{}"]
+    gpualloc(*words, binary=binary, cwd=project)
 
 
 @both_methods
