@@ -12,6 +12,7 @@ import shutil
 import subprocess
 import sys
 import tarfile
+import tomllib
 import zipfile
 
 import pytest
@@ -166,6 +167,15 @@ def test_cargo_installs_one_binary(gpualloc, source, locked_target, route):
     shutil.rmtree(source)
     (binary,) = (gpualloc.folder / "bin").iterdir()
     assert_runs_the_main_job(gpualloc, binary)
+
+
+@pytest.mark.heavy
+def test_the_oldest_rust_that_is_promised_accepts_the_source(source):
+    version = tomllib.loads((source / "Cargo.toml").read_text())["workspace"]["package"]["rust-version"]
+    rust, target = conda.prefix("rust-oldest", f"rust={version}") / "bin", TARGET / "oldest"
+    folders = dict(CARGO_TARGET_DIR=target, GPUALLOC_EMBEDDED_TARGET_DIR=target / "libraries")
+    call(rust / "cargo", "check", "--locked", "--package=gpualloc", cwd=source, RUSTC=rust / "rustc", **folders)
+    assert f"rustc {version}." in (target / ".rustc_info.json").read_text()
 
 
 @pytest.mark.parametrize("target", ["riscv64gc-unknown-linux-gnu", "x86_64-unknown-linux-musl"])
