@@ -126,7 +126,8 @@ impl Search {
             (None, Some(value)) if self.tries.len() == 1 => value.max(1) * FIRST_LEAP,
             (None, Some(value)) => value * 2,
             (Some(_), _) if last > first * 8 => (first.max(1) * last).isqrt(),
-            (Some(_), _) => first.midpoint(last),
+            // Of two values that are left, the larger goes first, so that each try can be the whole job.
+            (Some(_), _) => (first + last).div_ceil(2),
         }
     }
 
@@ -253,6 +254,16 @@ mod tests {
                 assert!(!is_as_expected || expected.next() == search.next(), "{:?}", search.tries);
             }
         }
+    }
+
+    #[test]
+    fn the_last_two_values_are_tried_together_and_either_can_end_the_search() {
+        let mut search = Search::new(Range::default(), 24 << 30);
+        search.record_fit(62, None);
+        search.record_miss(65, Miss::default());
+        let after = search.expecting(64);
+        assert_eq!((search.next(), after.next()), (Some(64), Some(63)));
+        assert!(search.ends_if_fitting(64) && after.ends_if_fitting(63));
     }
 
     #[test]
