@@ -67,7 +67,9 @@ impl Steps {
             self.optimizers.get(update.optimizer).is_some_and(|then| then != update.backward_passes);
         let mut ended = 0;
         if update.replaces_another || is_repeat || has_new_gradients {
-            ended += u32::from(!self.counted);
+            // It joined after the update that had been ending the iterations, and now steps alone: a new stage.
+            let began_stage = key == self.latest && ![0, key].contains(&self.closing);
+            ended += u32::from(!self.counted || began_stage);
             (self.closing, self.counted) = (if is_repeat && !update.replaces_another { self.latest } else { 0 }, false);
             self.optimizers.clear();
             self.updates.clear();
@@ -129,6 +131,8 @@ mod tests {
     fn no_step_is_lost_when_an_optimizer_is_replaced_or_stops() {
         assert_eq!(counts("aaBb"), [1, 2, 3, 4]);
         assert_eq!(counts("abaaa"), [1, 1, 1, 3, 4]);
+        assert_eq!(counts("aabbb"), [1, 2, 2, 4, 5]);
+        assert_eq!(counts("aabbcc"), [1, 2, 2, 4, 4, 6]);
     }
 
     #[test]
