@@ -18,4 +18,4 @@ pub mod wording;
 pub use format::*;
 pub use merge::merge;
 pub use output::Output;
-pub use verdicts::{MOST_UNATTRIBUTED_BYTES, judge_job, judge_process};
+pub use verdicts::{MOST_UNATTRIBUTED_BYTES, growing, judge_job, judge_process};

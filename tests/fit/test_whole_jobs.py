@@ -8,7 +8,9 @@ from harness import environments, programs
 MORE_JOBS = [
     *["equal_batches", "no_loader", "longest_late", "shuffled_by_workers", "accumulation", "inference"],
     *["evaluation_at_a_step", "evaluation_after_epochs", "trainer_with_lengths", "trainer_with_evaluation"],
-    "lightning_with_validation",
+    *["lightning_with_validation", "curriculum", "second_stage", "larger_in_a_late_epoch"],
+    *["longest_batch_after_a_late_change", "trainer_with_a_late_callback", "trainer_with_a_callback_for_an_epoch"],
+    *["lightning_with_late_unfreezing", "sampling_at_a_late_step"],
 ]
 JOBS = ["longest_early", *(pytest.param(name, marks=pytest.mark.heavy) for name in MORE_JOBS)]
 
@@ -31,11 +33,28 @@ def test_the_whole_job_fits_with_the_value_found_and_not_with_the_next(gpualloc,
 
 
 @pytest.mark.parametrize(
-    "name, code", [("loader_that_never_runs", "later-loader"), ("ever_other_sizes", "larger-step")]
+    "name, code",
+    [
+        *[("loader_that_never_runs", "later-loader"), ("ever_other_sizes", "larger-step")],
+        *[("evaluation_out_of_reach", "later-step"), ("epoch_out_of_reach", "later-epoch")],
+        ("sequel_out_of_reach", "later-code"),
+    ],
 )
 def test_what_is_known_to_be_unseen_makes_it_unsure(gpualloc, name, code):
     card = answer(gpualloc, name, 1, status=123)
     assert (card["verdict"], card["fits"], [reason["code"] for reason in card["unsure"]]) == ("unsure", False, [code])
+
+
+def test_late_logs_checkpoints_and_learning_rates_leave_it_sure(gpualloc):
+    assert answer(gpualloc, "long_job", 1)["seen"]["steps"] < 10_000
+
+
+@pytest.mark.parametrize(
+    "name, logits",
+    [("second_stage", 3 * 400), ("larger_in_a_late_epoch", 3 * 400), ("trainer_with_a_late_callback", 3 * 500)],
+)
+def test_what_comes_late_is_reached(gpualloc, name, logits):
+    assert answer(gpualloc, name, 2)["peak_bytes"] > 2 * logits * 32_000 * 4 + (256 << 20)
 
 
 @pytest.mark.parametrize(

@@ -12,10 +12,10 @@ import shutil
 import subprocess
 import sys
 import tarfile
-import tomllib
 import zipfile
 
 import pytest
+import tomllib
 from harness import conda, environments, system
 from harness.binary import MACHINE, MIB
 from harness.cache import ROOT

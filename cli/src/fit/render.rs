@@ -185,7 +185,11 @@ fn what_was_seen(card: &CardAnswer) -> String {
     }
     let evaluations = outcome.seen.most(|one| one.evaluations) as usize;
     let parts = [
-        Some(steps),
+        Some(if outcome.seen.most(|one| one.skipped_batches) > 0 {
+            format!("a shortened job of {steps}")
+        } else {
+            steps
+        }),
         (outcome.seen.most(|one| one.epochs) > 0).then(|| "the largest batches of an epoch".to_owned()),
         (evaluations > 0).then(|| wording::count(evaluations, "evaluation")),
         Some(

@@ -32,6 +32,8 @@ pub struct Seen {
     pub evidence: BTreeMap<u32, Evidence>,
     /// By the slowest of the running processes that train, or else by the one that got furthest.
     pub steps: u64,
+    /// Each running process that trains has said so, and there is one.
+    pub is_enough: bool,
     /// Those that have crashed or been killed.
     pub failed: Vec<u32>,
     /// Those that hold memory, and have neither taken a step nor run a model.
@@ -59,7 +61,10 @@ impl Seen {
             let has_passes = process.devices.iter().flat_map(|usage| &usage.histories).any(|one| one.now.passes > 0);
             process.running && steps_of(process) == 0 && !has_passes
         };
+        let training = on_gpu().filter(|process| process.running && steps_of(process) > 0);
+        let is_enough = training.filter_map(|process| Some(evidence.get(&process.pid)?.is_enough)).min();
         Self {
+            is_enough: is_enough.unwrap_or(false),
             steps: steps(true).min().or_else(|| steps(false).max()).unwrap_or(0),
             failed: on_gpu().filter(|one| !one.running && !successes.contains(&one.pid)).map(|one| one.pid).collect(),
             starting: on_gpu().filter(is_starting).map(|process| process.pid).collect(),

@@ -1,7 +1,7 @@
 //! What a try's outcome means.
 
-use gpualloc_report::findings::{self, OutOfMemory};
-use gpualloc_report::{JoinedUsage, wording};
+use gpualloc_report::findings::OutOfMemory;
+use gpualloc_report::{Growth, JoinedUsage, growing, wording};
 use serde::{Deserialize, Serialize};
 
 use super::outcome::{Ending, Outcome};
@@ -165,7 +165,9 @@ pub fn unseen(outcome: &Outcome, length: Length) -> Vec<Remark> {
         _ => None,
     };
     all.extend(stop.map(|why| Remark::new("stopped", format!("after {steps} {why}; --steps judges only its start"))));
-    if findings::findings(report).iter().any(|finding| finding.kind == "growing") {
+    // Only training is shortened, so passes that end no step have all run in a job that has ended.
+    let goes_on = |line: &&Growth| line.bytes_per_pass.is_none() || *ending != Ending::ByItself;
+    if growing(report).iter().any(|layer| layer.joined.is_some() && layer.lines.iter().any(goes_on)) {
         let message =
             "it keeps more memory with each step, and not all were taken; fix that, or give --steps the job's length";
         all.push(Remark::new("later-growth", message));

@@ -100,7 +100,7 @@ def start() -> None:
             actions["huggingface_hub.file_download"] = later("weights", "on_file_download")
             actions["huggingface_hub._snapshot_download"] = later("weights", "on_snapshot_download")
     if "GPUALLOC_SIM_SUCCESSES" in os.environ:
-        actions["torch.optim.optimizer"] = later("seen", "watch_optimizers")
+        actions["torch.optim.optimizer"] = later("steps", "watch_optimizers")
         actions["vllm.engine.arg_utils"] = later("vllm_engine", "watch_arguments")
         actions["vllm.v1.worker.worker_base"] = later("vllm_engine", "watch_worker")
         actions["vllm.v1.engine.core"] = later("vllm_engine", "watch_core")

@@ -40,6 +40,10 @@ def measure(batch: Any) -> Measures:
     return measures
 
 
+def elements(batch: Any) -> int:
+    return sum(size for name, size in measure(batch).items() if ":" not in name)
+
+
 def _covers(larger: Measures, smaller: Measures) -> bool:
     return all(larger[name] >= size for name, size in smaller.items())
 

@@ -1,20 +1,20 @@
 """Shortens a job's epochs, by leaving out each training batch that is no larger than one that it has taken.
 
-That reaches the longest batch and the end of the epoch. The batches of an evaluation all run, since their results may
-pile up.
+That reaches the longest batch and the end of the epoch. Later epochs take only their first steps, unless those show
+that the job has changed. The batches of an evaluation all run, since their results may pile up.
 """
 
 from __future__ import annotations
 
 import copy
 import functools
-import os
 import sys
 from collections.abc import Callable
 from typing import Any
 
-from gpualloc_sim import batches, reads, seen
+from gpualloc_sim import batches, reads
 from gpualloc_sim.seen import evidence
+from gpualloc_sim.steps import START_STEPS, USUAL_SIZES, Sizes, has_peers, steps
 
 # After this many batches of one shape, all others are taken to have it too.
 EQUAL_BATCHES = 500
@@ -31,23 +31,23 @@ class Job:
         self.trainer_says_skip = False
         self.most_batches: float = float("inf")
         self.batches = 0
-        self.largest = batches.Largest()
+        # These two are since the job last changed.
+        self.largest, self.whole_epochs = batches.Largest(), 0
+        self.changes = 0
         self.shapes: set[int] = set()
-        self.sizes = seen.Sizes()
+        self.sizes = Sizes()
         # Where each loader was made, and how many have run.
         self.places: list[str] = []
         self.loaders_run = 0
 
     def may_skip(self) -> bool:
-        # Ranks that skipped different batches would wait for each other.
-        has_peers = int(os.environ.get("WORLD_SIZE", "1")) > 1 and "GPUALLOC_SIM_WORLD" not in os.environ
         if self.has_trainer:
-            return self.trainer_says_skip and not has_peers
-        return seen.has_spent(1) and not has_peers and not self.has_hidden_sizes()
+            return self.trainer_says_skip and not has_peers()
+        return steps.may_shorten() and not has_peers() and not self.has_hidden_sizes()
 
     def has_hidden_sizes(self) -> bool:
         """As when a loader gives texts' numbers, and the loop looks them up."""
-        return len(self.sizes.counts) > seen.USUAL_SIZES * len(self.shapes) and self.sizes.may_get_larger()
+        return len(self.sizes.counts) > USUAL_SIZES * len(self.shapes) and self.sizes.may_get_larger()
 
     def note_unseen(self) -> None:
         varies = len(self.shapes) > 2 or (not self.has_trainer and self.has_hidden_sizes())
@@ -69,6 +69,7 @@ class Epoch:
 
     def __init__(self) -> None:
         self.steps_before, self.taken, self.loaded = evidence.steps, 0, 0
+        self.changes = steps.changes
         self.again: list[Any] = []
 
     def next(self, load: Callable[[], Any]) -> Any:
@@ -79,20 +80,24 @@ class Epoch:
             batch = self.next_to_train_on(load) if trains else load()
         except StopIteration:
             evidence.epochs += trains
+            job.whole_epochs += trains and self.changes == steps.changes
             evidence.evaluations += not trains and evidence.steps > 0
             raise
         finally:
             job.note_unseen()
             evidence.save()
         self.taken += 1
+        if evidence.skipped_batches and evidence.epochs >= WHOLE_EPOCHS:
+            steps.late_elements += batches.elements(batch)
         return batch
 
     def next_to_train_on(self, load: Callable[[], Any]) -> Any:
-        seen.steps.has_loader = True
+        steps.has_loader = True
         job.sizes.end_round()
-        skips = job.may_skip()
-        if skips and evidence.epochs >= WHOLE_EPOCHS and not job.has_trainer:
-            evidence.is_enough |= "later-loader" not in evidence.unseen
+        if job.changes != steps.changes:
+            job.changes, job.largest, job.whole_epochs = steps.changes, batches.Largest(), 0
+        skips = job.may_skip() and evidence.steps - self.steps_before >= START_STEPS
+        if skips and job.whole_epochs >= WHOLE_EPOCHS:
             evidence.skipped_batches += 1
             raise StopIteration
         while True:
@@ -100,7 +105,10 @@ class Epoch:
             measures = batches.measure(batch)
             self.loaded, job.batches = self.loaded + 1, job.batches + 1
             job.shapes.add(hash(frozenset(measures.items())))
-            if job.largest.add(measures) or not skips:
+            is_largest = job.largest.add(measures)
+            if is_largest and job.whole_epochs >= WHOLE_EPOCHS:
+                job.whole_epochs = WHOLE_EPOCHS - 1
+            if is_largest or not skips:
                 break
             evidence.skipped_batches += 1
             if self.loaded >= MOST_BATCHES:

@@ -61,6 +61,10 @@ def _short_name(path: str) -> str:
     return (f"{package}/" if installed and is_folder else "") + os.path.basename(path)
 
 
+def is_users(file: str) -> bool:
+    return not any(part in file for part in _INSTALLED)
+
+
 def users_line() -> str:
     return _nearest(sys._getframe(), _INSTALLED) or _nearest(sys._getframe(), _FRAMEWORK) or ""
 

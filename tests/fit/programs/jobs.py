@@ -1,5 +1,6 @@
 """jobs.py NAME BATCH: whole jobs for a card of 2 GiB, most of which need more later than in their first steps."""
 
+import math
 import random
 import sys
 
@@ -36,9 +37,19 @@ class Model(nn.Module):
         return {"loss": nn.functional.cross_entropy(logits.flatten(0, 1), labels.cuda().flatten()), "logits": logits}
 
 
-def train(batches, after_step=lambda _model, _step: None, epochs=1, after_epoch=lambda _model: None, accumulated=1):
+def started():
     model = Model()
-    optimizer = torch.optim.AdamW(model.parameters())
+    return model, torch.optim.AdamW(model.parameters())
+
+
+def take_step(model, optimizer, batch):
+    model(**batch)["loss"].backward()
+    optimizer.step()
+    optimizer.zero_grad()
+
+
+def train(batches, after_step=lambda _model, _step: None, epochs=1, after_epoch=lambda _model: None, accumulated=1):
+    model, optimizer = started()
     for _ in range(epochs):
         for step, batch in enumerate(batches, 1):
             model(**batch)["loss"].backward()
@@ -93,13 +104,73 @@ def inference():
         evaluate(model, [batch, batch, batch])
 
 
-def with_trainer(rows, held_out=None, **options):
+def sampling_at_a_late_step():
+    def sample(model, step):
+        if step % 2600 == 0:
+            evaluate(model, [padded([500] * BATCH)] * 3)
+
+    train(loader([100] * 3000 * BATCH), sample)
+
+
+def curriculum():
+    model, optimizer = started()
+    for step in range(4000):
+        length = 50 * 2 ** (step // 1100)
+        take_step(model, optimizer, padded([length] * BATCH))
+
+
+def second_stage():
+    train(padded([100] * BATCH) for _ in range(2500))
+    train(padded([400] * BATCH) for _ in range(5))
+
+
+def larger_in_a_late_epoch():
+    rows = [100] * 300 * BATCH
+    model, optimizer = started()
+    for epoch in range(12):
+        rows[:] = [[100, 400][epoch == 9]] * len(rows)
+        for batch in loader(rows):
+            take_step(model, optimizer, batch)
+
+
+def longest_batch_after_a_late_change():
+    model, optimizer = started()
+    batches, averages = loader(lengths(300 * BATCH, 200 * BATCH)), []
+    for epoch in range(10):
+        averages += [torch.empty(600 << 20, dtype=torch.uint8, device="cuda") for _ in range(epoch == 8)]
+        for batch in batches:
+            take_step(model, optimizer, batch)
+
+
+def with_trainer(rows, held_out=None, callbacks=None, epochs=1, **options):
     from transformers import Trainer, TrainingArguments
 
     sizes = dict(per_device_train_batch_size=BATCH, per_device_eval_batch_size=BATCH)
-    arguments = TrainingArguments("out", num_train_epochs=1, report_to=[], disable_tqdm=True, **sizes, **options)
+    arguments = TrainingArguments("out", num_train_epochs=epochs, report_to=[], disable_tqdm=True, **sizes, **options)
     arguments.remove_unused_columns = False
-    Trainer(Model(), arguments, padded, rows, held_out, compute_metrics=lambda _: {}).train()
+    Trainer(Model(), arguments, padded, rows, held_out, compute_metrics=lambda _: {}, callbacks=callbacks).train()
+
+
+def trainer_with_a_late_callback():
+    from transformers import TrainerCallback
+
+    class Sample(TrainerCallback):
+        def on_step_end(self, _args, state, _control, model, **_options):
+            if state.global_step % 450 == 0:
+                evaluate(model, [padded([500] * BATCH)] * 3)
+
+    with_trainer([100] * 600 * BATCH, callbacks=[Sample()])
+
+
+def trainer_with_a_callback_for_an_epoch():
+    from transformers import TrainerCallback
+
+    class Sample(TrainerCallback):
+        def on_epoch_end(self, _args, state, _control, model, **_options):
+            if state.epoch == 4:
+                evaluate(model, [padded([500] * BATCH)] * 3)
+
+    with_trainer([100] * 150 * BATCH, callbacks=[Sample()], epochs=5)
 
 
 def trainer_with_lengths():
@@ -134,10 +205,28 @@ def lightning_with_validation():
     trainer.fit(Module(), loader([100] * 400 * BATCH), loader([250] * 10 * BATCH))
 
 
+def lightning_with_late_unfreezing():
+    import lightning
+
+    class Module(lightning.LightningModule):
+        def __init__(self):
+            super().__init__()
+            self.model, self.backbone = Model(), nn.Linear(64, 800_000, device="cuda")
+
+        def training_step(self, batch):
+            return self.model(**batch)["loss"] + self.backbone(self.model.table.weight[0]).sum()
+
+        def configure_optimizers(self):
+            return torch.optim.AdamW(self.model.parameters())
+
+    callbacks = [lightning.pytorch.callbacks.BackboneFinetuning(4)]
+    trainer = lightning.Trainer(max_epochs=5, devices=1, logger=False, enable_progress_bar=False, callbacks=callbacks)
+    trainer.fit(Module(), loader([200] * 150 * BATCH))
+
+
 def wound_forward():
     """Its first steps do nothing, as when a resumed script winds its scheduler forward."""
-    model = Model()
-    optimizer = torch.optim.AdamW(model.parameters())
+    model, optimizer = started()
     for _ in range(20_000):
         optimizer.step()
     model(**padded([400] * BATCH))["loss"].backward()
@@ -149,7 +238,41 @@ def loader_that_never_runs():
 
 
 def ever_other_sizes():
-    train(padded([random.randint(1, 10_000) // 100 + 1] * BATCH + [1] * (step // 200)) for step in range(10**9))
+    model, optimizer = started()
+    for step in range(10**9):
+        take_step(model, optimizer, padded([random.randint(1, 10_000) // 100 + 1] * BATCH + [1] * (step // 200)))
+
+
+def long_job(every=None, epoch_of_change=-1, has_sequel=False):
+    """Each step has many kernels, as a real model's does."""
+    model, optimizer = started()
+    for epoch in range(1000):
+        if epoch == epoch_of_change:
+            model.requires_grad_(True)
+        for step in range(epoch * 50 + 1, epoch * 50 + 51):
+            torch._foreach_add_([model.head.bias.data[::2]] * 3000, 1)
+            rate = step / 30_000 if step < 30_000 else math.cos(step / 50_000)
+            take_step(model, optimizer, padded([10] * BATCH))
+            if step % 10_000 == 0:
+                print(f"{step}: {rate:.3f}, {model.head.bias[0].item()}")
+                torch.save(model.state_dict(), "checkpoint")
+            if every and step % every == 0:
+                evaluate(model, [padded([500] * BATCH)])
+    if has_sequel:
+        evaluate(model, [padded([500] * BATCH)])
+    print("done")
+
+
+def evaluation_out_of_reach():
+    long_job(every=40_000)
+
+
+def epoch_out_of_reach():
+    long_job(epoch_of_change=900)
+
+
+def sequel_out_of_reach():
+    long_job(has_sequel=True)
 
 
 globals()[sys.argv[1]]()
