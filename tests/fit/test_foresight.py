@@ -15,6 +15,8 @@ TESTS = [
     "{n} > int(0.5 * options['length']) and work is not None",
     "config.is_off or {n} // {a} == 1",
     "{a} < {n} < {a} + 5 and bool(work)",
+    "[0, 1, 0][bisect.bisect(({a}, 5000), {n})]",
+    "min(2**{n}, 2**{a}) == 2**{a}",
     "min({n}, 900) == len(rows) - 1",
 ]
 PLACES = [
@@ -25,18 +27,22 @@ PLACES = [
     "work() if {test} else None",
     "helper({n})",
     "config.method(count={n})",
+    "config(count={n})",
 ]
 LOOPS = {
     "i": "for i in range(1000):",
+    "k": "for k in range(1, 300):",
     "j": "for j, _ in enumerate([0] * 1000, 1):",
     "config.count": "while config.count < 2000:\n    config.count += 2",
 }
 PROGRAM = """
+import bisect
 class Config:
     count, late, is_off = 0, {late}, False
     def method(self, count):
         if {inner}:
             work()
+    forward = __call__ = method
 def helper(given):
     count = given
     if not ({inner}):
@@ -67,8 +73,8 @@ def test_a_statement_is_foreseen_at_the_step_where_it_first_runs(gpualloc, pytho
     for file in files:
         file.write_text(program(draw))
     results = json.loads(gpualloc.run(python, programs.path("fit/foresight.py"), *files).stdout)
-    for file, (foreseen, (ran,)) in zip(files, results, strict=True):
-        assert foreseen == (ran if ran > 50 else None), file.read_text()
+    for file, (foreseen, ran) in zip(files, results, strict=True):
+        assert foreseen == (ran[0] if ran and ran[0] > 50 else None), file.read_text()
 
 
 def test_reading_a_function_keeps_none_of_its_values_alive_and_changes_none(gpualloc, python):
@@ -83,12 +89,13 @@ def use(tensor, count):
 def frees():
     tensor = set(range(1000))
     alive = weakref.ref(tensor)
-    for outer in range(2):
+    for outer in range(9):
         for count in range(2):
             use(tensor, count + outer)
             assert schedule.repeated(source.running()).places
             loops = schedule.OuterLoops()
             assert "keeps.py:7" in loops.later_round() and loops.sequel()
+        break
     use(tensor, 0), tensor.clear()
     del tensor
     assert alive() is None

@@ -37,7 +37,7 @@ def test_the_whole_job_fits_with_the_value_found_and_not_with_the_next(gpualloc,
     [
         *[("loader_that_never_runs", "later-loader"), ("ever_other_sizes", "larger-step")],
         *[("evaluation_out_of_reach", "later-step"), ("epoch_out_of_reach", "later-epoch")],
-        ("sequel_out_of_reach", "later-code"),
+        *[("sequel_out_of_reach", "later-code"), ("larger_for_no_visible_cause", "larger-step")],
     ],
 )
 def test_what_is_known_to_be_unseen_makes_it_unsure(gpualloc, name, code):

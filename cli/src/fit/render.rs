@@ -184,13 +184,18 @@ fn what_was_seen(card: &CardAnswer) -> String {
         );
     }
     let evaluations = outcome.seen.most(|one| one.evaluations) as usize;
+    let batches = if outcome.seen.evidence.values().any(|one| one.assumed_equal) {
+        "batches of one shape (the rest were taken to have it too)"
+    } else {
+        "the largest batches of an epoch"
+    };
     let parts = [
         Some(if outcome.seen.most(|one| one.skipped_batches) > 0 {
             format!("a shortened job of {steps}")
         } else {
             steps
         }),
-        (outcome.seen.most(|one| one.epochs) > 0).then(|| "the largest batches of an epoch".to_owned()),
+        (outcome.seen.most(|one| one.epochs) > 0).then(|| batches.to_owned()),
         (evaluations > 0).then(|| wording::count(evaluations, "evaluation")),
         Some(
             if outcome.ending == Ending::ByItself && outcome.report.succeeded() {

@@ -16,11 +16,14 @@ pub const WHOLE_JOB_VARIABLE: &str = "GPUALLOC_SIM_WHOLE_JOB";
 /// One PyTorch process's, as sim/python/gpualloc_sim/seen.py writes it.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Evidence {
+    pub has_steps: bool,
     /// With no work since the step before.
     pub idle_steps: u64,
     pub evaluations: u64,
     pub epochs: u64,
     pub skipped_batches: u64,
+    /// The rest of an epoch was not loaded, since its batches so far had one shape.
+    pub assumed_equal: bool,
     pub is_enough: bool,
     /// By a code: what was not seen, and what would settle it.
     pub unseen: BTreeMap<String, String>,

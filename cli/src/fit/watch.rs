@@ -26,8 +26,8 @@ const PATIENCE_WITHOUT_STEPS: Duration = Duration::from_secs(60);
 
 /// A job that has taken this many steps, and has not ended, is taken to go on as it began.
 const MOST_STEPS: u64 = 2_000;
-/// With PyTorch, sim/python/gpualloc_sim/steps.py decides, and sooner than this unless it does not see the steps.
-const MOST_PYTORCH_STEPS: u64 = 25_000;
+/// With PyTorch, sim/python/gpualloc_sim/steps.py decides, and sooner than this while an optimizer steps.
+const MOST_PYTORCH_STEPS: u64 = 100_000;
 
 /// None if the try is no longer wanted, or would differ from a run of its own.
 pub fn watch(
@@ -107,7 +107,9 @@ fn has_run_enough(length: Length, seen: &Seen) -> bool {
     match length.steps() {
         Some(steps) => seen.steps >= if seen.starting.is_empty() { steps } else { steps.max(MOST_STEPS) },
         None if seen.is_enough => true,
-        None => seen.steps >= if seen.evidence.is_empty() { MOST_STEPS } else { MOST_PYTORCH_STEPS },
+        None => {
+            seen.steps >= if seen.evidence.values().any(|one| one.has_steps) { MOST_PYTORCH_STEPS } else { MOST_STEPS }
+        }
     }
 }
 

@@ -1,14 +1,17 @@
 """Turns the user's statements that may take memory into formulas that say when they run. It runs none of them.
 
 In a formula each variable has a name of its own, whose present value is kept beside it. Its result is false where the
-statement does not run. Otherwise it is true, or the whole number that the statement assigns, which may be a length.
+statement does not run. Otherwise it is true, or a whole number that the statement works out, such as a length.
 """
 
 from __future__ import annotations
 
 import ast
+import bisect
 import contextlib
 import copy
+import math
+import numbers
 import os
 import re
 import sys
@@ -21,8 +24,15 @@ from gpualloc_sim.source import Block, Scope
 DEEPEST = 3
 # The value of what cannot be told without running it. Any object that is not plain data stands as `...`.
 UNKNOWN: Any = object()
+# A formula may raise these, as the program would.
+ERRORS = ArithmeticError, LookupError, TypeError, ValueError
 VARIABLE = r"_\d+_"
-ARITHMETIC = {"abs", "int", "max", "min", "round"}
+OPERATIONS = ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.IfExp, ast.Tuple, ast.List, ast.Subscript
+ARITHMETIC = {
+    **{function.__name__: function for function in (abs, int, max, min, round)},
+    **{function.__name__: function for function in (math.ceil, math.floor, bisect.bisect_left, bisect.bisect_right)},
+    "bisect": bisect.bisect,
+}
 # Calls that log, count or tidy up. Any other may take memory.
 HARMLESS = re.compile(
     r"(math|time|os|sys|gc|json|logging|shutil|np|numpy|plt|wandb|mlflow|torch\.cuda)\..*|torch\.(save|no_grad)|"
@@ -39,10 +49,17 @@ def _has_ranks() -> bool:
     return bool(distributed and distributed.is_available() and distributed.is_initialized())
 
 
-def _is_plain(value: Any) -> bool:
-    if type(value) in (tuple, list, set, range):
-        return len(value) <= 100 and all(type(each) in (int, float, str) for each in value)
-    return value is None or type(value) in (bool, int, float, str)
+def _has_epoch(node: ast.expr) -> bool:
+    return any(getattr(part, "attr", None) in ("epoch", "current_epoch") for part in ast.walk(node))
+
+
+def _as_plain(value: Any) -> Any:
+    if type(value) in (tuple, list, set):
+        is_plain = len(value) <= 100 and all(type(each) in (int, float, str) for each in value)
+        return copy.copy(value) if is_plain else ...
+    if value is None or type(value) in (bool, int, float, str):
+        return value
+    return int(value) if isinstance(value, numbers.Integral) else ...
 
 
 def _look_up(node: ast.expr, scope: Scope) -> Any:
@@ -65,19 +82,31 @@ class Formulas:
         # By the formula: the statement's place.
         self.places: dict[str, str] = {}
         self.values: dict[str, Any] = {}
-        # Whether one is a trainer's count of epochs.
+        # Whether a trainer's count of epochs decides anything.
         self.has_epoch = False
+        # Of the outermost loop, after this one. It is 0 if the loop does not say.
+        self.rounds_left = 0
+
+    def note_end(self, loop: ast.stmt, scope: Scope) -> None:
+        if not isinstance(loop, ast.For) or not isinstance(call := loop.iter, ast.Call) or not call.args:
+            return
+        if ast.unparse(call.func).endswith("tqdm") and isinstance(call.args[0], ast.Call):
+            call = call.args[0]
+        if ast.unparse(call.func) in ("range", "trange", "tqdm.trange") and len(call.args) in (1, 2):
+            stop, now = self._value(call.args[-1], scope, ()), _look_up(loop.target, scope)
+            self.rounds_left = stop - now - 1 if type(stop) is type(now) is int else 0
 
     def result(self, formula: str | None) -> Any:
         try:
-            return eval(formula, dict(self.values)) if formula else UNKNOWN
-        except (ArithmeticError, TypeError, ValueError):
+            return eval(formula, {**ARITHMETIC, **self.values}) if formula else UNKNOWN
+        except ERRORS:
             return UNKNOWN
 
     def add(self, block: Block, scope: Scope, guards: tuple[str, ...] = (), calls: tuple[ast.AST, ...] = ()) -> None:
         """`guards` hold wherever the block runs, and `calls` have led to it."""
         for statement in block:
             if isinstance(statement, ast.If):
+                self.has_epoch |= _has_epoch(statement.test)
                 test = self._condition(statement.test, scope, calls)
                 holds, fails = ((*guards, test), (*guards, f"(not {test})")) if test else (guards, guards)
                 self.add(statement.body, scope, holds, calls)
@@ -95,14 +124,23 @@ class Formulas:
         for part in parts:
             self._add_calls(part, place, scope, guards, calls)
         if isinstance(node, (ast.Assign, ast.AnnAssign, ast.Return)) and node.value:
-            formula = self._formula(node.value, scope, calls)
-            if type(self.result(formula)) in (bool, int, tuple):
-                self.places.setdefault(" and ".join([*guards, str(formula)]), place)
+            self.has_epoch |= _has_epoch(node.value)
+            self._add_number(node.value, place, scope, guards, calls)
             # A function that is only read has no variables but those that are worked out here.
             if calls and isinstance(node, ast.Assign) and isinstance(target := node.targets[0], ast.Name):
                 scope.names[target.id] = self._value(node.value, scope, calls)
         if isinstance(node, ast.AugAssign) and guards and type(_look_up(node.target, scope)) is int:
             self.places.setdefault(" and ".join([*guards, "True"]), place)
+
+    def _add_number(
+        self, node: ast.expr, place: str, scope: Scope, guards: tuple[str, ...], calls: tuple[ast.AST, ...]
+    ) -> None:
+        formula = self._formula(node, scope, calls)
+        if type(result := self.result(formula)) in (bool, int, tuple):
+            self.places.setdefault(" and ".join([*guards, str(formula)]), place)
+        # A weight that leaves zero switches something on.
+        elif type(result) is float and isinstance(node, ast.IfExp) and not guards:
+            self.places.setdefault(f"{formula} != 0", place)
 
     def _add_calls(
         self, node: ast.AST, place: str, scope: Scope, guards: tuple[str, ...], calls: tuple[ast.AST, ...]
@@ -122,6 +160,10 @@ class Formulas:
         name = ast.unparse(node.func)
         if own or not (HARMLESS.fullmatch(name) or (SAVING.fullmatch(name) and not _has_ranks())):
             self.places.setdefault(" and ".join([*guards, "True"]), place)
+            for each in [*node.args, *(keyword.value for keyword in node.keywords)]:
+                self.has_epoch |= _has_epoch(each)
+                if not isinstance(each, (ast.Constant, ast.Name, ast.Attribute)):
+                    self._add_number(each, place, scope, guards, calls)
         return None
 
     def _value(self, node: ast.expr, scope: Scope, calls: tuple[ast.AST, ...]) -> Any:
@@ -152,11 +194,12 @@ class Formulas:
             return part
         if (value := _look_up(part, scope)) is not UNKNOWN:
             name = f"_{abs(hash((*calls, part)))}_"
-            self.values[name] = copy.copy(value) if _is_plain(value) else ...
-            self.has_epoch |= getattr(part, "attr", None) in ("epoch", "current_epoch")
+            self.values[name] = _as_plain(value)
             return ast.Name(name, ast.Load())
-        if isinstance(part, ast.Call) and getattr(part.func, "id", None) in ARITHMETIC and not part.keywords:
-            return ast.Call(part.func, self._renamed(part.args, scope, calls), [])
-        if isinstance(part, (ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.IfExp, ast.Tuple, ast.List)):
+        if isinstance(part, ast.Call) and not part.keywords:
+            name = re.sub(r"^(math|bisect)\.", "", ast.unparse(part.func))
+            if name in ARITHMETIC:
+                return ast.Call(ast.Name(name, ast.Load()), self._renamed(part.args, scope, calls), [])
+        if isinstance(part, OPERATIONS):
             return type(part)(**{name: self._renamed(field, scope, calls) for name, field in ast.iter_fields(part)})
         raise LookupError

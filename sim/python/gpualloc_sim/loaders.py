@@ -116,6 +116,7 @@ class Epoch:
                     f"its batches differ in size, and only the first {MOST_BATCHES:,} were seen; try it on the longest"
                 )
             are_equal = len(job.shapes) == 1 and job.batches >= EQUAL_BATCHES
+            evidence.assumed_equal |= are_equal
             if are_equal or self.loaded >= MOST_BATCHES or job.batches + 1 >= job.most_batches:
                 raise StopIteration
         # Where gradients are accumulated, a step's later batches run beside them and its first does not.

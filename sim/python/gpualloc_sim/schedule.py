@@ -15,11 +15,13 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from gpualloc_sim import source
-from gpualloc_sim.formulas import UNKNOWN, VARIABLE, Formulas
+from gpualloc_sim.formulas import ARITHMETIC, ERRORS, UNKNOWN, VARIABLE, Formulas
 
 # Of the three rises between these, one may be the end of an epoch.
 SAMPLES = 4
 FARTHEST = 1_000_000
+# A power of the counter gets slow to work out.
+FARTHEST_POWER = 20_000
 # What a statement has changed shows within this many steps.
 DELAY = 2
 
@@ -33,11 +35,18 @@ def repeated(running: list[source.Running], hooks: Iterable[Hook] = ()) -> Formu
     for scope, body, around in running:
         loops: source.Block = [statement for statement, _ in around if isinstance(statement, source.LOOPS)]
         found.add(body if is_in_loop else loops[:1], scope)
+        if loops and not is_in_loop:
+            found.note_end(loops[0], scope)
         is_in_loop |= bool(loops)
     for function, args in hooks:
         if own := source.called(function, args, {}, UNKNOWN):
             found.add(own[1], own[0], calls=(own[1][0],))
     return found
+
+
+def _rise(values: list[Any]) -> int:
+    is_whole = all(type(each) is int for each in values)
+    return statistics.median_low(after - before for before, after in zip(values, values[1:])) if is_whole else 0
 
 
 class Schedule:
@@ -49,40 +58,43 @@ class Schedule:
         # By a statement's place and its new result: the round in which that comes.
         self.events: dict[tuple[str, Any], int] = {}
         self.uneventful: set[str] = set()
+        # The round after the outermost loop's last, if that is known.
+        self.end = FARTHEST
 
     def next_event(self, after: int, last: float = FARTHEST) -> tuple[int, str] | None:
         """Its round and its place."""
         return min(((at, place) for (place, _), at in self.events.items() if after < at <= last), default=None)
 
     def foresee(self, now: int, rose_at: int) -> None:
-        """A step last asked for more than any before it in the round `rose_at`."""
+        """The steps last became larger in the round `rose_at`."""
         latest, counters = self.samples[-1], {}
         for name, value in latest.values.items():
-            values: list[Any] = [sample.values.get(name) for sample in self.samples]
-            if all(type(each) is int for each in values):
-                rise = statistics.median_low(after - before for before, after in zip(values, values[1:]))
-                counters.update({name: f"({value - rise * now} + {rise} * n)"} if rise else {})
+            if rise := _rise([sample.values.get(name) for sample in self.samples]):
+                counters[name] = f"({value - rise * now} + {rise} * n)"
+        fall = -_rise([sample.rounds_left for sample in self.samples])
+        left = min(FARTHEST, latest.rounds_left // fall + 1) if fall > 0 else FARTHEST
+        self.end = now + left
         for formula, place in latest.places.items():
             text = re.sub(VARIABLE, lambda name: counters.get(name[0], name[0]), formula)
             constants = {name: latest.values[name] for name in re.findall(VARIABLE, text)}
             if text == formula or (key := f"{text} {constants}") in self.uneventful:
                 continue
-            # It may divide by zero, as the program would.
-            with contextlib.suppress(ArithmeticError, TypeError, ValueError):
-                result = eval(f"lambda n: {text}", constants)
-                if (at := self._first_news(result, now, rose_at)) is not None:
+            with contextlib.suppress(*ERRORS):
+                result = eval(f"lambda n: {text}", {**ARITHMETIC, **constants})
+                ahead = min(left, FARTHEST_POWER) if re.search(r"\*\*|<<", text) else left
+                if (at := self._first_news(result, now, ahead, rose_at)) is not None:
                     self.events.setdefault((place, result(at)), at)
                 else:
                     self.uneventful.add(key)
 
-    def _first_news(self, result: Callable[[int], Any], now: int, rose_at: int) -> int | None:
-        firsts = {result(n): n for n in range(now, self.first - 1, -1)}
+    def _first_news(self, result: Callable[[int], Any], now: int, ahead: int, rose_at: int) -> int | None:
+        firsts = {result(n): n for n in range(now, max(self.first, now - FARTHEST) - 1, -1)}
         has_run = any(each is True for each in firsts)
-        only_counts = len({result(now + ahead) for ahead in range(3)}) == 3
-        has_changed_in_vain = max(firsts.values(), default=0) > max(rose_at, self.first) + DELAY
+        only_counts = len({result(n) for n in range(now, now + 3)}) == 3
+        has_changed_in_vain = max(rose_at, self.first) + DELAY < max(firsts.values(), default=0) <= now - SAMPLES
         if has_run or only_counts or has_changed_in_vain:
             return None
-        return next((n for n in range(now + 1, FARTHEST) if (new := result(n)) and new not in firsts), None)
+        return next((n for n in range(now + 1, now + ahead) if (new := result(n)) and new not in firsts), None)
 
 
 class OuterLoops:

@@ -12,11 +12,14 @@ IS_WHOLE_JOB = "GPUALLOC_SIM_WHOLE_JOB" in os.environ
 class Evidence:
     def __init__(self) -> None:
         self.steps = 0
+        self.has_steps = False
         # Those with no kernel since the last, as when a script winds its scheduler forward.
         self.idle_steps = 0
         self.evaluations = 0
         self.epochs = 0
         self.skipped_batches = 0
+        # The rest of an epoch was not loaded, since its batches so far had one shape.
+        self.assumed_equal = False
         # This process decides when the try has seen enough.
         self.is_enough = False
         # By kind: what was not seen and is known to differ, and what would settle it.

@@ -9,13 +9,16 @@ import gc
 import inspect
 import linecache
 import sys
-from collections.abc import Iterator
-from types import CodeType, FrameType
+import traceback
+import weakref
+from collections.abc import Iterable, Iterator
+from types import CodeType, FrameType, GeneratorType
 from typing import Any, NamedTuple
 
 from gpualloc_sim import reads
 
 Block = list[ast.stmt]
+Generator = weakref.ref[Any]
 LOOPS = ast.For, ast.While
 
 
@@ -92,20 +95,30 @@ def uncollected() -> Iterator[None]:
             gc.enable()
 
 
+def _users(frames: Iterable[FrameType | None]) -> Iterator[Running]:
+    for frame in frames:
+        if frame and (body := body_of(frame.f_code)):
+            yield Running(Scope(frame.f_code.co_filename, _variables(frame)), body, list(_around(body, frame.f_lineno)))
+
+
 def running() -> list[Running]:
     """Outermost first."""
-    found: list[Running] = []
-    frame: FrameType | None = sys._getframe(1)
-    while frame is not None:
-        if body := body_of(frame.f_code):
-            scope = Scope(frame.f_code.co_filename, _variables(frame))
-            found.insert(0, Running(scope, body, list(_around(body, frame.f_lineno))))
-        frame = frame.f_back
-    return found
+    return list(_users(frame for frame, _ in traceback.walk_stack(sys._getframe(1))))[::-1]
+
+
+def generators() -> list[Generator]:
+    """The user's own, which may be making the batches."""
+    return [weakref.ref(each) for each in gc.get_objects() if type(each) is GeneratorType and body_of(each.gi_code)]
+
+
+def paused(found: list[Generator]) -> list[Running]:
+    return list(_users(getattr(each(), "gi_frame", None) for each in found))
 
 
 def called(function: Any, args: list[Any], kwargs: dict[str, Any], unknown: Any) -> tuple[Scope, Block] | None:
     """What a call would run, if that is the user's own function. Its other variables are `unknown`."""
+    # PyTorch's modules are called through this.
+    function = function.forward if inspect.isfunction(getattr(type(function), "forward", None)) else function
     args = [function.__self__, *args] if inspect.ismethod(function) else args
     plain = inspect.unwrap(getattr(function, "__func__", function)) if inspect.isroutine(function) else None
     if not inspect.isfunction(plain) or not (body := body_of(plain.__code__)):

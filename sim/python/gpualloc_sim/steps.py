@@ -12,15 +12,14 @@ from typing import Any
 from gpualloc_sim import driver, schedule, source
 from gpualloc_sim.seen import IS_WHOLE_JOB, evidence
 
-# A program takes its steps one by one until it has had this many, or its kernels have run out.
-# Neither depends on the machine's speed. cli/src/fit/watch.rs has the same steps, for programs without PyTorch.
-MOST_STEPS = 2_000
+# A program takes its steps one by one until it has had this many, or its kernels have run out. That is about half a
+# minute, and does not depend on the machine's speed.
+MOST_STEPS = 20_000
 MOST_KERNELS = 1_000_000
 FEWEST_STEPS = 20
-# It may go on for this long if its code has something still to come. cli/src/fit/watch.rs allows for that.
-MOST_AWAITED_STEPS = 20_000
-MOST_AWAITED_KERNELS = 2_000_000
-# It does not once it has written this much after its first steps, since its checkpoints could fill the disk.
+# It may take this many times as long, to reach a step at which its code does something new, or its loop ends.
+AWAITING = 2
+# It awaits nothing once it has written this much after its first steps, since its checkpoints could fill the disk.
 MOST_WRITTEN_BYTES = 4 << 30
 # Later epochs still evaluate in full, and loading that is most of their time. This is about 3,000 photographs.
 MOST_LATE_ELEMENTS = 500_000_000
@@ -30,7 +29,7 @@ READ_EVERY = 200
 START_STEPS = 3
 # Logging, accumulation and the like give steps of equal inputs up to this many sizes.
 USUAL_SIZES = 8
-# The largest step is no rare one if it has come this often.
+# The largest step is no rare one if it has come this often, and first in the earlier half.
 COMMON_COUNT = 3
 
 
@@ -63,18 +62,30 @@ class Sizes:
         self.counts: collections.Counter[int] = collections.Counter()
         self.before: int | None = None
         # The largest, and the step in which it first came.
-        self.largest = self.rose_at = 0
+        self.largest = self.largest_at = 0
+        # The same for the most that several in a row have asked for, which no evaluation or first update raises.
+        self.level = self.rose_at = 0
+        self.latest: collections.deque[int] = collections.deque([0], maxlen=START_STEPS)
 
     def end_round(self) -> None:
         now = _allocators_count("requested_bytes", "all", "allocated")
         if self.before is not None:
-            self.counts[now - self.before] += 1
-            if now - self.before > self.largest:
-                self.largest, self.rose_at = now - self.before, evidence.steps
+            self.counts[size := now - self.before] += 1
+            self.latest.append(size)
+            if size > self.largest:
+                self.largest, self.largest_at = size, evidence.steps
+            if min(self.latest) > self.level:
+                self.level, self.rose_at = min(self.latest), evidence.steps - START_STEPS + 1
         self.before = now
 
+    def has_stayed_up(self) -> bool:
+        """They rose late, and most rounds since have been alike."""
+        since = evidence.steps - self.rose_at
+        return self.rose_at > FEWEST_STEPS and self.counts[self.level] > max(since / 2, FEWEST_STEPS)
+
     def may_get_larger(self) -> bool:
-        return len(self.counts) > USUAL_SIZES and self.counts[self.largest] < COMMON_COUNT
+        is_settled = self.counts[self.largest] >= COMMON_COUNT and self.largest_at <= evidence.steps / 2
+        return len(self.counts) > USUAL_SIZES and not is_settled
 
 
 class Steps:
@@ -98,18 +109,19 @@ class Steps:
         # The steps at which its code was last read, and is next.
         self.read_at, self.next_read_at = 0, FEWEST_STEPS
         self.written_at_first = 0
+        self.generators: list[source.Generator] = []
         # The steps and kernels so far, when the job was first free to be shortened.
         self.shortened_at: tuple[int, int] | None = None
-        self.goes_on = False
 
     def may_shorten(self, part: float = 1, awaits: bool = True) -> bool:
-        """Whether it has had that part of the steps that are taken one by one, and no step within reach is awaited."""
+        """Whether it has had that part of the steps that are taken one by one, and nothing within reach is awaited."""
         if not IS_WHOLE_JOB or evidence.steps < FEWEST_STEPS or not _has_spent(part):
             return False
-        reach = min(MOST_AWAITED_STEPS, MOST_AWAITED_KERNELS * evidence.steps / max(driver.kernels_run(), 1))
+        reach = AWAITING * min(MOST_STEPS, MOST_KERNELS * evidence.steps / max(driver.kernels_run(), 1))
         # What follows an event is foreseen only after it.
         awaited = self.schedule.next_event(self.read_at - schedule.DELAY, min(reach, self.last_step))
-        return not (awaits and awaited) or self._is_costly()
+        is_end_near = evidence.steps < self.schedule.end <= reach
+        return not (awaits and (awaited or is_end_near)) or self._is_costly()
 
     def before(self, optimizer: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         has_closure = any(map(callable, (*args[1:], *kwargs.values())))
@@ -118,7 +130,7 @@ class Steps:
             return
         if id(optimizer) in self.stepped or not self.stepped:
             self.stepped.clear()
-            evidence.steps += 1
+            evidence.steps, evidence.has_steps = evidence.steps + 1, True
             self.sizes.end_round()
             if IS_WHOLE_JOB and self.next_read_at - evidence.steps < schedule.SAMPLES:
                 self._read_code()
@@ -138,14 +150,16 @@ class Steps:
         )
         evidence.set_unseen("later-step", later)
         if not evidence.is_enough and self._is_time_to_end():
-            self._end_unless_more_is_near()
+            self._end()
         evidence.save()
 
     @source.uncollected()
     def _read_code(self) -> None:
+        if not self.schedule.samples:
+            self.generators = source.generators()
         running = source.running()
         self.loops.note(running)
-        self.schedule.samples.append(schedule.repeated(running, self.hooks()))
+        self.schedule.samples.append(schedule.repeated([*running, *source.paused(self.generators)], self.hooks()))
         if (now := evidence.steps) == self.next_read_at:
             self.schedule.foresee(now, self.sizes.rose_at)
             event_at, _ = self.schedule.next_event(now - schedule.DELAY) or (schedule.FARTHEST, "")
@@ -165,23 +179,18 @@ class Steps:
         return not self.has_loader or _has_spent(1, *self.shortened_at)
 
     @source.uncollected()
-    def _end_unless_more_is_near(self) -> None:
-        """The job's end may be near, and that settles all."""
-        may_go_on = evidence.steps < MOST_AWAITED_STEPS and driver.kernels_run() < MOST_KERNELS
-        may_go_on &= not self._is_costly()
-        if self.goes_on and may_go_on:
-            return
-        advice, unseen = "give --steps the length of the job", {}
-        if later := self.loops.later_round():
-            unseen["later-epoch"] = f"{later}; {advice}"
+    def _end(self) -> None:
+        unseen = {"later-epoch": self.loops.later_round()}
         if place := self.loops.sequel():
-            unseen["later-code"] = f"{place} comes after its training loop, and had not run yet; {advice}"
-        self.goes_on = may_go_on and bool(unseen or "later-step" in evidence.unseen)
-        if not self.has_loader and self.sizes.may_get_larger():
-            unseen["larger-step"] = f"its steps differ in size, and a later one may be larger; {advice}"
-        if not self.goes_on:
-            evidence.is_enough = True
-            evidence.unseen.update(unseen)
+            unseen["later-code"] = f"{place} comes after its training loop, and had not run yet"
+        is_foreseen = self.schedule.next_event(self.sizes.rose_at - START_STEPS, self.sizes.rose_at + START_STEPS)
+        if self.sizes.has_stayed_up() and not is_foreseen:
+            unseen["larger-step"] = f"its steps became larger at about step {self.sizes.rose_at:,}, and may do so again"
+        elif not self.has_loader and self.sizes.may_get_larger():
+            unseen["larger-step"] = "its steps differ in size, and a later one may be larger"
+        advice = "give --steps the length of the job"
+        evidence.unseen.update({kind: f"{what}; {advice}" for kind, what in unseen.items() if what})
+        evidence.is_enough = True
 
 
 steps = Steps()

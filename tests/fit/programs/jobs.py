@@ -1,5 +1,6 @@
 """jobs.py NAME BATCH: whole jobs for a card of 2 GiB, most of which need more later than in their first steps."""
 
+import itertools
 import math
 import random
 import sys
@@ -33,6 +34,8 @@ class Model(nn.Module):
         self.table, self.head = nn.Embedding(WORDS, 64, device="cuda"), nn.Linear(64, WORDS, device="cuda")
 
     def forward(self, input_ids, labels):
+        # A real model's step has this many kernels, and they decide when a job is shortened.
+        torch._foreach_add_([self.head.bias.data[::2]] * 450, 1)
         logits = self.head(self.table(input_ids.cuda()))
         return {"loss": nn.functional.cross_entropy(logits.flatten(0, 1), labels.cuda().flatten()), "logits": logits}
 
@@ -120,7 +123,7 @@ def curriculum():
 
 
 def second_stage():
-    train(padded([100] * BATCH) for _ in range(2500))
+    train(loader([100] * 2500 * BATCH))
     train(padded([400] * BATCH) for _ in range(5))
 
 
@@ -244,13 +247,11 @@ def ever_other_sizes():
 
 
 def long_job(every=None, epoch_of_change=-1, has_sequel=False):
-    """Each step has many kernels, as a real model's does."""
     model, optimizer = started()
     for epoch in range(1000):
         if epoch == epoch_of_change:
             model.requires_grad_(True)
         for step in range(epoch * 50 + 1, epoch * 50 + 51):
-            torch._foreach_add_([model.head.bias.data[::2]] * 3000, 1)
             rate = step / 30_000 if step < 30_000 else math.cos(step / 50_000)
             take_step(model, optimizer, padded([10] * BATCH))
             if step % 10_000 == 0:
@@ -261,6 +262,12 @@ def long_job(every=None, epoch_of_change=-1, has_sequel=False):
     if has_sequel:
         evaluate(model, [padded([500] * BATCH)])
     print("done")
+
+
+def larger_for_no_visible_cause():
+    model, optimizer = started()
+    for length in itertools.chain([10] * 1000, itertools.repeat(20)):
+        take_step(model, optimizer, padded([length] * BATCH))
 
 
 def evaluation_out_of_reach():
