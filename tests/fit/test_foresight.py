@@ -25,6 +25,7 @@ PLACES = [
     "if not ({test}):\n    continue\nwork()",
     "if not config.is_off:\n    with open(__file__):\n        if {test}:\n            work()",
     "work() if {test} else None",
+    "waits = not ({test})\nif not waits:\n    work()",
     "helper({n})",
     "config.method(count={n})",
     "config(count={n})",

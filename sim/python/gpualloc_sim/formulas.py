@@ -135,9 +135,11 @@ class Formulas:
     def _add_number(
         self, node: ast.expr, place: str, scope: Scope, guards: tuple[str, ...], calls: tuple[ast.AST, ...]
     ) -> None:
-        formula = self._formula(node, scope, calls)
+        formula = self._condition(node, scope, calls)
         if type(result := self.result(formula)) in (bool, int, tuple):
             self.places.setdefault(" and ".join([*guards, str(formula)]), place)
+        if type(result) is bool:
+            self.places.setdefault(" and ".join([*guards, f"(not {formula})"]), place)
         # A weight that leaves zero switches something on.
         elif type(result) is float and isinstance(node, ast.IfExp) and not guards:
             self.places.setdefault(f"{formula} != 0", place)
