@@ -118,6 +118,9 @@ class Formulas:
                 for inner in source.blocks_of(statement):
                     self.add(inner, scope, guards, calls)
 
+    def _note(self, place: str, guards: tuple[str, ...], result: str) -> None:
+        self.places.setdefault(" and ".join([*guards, result]), place)
+
     def _add_own_part(self, node: ast.stmt, scope: Scope, guards: tuple[str, ...], calls: tuple[ast.AST, ...]) -> None:
         place = f"{os.path.basename(scope.file)}:{node.lineno}"
         parts = (part for part in ast.iter_child_nodes(node) if isinstance(part, (ast.expr, ast.withitem)))
@@ -130,19 +133,19 @@ class Formulas:
             if calls and isinstance(node, ast.Assign) and isinstance(target := node.targets[0], ast.Name):
                 scope.names[target.id] = self._value(node.value, scope, calls)
         if isinstance(node, ast.AugAssign) and guards and type(_look_up(node.target, scope)) is int:
-            self.places.setdefault(" and ".join([*guards, "True"]), place)
+            self._note(place, guards, "True")
 
     def _add_number(
         self, node: ast.expr, place: str, scope: Scope, guards: tuple[str, ...], calls: tuple[ast.AST, ...]
     ) -> None:
         formula = self._condition(node, scope, calls)
         if type(result := self.result(formula)) in (bool, int, tuple):
-            self.places.setdefault(" and ".join([*guards, str(formula)]), place)
+            self._note(place, guards, str(formula))
         if type(result) is bool:
-            self.places.setdefault(" and ".join([*guards, f"(not {formula})"]), place)
+            self._note(place, guards, f"(not {formula})")
         # A weight that leaves zero switches something on.
         elif type(result) is float and isinstance(node, ast.IfExp) and not guards:
-            self.places.setdefault(f"{formula} != 0", place)
+            self._note(place, guards, f"{formula} != 0")
 
     def _add_calls(
         self, node: ast.AST, place: str, scope: Scope, guards: tuple[str, ...], calls: tuple[ast.AST, ...]
@@ -161,7 +164,7 @@ class Formulas:
             return self.add(own[1], own[0], guards, (*calls, node))
         name = ast.unparse(node.func)
         if own or not (HARMLESS.fullmatch(name) or (SAVING.fullmatch(name) and not _has_ranks())):
-            self.places.setdefault(" and ".join([*guards, "True"]), place)
+            self._note(place, guards, "True")
             for each in [*node.args, *(keyword.value for keyword in node.keywords)]:
                 self.has_epoch |= _has_epoch(each)
                 if not isinstance(each, (ast.Constant, ast.Name, ast.Attribute)):
